@@ -100,7 +100,8 @@ static bool survey_topics(struct cluster_check *in, const struct target_cluster 
     qsort(names, count, sizeof *names, compare_names);
     const char *cluster_id = all->cluster_id;
     in->began_ms = clock_monotonic_ms();
-    if (!lookup_shapes(site->topology, names, count, &in->arena, &in->survey, failure)) {
+    if (!topic_facts_read_partitions(site->client, names, count, &in->arena, &in->survey,
+                                     failure)) {
         return false;
     }
     if (strcmp(cluster_id, in->survey.cluster_id) != 0) {
@@ -110,17 +111,17 @@ static bool survey_topics(struct cluster_check *in, const struct target_cluster 
         struct cluster_snapshot part = in->survey;
         part.topics += done;
         part.topic_count = count - done < CONFIGS_PER_REQUEST ? count - done : CONFIGS_PER_REQUEST;
-        if (!lookup_configs(site->topology, &part, &in->arena, failure)) {
+        if (!topic_facts_read_configs(site->client, &part, &in->arena, failure)) {
             return false;
         }
     }
-    lookup_moves(site->topology, &in->survey);
-    lookup_offsets(site->topology, &in->survey); /* those that are missing are reported */
+    topic_facts_read_reassignments(site->client, &in->survey);
+    topic_facts_read_offsets(site->client, &in->survey); /* those that are missing are reported */
     for (size_t i = 0; i < count; i++) {
         struct topic_snapshot *s = &in->survey.topics[i];
         const struct topic_baseline *r = find_record(in, s->facts.name);
         if (log_marker_is_needed(s)) {
-            log_marker_compare(site->topology, &in->survey, s,
+            log_marker_compare(site->client, &in->survey, s,
                                r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0}, 0);
         }
     }
@@ -197,7 +198,7 @@ void cluster_check_run(struct cluster_check *in, struct gate *gate, struct targe
         add_unchecked(in, "ledger", failure.cause);
     }
     qsort(in->recorded.records, in->recorded.count, sizeof *in->recorded.records, compare_records);
-    if (lookup_shapes(site->topology, NULL, 0, &in->arena, &in->survey, &failure)) {
+    if (topic_facts_read_partitions(site->client, NULL, 0, &in->arena, &in->survey, &failure)) {
         read_positions(in, site);
         in->is_reached = survey_topics(in, site, &failure);
     }
@@ -205,7 +206,8 @@ void cluster_check_run(struct cluster_check *in, struct gate *gate, struct targe
         add_unchecked(in, "topics and groups", failure.cause);
         return;
     }
-    if (!lookup_cluster(site->topology, &in->survey, &in->arena, &in->live.cluster, &failure)) {
+    if (!topic_facts_read_brokers(site->client, &in->survey, &in->arena, &in->live.cluster,
+                                  &failure)) {
         in->live.cluster = (struct cluster_facts){0};
         add_unchecked(in, "brokers' settings", failure.cause);
     }

@@ -1,5 +1,4 @@
 /* Deciding where groups go on from, and setting their positions to match. */
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/format.h"
@@ -26,14 +25,13 @@ struct ruling_on_groups {
     enum group_decision choice;
     int64_t time_ms; /* to replay from; negative for the start */
     uint64_t deadline_ms;
-    json_t *known;   /* a roster */
     bool is_lenient; /* about what could not be looked up, since the check has let that pass */
 };
 
 /* What is done to one group. */
 struct application {
     struct offset_reset mover;
-    const json_t *group;
+    const struct gate_group *group;
     int64_t moved;
     int64_t unset; /* partitions that hold records, and in which a resumed group has no offset */
 };
@@ -51,28 +49,24 @@ static bool resume_in_topic(const struct ruling_on_groups *r, struct application
                             enum offset_store keeping, const struct topic_facts *topic,
                             int64_t *targets)
 {
-    const json_t *committed = json_object_get(json_object_get(a->group, "topics"), topic->name);
-    bool is_waiting = field_flag(a->group, "is_waiting");
+    bool is_waiting = a->group->is_waiting;
     int64_t moves = 0;
     int64_t pins = 0;
     for (int32_t i = 0; i < topic->partition_count; i++) {
         const struct partition_facts *log = &topic->partitions[i];
-        char key[16];
-        snprintf(key, sizeof key, "%d", i);
-        const json_t *offset = json_object_get(committed, key);
+        int64_t offset = gate_group_offset(a->group, topic->name, i);
         targets[i] = -1;
         if (log->end_offset < 0) {
             continue;
         }
-        if (offset != NULL &&
-            clamp(json_integer_value(offset), log) != json_integer_value(offset)) {
-            targets[i] = clamp(json_integer_value(offset), log);
+        if (offset >= 0 && clamp(offset, log) != offset) {
+            targets[i] = clamp(offset, log);
             moves++;
-        } else if (offset == NULL && is_waiting && log->start_offset == log->end_offset) {
+        } else if (offset < 0 && is_waiting && log->start_offset == log->end_offset) {
             targets[i] = log->end_offset;
             pins++;
         } else {
-            a->unset += offset == NULL && is_waiting;
+            a->unset += offset < 0 && is_waiting;
         }
     }
     if (moves + pins == 0 || offset_reset_set(&a->mover, keeping, topic, targets)) {
@@ -112,7 +106,7 @@ static bool apply_to_topic(const struct ruling_on_groups *r, struct application 
                            const char *name)
 {
     const struct topic_facts *topic = view_find(&r->deed->inspection.live, name);
-    enum offset_store keeping = gate_groups_offset_store(r->deed, a->mover.group, a->group, name);
+    enum offset_store keeping = gate_group_offset_store(r->deed, a->group, name);
     if (r->choice == CHOICE_RESUME && keeping == KEPT_BY_QUEUE) {
         return true; /* it finds for itself where its log was cut */
     }
@@ -136,38 +130,33 @@ static bool apply_to_topic(const struct ruling_on_groups *r, struct application 
 
 static bool apply_to_topics(const struct ruling_on_groups *r, struct application *a)
 {
-    if (!r->is_lenient && field_text(a->group, "trouble")[0] != '\0') {
-        return failure_set(&a->mover.failure, "%s", field_text(a->group, "trouble"));
+    if (!r->is_lenient && a->group->trouble != NULL) {
+        return failure_set(&a->mover.failure, "%s", a->group->trouble);
     }
     const json_t *chosen =
         r->choice != CHOICE_RESUME ? json_object_get(r->deed->command->request, "topics") : NULL;
-    json_t *topics = json_array_size(chosen) > 0 ? NULL : json_object_get(a->group, "topics");
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(chosen); i++) {
         ok = apply_to_topic(r, a, json_string_value(json_array_get(chosen, i)));
     }
-    for (void *i = json_object_iter(topics); ok && i != NULL;
-         i = json_object_iter_next(topics, i)) {
-        ok = apply_to_topic(r, a, json_object_iter_key(i));
+    if (json_array_size(chosen) == 0) {
+        NAME_MAP_EACH (topic, &a->group->topics) {
+            ok = ok && apply_to_topic(r, a, topic->name);
+        }
     }
     return ok &&
            (r->choice == CHOICE_RESUME || a->moved > 0 ||
             failure_set(&a->mover.failure, "its topics are not known: name them with --topic"));
 }
 
-/* Returns {group, moved, unset}, and an error if it failed. */
-static json_t *apply(const struct ruling_on_groups *r, const char *name, const json_t *group)
+static bool apply(const struct ruling_on_groups *r, const struct gate_group *group,
+                  struct application *a)
 {
-    struct application a = {{.deed = r->deed, .group = name, .deadline_ms = r->deadline_ms},
-                            .group = group};
-    bool ok = apply_to_topics(r, &a);
-    json_t *outcome = json_pack("{s:s,s:I,s:I}", "group", name, "moved", (json_int_t)a.moved,
-                                "unset", (json_int_t)a.unset);
-    if (!ok) {
-        field_set_text(outcome, "error", a.mover.failure.cause, AUDIT_TEXT_MAX);
-    }
-    offset_reset_fini(&a.mover);
-    return outcome;
+    *a = (struct application){
+        {.deed = r->deed, .group = group->name, .deadline_ms = r->deadline_ms}, .group = group};
+    bool ok = apply_to_topics(r, a);
+    offset_reset_fini(&a->mover);
+    return ok;
 }
 
 static bool is_decided(const struct gate_command *d, const char *name)
@@ -178,32 +167,30 @@ static bool is_decided(const struct gate_command *d, const char *name)
 /* A group that was decided while the gate was held may have lost more of its log since. */
 bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to, json_t *undecided)
 {
-    struct ruling_on_groups r = {d, CHOICE_RESUME, -1, .known = gate_groups_new(d),
+    struct gate_group *groups = gate_groups_new(d);
+    struct ruling_on_groups r = {d, CHOICE_RESUME, -1, clock_monotonic_ms() + PATIENCE_MS,
                                  .is_lenient = true};
-    r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     bool ok = true;
-    for (void *i = json_object_iter(r.known); ok && i != NULL;
-         i = json_object_iter_next(r.known, i)) {
-        const char *name = json_object_iter_key(i);
+    for (const struct gate_group *group = groups; ok && group != NULL; group = group->hh.next) {
+        const char *name = group->name;
         if (!is_decided(d, name)) {
             json_array_append_new(undecided, json_string(name));
         }
         if (is_decided(d, name) ? d->state->stage != GATE_HELD : to == GATE_CONSUMERS) {
             continue;
         }
-        json_t *outcome = apply(&r, name, json_object_iter_value(i));
-        ok = json_object_get(outcome, "error") == NULL;
+        struct application a;
+        ok = apply(&r, group, &a);
         if (!ok) {
             command_refuse(d->command, COMMAND_UNAVAILABLE, "group %s is outside its log: %s", name,
-                           field_text(outcome, "error"));
-        } else if (field_number(outcome, "moved") > 0) {
+                           a.mover.failure.cause);
+        } else if (a.moved > 0) {
             gate_command_record(d, "gate-moved", name,
                                 mem_format("set %lld offsets that were missing or outside the log",
-                                           (long long)field_number(outcome, "moved")));
+                                           (long long)a.moved));
         }
-        json_decref(outcome);
     }
-    json_decref(r.known);
+    gate_groups_free(groups);
     return ok;
 }
 
@@ -247,11 +234,17 @@ static bool read_choice(struct gate_command *d, struct ruling_on_groups *r)
     return true;
 }
 
-static json_t *decide_one(struct ruling_on_groups *r, const char *name, json_t *group)
+/* Returns {group, moved, unset}, and an error if it failed. */
+static json_t *decide_one(struct ruling_on_groups *r, const struct gate_group *group)
 {
-    json_t *outcome = apply(r, name, group);
-    if (json_object_get(outcome, "error") == NULL) {
-        name_map_put(&r->deed->state->groups, name, choices[r->choice], 0);
+    struct application a;
+    bool ok = apply(r, group, &a);
+    json_t *outcome = json_pack("{s:s,s:I,s:I}", "group", group->name, "moved", (json_int_t)a.moved,
+                                "unset", (json_int_t)a.unset);
+    if (ok) {
+        name_map_put(&r->deed->state->groups, group->name, choices[r->choice], 0);
+    } else {
+        field_set_text(outcome, "error", a.mover.failure.cause, AUDIT_TEXT_MAX);
     }
     return outcome;
 }
@@ -289,16 +282,16 @@ json_t *gate_command_decide(struct gate_command *d)
     }
     const char *glob = field_text(d->command->request, "group");
     bool is_pattern = strpbrk(glob, "*?") != NULL;
-    r.known = gate_groups_new(d);
+    struct gate_group *groups = gate_groups_new(d);
     r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     if (!is_pattern) {
-        gate_groups_child(r.known, glob);
+        gate_groups_add(&groups, glob);
     }
     json_t *outcomes = json_array();
-    for (void *i = json_object_iter(r.known); i != NULL; i = json_object_iter_next(r.known, i)) {
-        const char *name = json_object_iter_key(i);
-        if (glob_match(glob, slice_of(name)) && !(is_pattern && is_decided(d, name))) {
-            json_array_append_new(outcomes, decide_one(&r, name, json_object_iter_value(i)));
+    for (const struct gate_group *group = groups; group != NULL; group = group->hh.next) {
+        if (glob_match(glob, slice_of(group->name)) &&
+            !(is_pattern && is_decided(d, group->name))) {
+            json_array_append_new(outcomes, decide_one(&r, group));
         }
     }
     json_t *answer = NULL;
@@ -311,6 +304,6 @@ json_t *gate_command_decide(struct gate_command *d)
         answer = json_pack("{s:s,s:O}", "decision", choices[r.choice], "groups", outcomes);
     }
     json_decref(outcomes);
-    json_decref(r.known);
+    gate_groups_free(groups);
     return answer;
 }

@@ -61,7 +61,7 @@ static const struct problem *obstacle(const struct gate_command *d, const struct
 json_t *gate_command_check(struct gate_command *d)
 {
     const struct cluster_check *in = gate_command_inspect(d);
-    bool is_own = d->site.cluster_monitor == NULL;
+    bool is_own = d->site.other_client == NULL;
     json_t *verdicts = json_array();
     int64_t failed = 0;
     int64_t accepted = 0;

@@ -29,7 +29,7 @@ static int compare_wanted(const void *a, const void *b)
 static bool look(struct restoration *r, struct failure *failure)
 {
     const json_t *chosen = json_object_get(r->deed->command->request, "topics");
-    const struct topology *topology = r->deed->site.topology;
+    const struct client *client = r->deed->site.client;
     if (!ledger_copy_records(r->deed->ledger, &r->recorded, &r->arena, failure)) {
         return false;
     }
@@ -47,8 +47,8 @@ static bool look(struct restoration *r, struct failure *failure)
     for (size_t i = 0; i < count; i++) {
         names[i] = r->wanted[i]->facts.name;
     }
-    return lookup_shapes(topology, names, count, &r->arena, &r->survey, failure) &&
-           lookup_cluster(topology, &r->survey, &r->arena, &r->cluster, failure);
+    return topic_facts_read_partitions(client, names, count, &r->arena, &r->survey, failure) &&
+           topic_facts_read_brokers(client, &r->survey, &r->arena, &r->cluster, failure);
 }
 
 static json_t *config_of(struct restoration *r, const struct topic_baseline *record)
@@ -74,10 +74,10 @@ static struct topic_snapshot await_served(struct restoration *r, const char *nam
     uint64_t deadline_ms = clock_monotonic_ms() + SERVED_WITHIN_MS;
     do {
         struct cluster_snapshot survey;
-        if (lookup_shapes(r->deed->site.topology, &name, 1, &r->arena, &survey,
-                          &(struct failure){""}) &&
+        if (topic_facts_read_partitions(r->deed->site.client, &name, 1, &r->arena, &survey,
+                                        &(struct failure){""}) &&
             survey.topics[0].presence == TOPIC_PRESENT) {
-            lookup_offsets(r->deed->site.topology, &survey);
+            topic_facts_read_offsets(r->deed->site.client, &survey);
             seen = survey.topics[0];
         }
     } while ((seen.presence != TOPIC_PRESENT || facts_record_count(&seen.facts) < 0) &&
@@ -90,7 +90,7 @@ static int16_t create(struct restoration *r, const struct topic_facts *facts, js
 {
     struct admin_part topic = {
         .name = slice_of(facts->name),
-        .count = facts->partition_count,
+        .num_partitions = facts->partition_count,
         .replication_factor = facts->replicas,
         .assignments.parts = arena_array(&r->arena, 1, sizeof topic),
         .configs.parts = arena_array(&r->arena, json_object_size(config), sizeof topic),
@@ -100,7 +100,7 @@ static int16_t create(struct restoration *r, const struct topic_facts *facts, js
             (struct admin_part){.name = slice_of(json_object_iter_key(i)),
                                 .value = slice_of(json_string_value(json_object_iter_value(i)))};
     }
-    return target_cluster_create_topic(&r->deed->site, &r->survey, &topic, failure);
+    return target_cluster_create_topic(&r->deed->site, &topic, failure);
 }
 
 /* These two return the result's name. */
@@ -144,7 +144,7 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
     gate_command_record(r->deed, "restored", NULL,
                         mem_format("created %s, empty, with %d partitions of %d replicas",
                                    facts->name, facts->partition_count, facts->replicas));
-    *failure = (struct failure){""}; /* of brokers that were tried first */
+    *failure = (struct failure){""}; /* it has the words for "no error" */
     return "created";
 }
 

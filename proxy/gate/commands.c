@@ -13,7 +13,7 @@ typedef json_t *gate_command_fn(struct gate_command *d);
 
 struct gate_commands {
     const struct context *env;
-    const struct topology *topology;
+    const struct client *client;
     struct gate *gate;
     struct ledger *ledger;
     struct fleet *fleet;
@@ -104,7 +104,7 @@ static void carry_out(struct task *task)
                                                  false, &d.command->failure)) {
         command_fail(d.command, COMMAND_INVALID);
     } else {
-        target_cluster_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL,
+        target_cluster_init(&d.site, o->env, o->client, against != NULL ? &other : NULL,
                             executor_stop_fd(o->executor));
         answer = order->handle(&d);
         target_cluster_fini(&d.site);
@@ -155,13 +155,13 @@ void gate_commands_submit(struct gate_commands *o, enum gate_command_kind kind,
     }
 }
 
-struct gate_commands *gate_commands_new(const struct context *env, const struct topology *topology,
+struct gate_commands *gate_commands_new(const struct context *env, const struct client *client,
                                         struct gate *gate, struct ledger *ledger,
                                         struct fleet *fleet)
 {
     struct gate_commands *o = mem_alloc(sizeof *o);
     *o = (struct gate_commands){.env = env,
-                                .topology = topology,
+                                .client = client,
                                 .gate = gate,
                                 .ledger = ledger,
                                 .fleet = fleet,

@@ -22,7 +22,7 @@ enum gate_command_kind {
     GATE_COMMAND_RESTORE,
 };
 
-struct gate_commands *gate_commands_new(const struct context *env, const struct topology *topology,
+struct gate_commands *gate_commands_new(const struct context *env, const struct client *client,
                                         struct gate *gate, struct ledger *ledger,
                                         struct fleet *fleet);
 void gate_commands_start(struct gate_commands *o);

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "shadow/client/sasl_client.h"
 
 enum {
     CONNECTIONS = 2, /* so that a rolling restart is no break */
@@ -14,14 +13,13 @@ enum {
 };
 
 struct broker_connection {
-    struct broker_conn *link; /* NULL if it is not open */
-    int fd;
+    struct broker_conn *conn; /* NULL if it is not open */
     int32_t node_id;
 };
 
 struct continuity {
     const struct context *env;
-    const struct topology *topology;
+    const struct client *client;
     int stop_fd;
     size_t broker_count; /* when they were last listed */
     uint64_t ping_at_ms;
@@ -31,11 +29,11 @@ struct continuity {
     struct address bootstrap;
 };
 
-struct continuity *continuity_new(const struct context *env, const struct topology *topology,
+struct continuity *continuity_new(const struct context *env, const struct client *client,
                                   int stop_fd)
 {
     struct continuity *c = mem_alloc(sizeof *c);
-    *c = (struct continuity){.env = env, .topology = topology, .stop_fd = stop_fd};
+    *c = (struct continuity){.env = env, .client = client, .stop_fd = stop_fd};
     pthread_mutex_init(&c->lock, NULL);
     return c;
 }
@@ -43,7 +41,7 @@ struct continuity *continuity_new(const struct context *env, const struct topolo
 static void replace(struct continuity *c, size_t index, struct broker_connection next)
 {
     pthread_mutex_lock(&c->lock);
-    broker_conn_close(c->connections[index].link);
+    broker_conn_close(c->connections[index].conn);
     c->connections[index] = next;
     pthread_mutex_unlock(&c->lock);
 }
@@ -64,14 +62,14 @@ void continuity_free(struct continuity *c)
 
 static struct pollfd closing_of(const struct broker_connection *connection)
 {
-    return (struct pollfd){.fd = connection->link != NULL ? connection->fd : -1,
+    return (struct pollfd){.fd = connection->conn != NULL ? broker_conn_fd(connection->conn) : -1,
                            .events = POLLRDHUP};
 }
 
 static bool is_open(const struct broker_connection *connection)
 {
     struct pollfd closing = closing_of(connection);
-    return connection->link != NULL && poll(&closing, 1, 0) == 0;
+    return connection->conn != NULL && poll(&closing, 1, 0) == 0;
 }
 
 static size_t count_open(const struct continuity *c)
@@ -83,33 +81,14 @@ static size_t count_open(const struct continuity *c)
     return count;
 }
 
-static struct call_ctx new_attempt(const struct continuity *c)
-{
-    return (struct call_ctx){.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
-                             .stop_fd = c->stop_fd};
-}
-
 static struct broker_connection connect_to(const struct continuity *c,
                                            const struct cluster_view *view, size_t broker,
                                            struct failure *failure)
 {
-    const struct settings *settings = settings_acquire(c->env->settings);
-    struct call_ctx attempt = new_attempt(c);
-    struct broker_connection connection = {
-        .link = sasl_client_open(settings, &view->node_addresses[broker], &attempt),
-        .node_id = view->node_ids[broker]};
-    settings_release(settings);
-    if (connection.link != NULL) { /* a read that would block says what to poll */
-        struct io_progress read =
-            broker_conn_move(connection.link, BROKER_CONN_RECEIVING, &(uint8_t){0}, 1, &attempt);
-        connection.fd = read.fd;
-        if (read.events == 0) {
-            broker_conn_close(connection.link);
-            connection.link = NULL;
-        }
-    }
-    *failure = attempt.failure;
-    return connection;
+    struct call_ctx ctx = call_ctx_within(TIMEOUT_MS, c->stop_fd);
+    struct broker_conn *conn = client_connect(c->client, &view->node_addresses[broker], &ctx);
+    *failure = ctx.failure;
+    return (struct broker_connection){conn, view->node_ids[broker]};
 }
 
 /* Fills one empty place. A connection that is made as the last other one closes would hide the
@@ -118,16 +97,15 @@ static bool add_connection(struct continuity *c, bool is_first, struct failure *
 {
     struct arena arena = {0};
     struct cluster_view view = {0};
-    size_t place = c->connections[0].link != NULL;
+    size_t place = c->connections[0].conn != NULL;
     const struct broker_connection *other = &c->connections[1 - place];
     struct broker_connection next = {0};
     failure_set(failure, "the cluster lists no broker");
-    if (c->topology->describe(c->topology->context, (const char *[]){""}, 0, &arena, &view,
-                              failure)) {
+    if (client_describe_topics(c->client, (const char *[]){""}, 0, &arena, &view, failure)) {
         c->broker_count = view.node_count;
     }
     size_t first = (size_t)(random_u64() >> 1);
-    for (size_t i = 0; i < view.node_count && i <= CONNECTIONS && next.link == NULL; i++) {
+    for (size_t i = 0; i < view.node_count && i <= CONNECTIONS && next.conn == NULL; i++) {
         size_t broker = (first + i) % view.node_count;
         if (is_first || view.node_ids[broker] != other->node_id) {
             next = connect_to(c, &view, broker, failure);
@@ -135,11 +113,11 @@ static bool add_connection(struct continuity *c, bool is_first, struct failure *
     }
     arena_fini(&arena);
     if (!is_first && !is_open(other)) {
-        broker_conn_close(next.link);
+        broker_conn_close(next.conn);
         return false;
     }
     replace(c, place, next);
-    return next.link != NULL;
+    return next.conn != NULL;
 }
 
 bool continuity_begin(struct continuity *c, struct failure *failure)
@@ -163,13 +141,12 @@ bool continuity_is_unbroken(struct continuity *c, const struct settings *setting
     return is_unbroken;
 }
 
-static bool ping(const struct continuity *c, struct broker_conn *link)
+static bool ping(const struct continuity *c, struct broker_conn *conn)
 {
-    struct call_ctx attempt = new_attempt(c);
+    struct call_ctx ctx = call_ctx_within(TIMEOUT_MS, c->stop_fd);
     struct arena arena = {0};
-    struct reader response;
-    bool ok = broker_conn_ask(link, API_API_VERSIONS, 0, &(struct buffer){0}, &arena, &response,
-                              &attempt);
+    bool ok =
+        broker_conn_request(conn, &(struct kafka_request){API_API_VERSIONS, .arena = &arena}, &ctx);
     arena_fini(&arena);
     return ok;
 }
@@ -180,8 +157,8 @@ void continuity_maintain(struct continuity *c)
     bool has_lost = false;
     for (size_t i = 0; i < CONNECTIONS; i++) {
         const struct broker_connection *connection = &c->connections[i];
-        if (connection->link != NULL &&
-            (!is_open(connection) || (is_due && !ping(c, connection->link)))) {
+        if (connection->conn != NULL &&
+            (!is_open(connection) || (is_due && !ping(c, connection->conn)))) {
             replace(c, i, (struct broker_connection){0});
             has_lost = true;
         }

@@ -7,10 +7,10 @@
 #pragma once
 
 #include "base/context.h"
-#include "shadow/client/topology.h"
+#include "shadow/client/client.h"
 
 /* Calls give up once `stop_fd` is readable. */
-struct continuity *continuity_new(const struct context *env, const struct topology *topology,
+struct continuity *continuity_new(const struct context *env, const struct client *client,
                                   int stop_fd);
 void continuity_free(struct continuity *c);
 

@@ -234,7 +234,7 @@ struct gate_hook gate_filter_checkpoint(struct gate_filter *s)
                               .wants_cluster_id = wants_cluster_id,
                               .see_cluster_id = see_cluster_id,
                               .await_check = await_check,
-                              .passage = passage,
+                              .decide = passage,
                               .on_request = on_request,
                               .on_dropped = on_dropped};
 }
@@ -248,14 +248,14 @@ void held_request_count(const struct held_request *v, bool is_unheard)
 static void answer(void *visit)
 {
     struct held_request *v = visit;
-    request_ctx_answer(v->exchange, v->answer);
+    request_ctx_respond(v->exchange, v->answer);
 }
 
 void held_request_refuse(struct held_request *v, struct buffer *body)
 {
     held_request_count(v, false);
     v->answer = request_ctx_keep(v->exchange, body);
-    request_ctx_linger(v->exchange, answer, v);
+    request_ctx_delay(v->exchange, answer, v);
 }
 
 bool held_request_is_sound(struct held_request *v, bool is_decoded)

@@ -1,12 +1,16 @@
 /* The requests that are held by their group. */
-#include "base/wire/classic_group.h"
-#include "base/wire/consumer_group.h"
+#include "base/wire/consumer_group_heartbeat.h"
+#include "base/wire/consumer_protocol.h"
 #include "base/wire/errors.h"
-#include "base/wire/held.h"
+#include "base/wire/heartbeat.h"
+#include "base/wire/join_group.h"
+#include "base/wire/leave_group.h"
 #include "base/wire/offset_commit.h"
 #include "base/wire/offset_fetch.h"
 #include "base/wire/share_fetch.h"
-#include "base/wire/share_group.h"
+#include "base/wire/share_group_heartbeat.h"
+#include "base/wire/streams_group_heartbeat.h"
+#include "base/wire/sync_group.h"
 #include "proxy/gate/held_request.h"
 
 enum standing {
@@ -74,7 +78,7 @@ static void encode_refusal(const struct held_request *v, int16_t error_code, str
             v->version, out);
         break;
     case API_STREAMS_GROUP_HEARTBEAT:
-        streams_refusal_encode(error_code, message, v->version, out);
+        streams_group_heartbeat_refusal_encode(error_code, message, v->version, out);
         break;
     case API_OFFSET_FETCH:
         offset_fetch_response_encode(&(struct offset_fetch){p->group, p->list, error_code},
@@ -95,7 +99,7 @@ static void answer_now(struct held_request *v, int16_t error_code)
 {
     struct buffer body = {0};
     encode_refusal(v, error_code, &body);
-    request_ctx_answer(v->exchange, request_ctx_keep(v->exchange, &body));
+    request_ctx_respond(v->exchange, request_ctx_keep(v->exchange, &body));
 }
 
 static enum api_key departure_key(enum api_key key)
@@ -110,9 +114,9 @@ static void on_departed(void *visit, const struct slice *body)
 {
     struct held_request *v = visit;
     enum api_key by = departure_key(v->key);
-    struct reader r = api_reader(by, departure_version(by), body != NULL ? *body : SLICE_NULL);
+    struct reader r = api_reader(by, member_leave_version(by), body != NULL ? *body : SLICE_NULL);
     int16_t error_code = ERROR_NONE;
-    if (!departure_answer_decode(&r, by, &error_code)) {
+    if (!member_leave_response_decode(&r, by, &error_code)) {
         error_code = ERROR_COORDINATOR_NOT_AVAILABLE;
     }
     answer_now(v, error_is_between_coordinators(error_code) ? error_code : ERROR_UNKNOWN_MEMBER_ID);
@@ -123,13 +127,13 @@ static void evict(struct held_request *v, const struct group_request *p)
 {
     enum api_key by = departure_key(v->key);
     held_request_count(v, false);
-    if (is_share(by) && request_ctx_broker_version(v->exchange, by) < departure_version(by)) {
+    if (is_share(by) && request_ctx_broker_version(v->exchange, by) < member_leave_version(by)) {
         answer_now(v, ERROR_UNKNOWN_MEMBER_ID); /* the share door's: the broker would hang up */
         return;
     }
     struct buffer departure = {0};
-    departure_encode(by, p->group, p->member, &departure);
-    request_ctx_probe(v->exchange, by, departure_version(by),
+    member_leave_encode(by, p->group, p->member, &departure);
+    request_ctx_probe(v->exchange, by, member_leave_version(by),
                       request_ctx_keep(v->exchange, &departure), on_departed, v);
 }
 
@@ -263,8 +267,8 @@ void gate_filter_heartbeat(struct held_request *v)
 
 void gate_filter_streams_heartbeat(struct held_request *v)
 {
-    struct streams_beat m;
-    if (held_request_is_sound(v, streams_beat_decode(&v->reader, &m))) {
+    struct streams_group_heartbeat_head m;
+    if (held_request_is_sound(v, streams_group_heartbeat_head_decode(&v->reader, &m))) {
         gate_filter_beat(v, (struct group_request){m.group_id, .member = m.member_id},
                          m.member_epoch);
     }

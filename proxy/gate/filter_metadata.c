@@ -17,7 +17,7 @@ static void pass_answer(void *visit, const struct slice *body)
 {
     struct held_request *v = visit;
     if (body != NULL) {
-        request_ctx_answer(v->exchange, *body);
+        request_ctx_respond(v->exchange, *body);
     } else {
         request_ctx_abort(v->exchange, "the broker did not answer a Metadata request");
     }
@@ -32,7 +32,7 @@ static void encode_answer(void *visit, const struct metadata_response *m)
     }
     struct buffer body = {0};
     metadata_response_encode(m, v->version, &body);
-    request_ctx_answer(v->exchange, request_ctx_keep(v->exchange, &body));
+    request_ctx_respond(v->exchange, request_ctx_keep(v->exchange, &body));
 }
 
 /* Lanes have no epoch to forget, and nor have the partitions of an old version. */

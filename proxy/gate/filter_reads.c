@@ -1,8 +1,8 @@
 /* The requests that read topics. When only some of those are held, the rest go on. */
 #include "base/wire/errors.h"
 #include "base/wire/fetch.h"
-#include "base/wire/held.h"
 #include "base/wire/list_offsets.h"
+#include "base/wire/offset_for_leader_epoch.h"
 #include "base/wire/share_fetch.h"
 #include "proxy/gate/held_request.h"
 
@@ -77,9 +77,10 @@ static void on_rest_answered(void *visit, const struct slice *theirs)
     struct held_request *v = visit;
     struct buffer merged = {0};
     if (theirs != NULL && v->key == API_SHARE_FETCH) {
-        request_ctx_answer(v->exchange, *theirs);
-    } else if (theirs != NULL && held_merge(v->key, v->version, *theirs, v->answer, &merged)) {
-        request_ctx_answer(v->exchange, buffer_slice(&merged));
+        request_ctx_respond(v->exchange, *theirs);
+    } else if (theirs != NULL &&
+               fetch_responses_merge(v->key, v->version, *theirs, v->answer, &merged)) {
+        request_ctx_respond(v->exchange, buffer_slice(&merged));
     } else {
         request_ctx_abort(v->exchange,
                           "the broker did not answer for the topics that are not held");
@@ -98,7 +99,8 @@ static void send_the_rest(struct held_request *v, struct buffer *refusal)
     struct buffer rest = {0};
     held_request_count(v, false);
     v->answer = request_ctx_keep(v->exchange, refusal);
-    held_keep(v->key, v->version, request_ctx_request(v->exchange)->body, &s->all, &s->kept, &rest);
+    fetch_request_keep_topics(v->key, v->version, request_ctx_request(v->exchange)->body, &s->all,
+                              &s->kept, &rest);
     request_ctx_forward(v->exchange, request_ctx_keep(v->exchange, &rest), on_rest_answered, v);
 }
 
@@ -119,7 +121,7 @@ static void refuse_held(struct held_request *v)
     } else if (v->key == API_LIST_OFFSETS) {
         list_offsets_response_encode(held, v->version, &body);
     } else {
-        epoch_refusal_encode(held, v->version, &body);
+        offset_for_leader_epoch_refusal_encode(held, v->version, &body);
     }
     send_the_rest(v, &body);
 }
@@ -158,7 +160,8 @@ void gate_filter_fetch(struct held_request *v)
 void gate_filter_epochs(struct held_request *v)
 {
     struct topic_list list;
-    if (!held_request_is_sound(v, epoch_query_decode(&v->reader, v->version, v->arena, &list))) {
+    if (!held_request_is_sound(
+            v, offset_for_leader_epoch_topics_decode(&v->reader, v->version, v->arena, &list))) {
         return;
     }
     call_the_fencing(v);
@@ -211,8 +214,8 @@ static void leave_out_held(struct held_request *v)
 /* Its sessions are like those of Fetch, but there is no reading outside one. */
 void gate_filter_share_fetch(struct held_request *v)
 {
-    struct share_query m;
-    if (!held_request_is_sound(v, share_query_decode(&v->reader, v->version, v->arena, &m)) ||
+    struct share_fetch_head m;
+    if (!held_request_is_sound(v, share_fetch_head_decode(&v->reader, v->version, v->arena, &m)) ||
         held_request_stops_share(v, m.group_id)) {
         return;
     }

@@ -1,6 +1,7 @@
 /* The requests that write: records and transaction markers. */
 #include "base/wire/errors.h"
-#include "base/wire/held.h"
+#include "base/wire/produce.h"
+#include "base/wire/transactions.h"
 #include "proxy/gate/held_request.h"
 #include "proxy/guard/partial_write.h"
 
@@ -13,14 +14,14 @@ static void refuse_write(struct held_request *v)
 {
     struct request_items *d = v->message;
     for (size_t i = 0; i < d->count; i++) {
-        struct item *item = d->items[i].lead;
+        struct item *item = d->items[i].first;
         if (item->error_code != ERROR_NONE &&
             held_request_is_denied(v, topic_of(item->entry), ACL_WRITE)) {
             item->error_code = ERROR_TOPIC_AUTHORIZATION_FAILED;
             item->error_message = SLICE_NULL;
         }
     }
-    held_request_count(v, d->request.type == ACKS_NONE);
+    held_request_count(v, d->request.acks == ACKS_NONE);
     partial_write(v->exchange, d, false);
 }
 
@@ -46,11 +47,11 @@ void gate_filter_produce(struct held_request *v)
         if (!held_request_holds_topic(v, topic_of(item->entry))) {
             continue;
         }
-        request_items_withhold(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(HELD_MESSAGE));
+        request_items_reject(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(HELD_MESSAGE));
         if (i == 0 || item->entry != d->items[i - 1].entry) {
             held[held_count++] = topic_of(item->entry);
         }
-        if (records_have_sequence(item->part->value)) {
+        if (records_have_sequence(item->part->records)) {
             gate_hook_bind(v->exchange);
         }
     }
@@ -67,9 +68,9 @@ void gate_filter_produce(struct held_request *v)
  * lost the records, and would commit its offsets. The answer is the same for every id. */
 void gate_filter_transaction(struct held_request *v)
 {
-    struct transaction_step m;
+    struct transaction_request m;
     if (!held_request_is_sound(
-            v, transaction_step_decode(&v->reader, v->key, v->version, v->arena, &m))) {
+            v, transaction_request_decode(&v->reader, v->key, v->version, v->arena, &m))) {
         return;
     }
     if (!v->is_held || (v->key == API_INIT_PRODUCER_ID && m.transactional_id.data == NULL)) {

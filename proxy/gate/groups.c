@@ -3,95 +3,126 @@
 #include "base/json.h"
 #include "proxy/gate/filter.h"
 
-json_t *gate_groups_child(json_t *object, const char *name)
+#define OFFSET_KEY "%s/%d"
+
+struct gate_group *gate_groups_add(struct gate_group **groups, const char *name)
 {
-    if (json_object_get(object, name) == NULL) {
-        json_object_set_new(object, name, json_object());
+    struct gate_group *group = NULL;
+    HASH_FIND_STR(*groups, name, group);
+    json_t *as_utf8 = json_string(name);
+    if (group == NULL && as_utf8 != NULL) {
+        group = mem_alloc(sizeof *group);
+        group->name = mem_string(name);
+        HASH_ADD_KEYPTR(hh, *groups, group->name, strlen(name), group);
     }
-    return json_object_get(object, name);
+    json_decref(as_utf8);
+    return group;
 }
 
-static void add_queue(json_t *group, const char *topic)
+void gate_groups_free(struct gate_group *groups)
 {
-    gate_groups_child(gate_groups_child(group, "topics"), topic);
-    gate_groups_child(gate_groups_child(group, "queues"), topic);
+    struct gate_group *group = groups;
+    HASH_CLEAR(hh, groups);
+    while (group != NULL) {
+        struct gate_group *next = group->hh.next;
+        name_map_clear(&group->topics);
+        name_map_clear(&group->offsets);
+        free(group->name);
+        free(group);
+        group = next;
+    }
 }
 
-static void add_subscription(const struct gate_command *d, json_t *group, const char *topic)
+static void add_topic(struct gate_group *group, const char *topic, bool is_queue)
+{
+    if (is_queue || !name_map_has(&group->topics, topic)) {
+        name_map_put(&group->topics, topic, "", is_queue);
+    }
+    group->has_queue |= is_queue;
+}
+
+static void add_subscription(const struct gate_command *d, struct gate_group *group,
+                             const char *topic)
 {
     struct slice name = slice_of(topic);
     struct slice suffix = slice_of(d->settings->queues.lane_suffix);
     if (strcmp(topic, SHARE_GROUP_MARK) == 0) {
-        json_object_set_new(group, "is_share", json_true());
+        group->is_share = true;
     } else if (suffix.size > 0 && slice_ends_with(name, suffix) &&
                view_find(&d->inspection.live, topic) == NULL) {
         char *source = slice_to_string(slice_head(name, name.size - suffix.size));
-        add_queue(group, source);
+        add_topic(group, source, true);
         free(source);
     } else {
-        gate_groups_child(gate_groups_child(group, "topics"), topic);
+        add_topic(group, topic, false);
     }
 }
 
-static void add_facts(json_t *group, const struct group_facts *facts)
+static void add_facts(struct gate_group *group, const struct group_facts *facts)
 {
-    if (facts->trouble != NULL) {
-        field_set_word(group, "trouble", facts->trouble);
-    }
-    if (facts->is_share) {
-        json_object_set_new(group, "is_share", json_true());
-    }
+    group->trouble = facts->trouble != NULL ? facts->trouble : group->trouble;
+    group->is_share |= facts->is_share;
     for (size_t i = 0; i < facts->position_count; i++) {
         const struct group_position *p = &facts->positions[i];
-        if (facts->is_queue) {
-            add_queue(group, p->topic);
-            continue;
+        add_topic(group, p->topic, facts->is_queue);
+        if (!facts->is_queue) {
+            char *key = mem_format(OFFSET_KEY, p->topic, p->partition);
+            name_map_put(&group->offsets, key, "", p->offset);
+            free(key);
         }
-        char *partition = mem_format("%d", p->partition);
-        field_set_number(gate_groups_child(gate_groups_child(group, "topics"), p->topic), partition,
-                         p->offset);
-        free(partition);
     }
 }
 
-json_t *gate_groups_new(struct gate_command *d)
+struct gate_group *gate_groups_new(struct gate_command *d)
 {
     const struct cluster_check *in = gate_command_inspect(d);
-    json_t *roster = json_object();
+    struct gate_group *groups = NULL;
     json_t *waiting = gate_copy_waiting(d->gate);
     for (void *i = json_object_iter(waiting); i != NULL; i = json_object_iter_next(waiting, i)) {
-        json_t *group = gate_groups_child(roster, json_object_iter_key(i));
+        struct gate_group *group = gate_groups_add(&groups, json_object_iter_key(i));
         json_t *topics = json_object_iter_value(i);
-        json_object_set_new(group, "is_waiting", json_true());
+        CHECK(group != NULL);
+        group->is_waiting = true;
         for (void *k = json_object_iter(topics); k != NULL; k = json_object_iter_next(topics, k)) {
             add_subscription(d, group, json_object_iter_key(k));
         }
     }
     json_decref(waiting);
     for (size_t i = 0; i < in->group_count; i++) {
-        add_facts(gate_groups_child(roster, in->groups[i].name), &in->groups[i]);
+        struct gate_group *group = gate_groups_add(&groups, in->groups[i].name);
+        if (group != NULL) {
+            add_facts(group, &in->groups[i]);
+        }
     }
-    return roster;
+    return groups;
 }
 
-static bool is_served_here(const struct queue_settings *settings, const char *name,
-                           const json_t *group)
+int64_t gate_group_offset(const struct gate_group *group, const char *topic, int32_t partition)
 {
-    bool is_known = json_object_get(group, "queues") != NULL;
+    char *key = mem_format(OFFSET_KEY, topic, partition);
+    const struct name_entry *offset = name_map_find(&group->offsets, slice_of(key));
+    free(key);
+    return offset != NULL ? offset->number : -1;
+}
+
+static bool is_served_here(const struct queue_settings *settings, const struct gate_group *group)
+{
+    bool is_known = group->has_queue;
     for (size_t i = 0; i < settings->rule_count; i++) {
-        is_known = is_known || strcmp(settings->rules[i].group, name) == 0;
+        is_known = is_known || strcmp(settings->rules[i].group, group->name) == 0;
     }
     return settings->share == SHARE_AUTO ? is_known : settings->share == SHARE_SERVE;
 }
 
-enum offset_store gate_groups_offset_store(const struct gate_command *d, const char *name,
-                                           const json_t *group, const char *topic)
+enum offset_store gate_group_offset_store(const struct gate_command *d,
+                                          const struct gate_group *group, const char *topic)
 {
-    if (json_object_get(json_object_get(group, "queues"), topic) != NULL) {
+    const struct name_entry *read = name_map_find(&group->topics, slice_of(topic));
+    if (read != NULL && read->number != 0) {
         return KEPT_BY_QUEUE;
     }
-    if (!field_flag(group, "is_share")) {
+    if (!group->is_share) {
         return KEPT_AS_OFFSETS;
     }
-    return is_served_here(&d->settings->queues, name, group) ? KEPT_BY_QUEUE : KEPT_BY_SHARE_GROUP;
+    return is_served_here(&d->settings->queues, group) ? KEPT_BY_QUEUE : KEPT_BY_SHARE_GROUP;
 }

@@ -1,21 +1,32 @@
 /*
- * groups: the groups that there are to decide. It has those with offsets or a queue, and those
- * whose members have come to the gate.
- *
- *     {group: {"topics": {topic: {partition: offset}}, "queues": {topic: {}},
- *              "is_share", "is_waiting", "trouble"}}
- *
- * "queues" names those of its topics that it reads as a queue. Their offsets are left out.
+ * groups: the groups that there are to decide: those with offsets or a queue, and those whose
+ * members have come to the gate.
  */
 #pragma once
 
 #include "proxy/gate/reset_offsets.h"
 
-MUST_USE json_t *gate_groups_new(struct gate_command *d);
+struct gate_group {
+    char *name;
+    struct name_map topics;  /* number: whether the group reads it as a queue */
+    struct name_map offsets; /* see gate_group_offset; those of its queues are left out */
+    bool has_queue;
+    bool is_share;
+    bool is_waiting;
+    const char *trouble; /* why its offsets could not be read; or NULL */
+    UT_hash_handle hh;   /* `hh.next` is the next group */
+};
 
-/* Adds it if it is missing. NULL if the name is not UTF-8. */
-json_t *gate_groups_child(json_t *object, const char *name);
+/* Returns the first group, or NULL. They last no longer than the command. */
+MUST_USE struct gate_group *gate_groups_new(struct gate_command *d);
+void gate_groups_free(struct gate_group *groups);
 
-/* Where the position of that group of the roster in a topic is kept. */
-enum offset_store gate_groups_offset_store(const struct gate_command *d, const char *name,
-                                           const json_t *group, const char *topic);
+/* Finds the group, or adds it. NULL if the name is not UTF-8. */
+struct gate_group *gate_groups_add(struct gate_group **groups, const char *name);
+
+/* The committed offset, or -1. */
+int64_t gate_group_offset(const struct gate_group *group, const char *topic, int32_t partition);
+
+/* Where the group's position in a topic is kept. */
+enum offset_store gate_group_offset_store(const struct gate_command *d,
+                                          const struct gate_group *group, const char *topic);

@@ -20,9 +20,7 @@ void offset_reset_fini(struct offset_reset *m)
 
 static struct queue_admin *inquiry_of(struct offset_reset *m)
 {
-    m->inquiry = m->inquiry != NULL
-                     ? m->inquiry
-                     : queue_admin_new(m->deed->env, m->deed->site.topology, m->group);
+    m->inquiry = m->inquiry != NULL ? m->inquiry : queue_admin_new(m->deed->site.client, m->group);
     return m->inquiry;
 }
 
@@ -64,7 +62,7 @@ static enum move_result seek_queue(struct offset_reset *m, const struct topic_fa
         move_queue(m->deed->fleet, m->group, topic, targets, m->deed->command->peer, &m->failure);
     if (result == MOVE_NO_QUEUE) {
         char *name = mem_format(MIRROR_PREFIX "%s", m->group);
-        struct queue_admin *mirror = queue_admin_new(m->deed->env, m->deed->site.topology, name);
+        struct queue_admin *mirror = queue_admin_new(m->deed->site.client, name);
         result = commit(m, mirror, topic, targets);
         queue_admin_free(mirror);
         free(name);
@@ -75,8 +73,8 @@ static enum move_result seek_queue(struct offset_reset *m, const struct topic_fa
 static enum move_result alter_share_group(struct offset_reset *m, const struct topic_facts *topic,
                                           const int64_t *targets)
 {
-    int16_t error_code = target_cluster_move_share_group(
-        &m->deed->site, &m->deed->inspection.survey, m->group, topic, targets, &m->failure);
+    int16_t error_code =
+        target_cluster_move_share_group(&m->deed->site, m->group, topic, targets, &m->failure);
     if (error_code == ERROR_NONE) {
         return MOVE_DONE;
     }

@@ -13,7 +13,7 @@ enum move_result {
     MOVE_NO_QUEUE,
 };
 
-/* `targets` is as for mover_set, and `peer` is who asked. */
+/* `targets` is as for offset_reset_set, and `peer` is who asked. */
 MUST_USE enum move_result move_queue(struct fleet *fleet, const char *group,
                                      const struct topic_facts *topic, const int64_t *targets,
                                      const char *peer, struct failure *failure);

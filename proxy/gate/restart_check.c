@@ -24,7 +24,7 @@ enum check_state {
 
 struct restart_check {
     const struct context *env;
-    const struct topology *topology;
+    const struct client *client;
     struct gate *gate;
     struct continuity *continuity;
     struct executor *executor;
@@ -46,17 +46,17 @@ static int tick(void *context);
 static void await_break(void *context, int fd, int timeout_ms);
 static void release_waits(void *context);
 
-struct restart_check *restart_check_new(const struct context *env, const struct topology *topology,
+struct restart_check *restart_check_new(const struct context *env, const struct client *client,
                                         struct gate *gate)
 {
     struct restart_check *r = mem_alloc(sizeof *r);
-    *r = (struct restart_check){.env = env, .topology = topology, .gate = gate};
+    *r = (struct restart_check){.env = env, .client = client, .gate = gate};
     r->executor = executor_new((struct executor_config){.name = "gate-restart",
                                                         .context = r,
                                                         .tick = tick,
                                                         .wait = await_break,
                                                         .finish = release_waits});
-    r->continuity = continuity_new(env, topology, executor_stop_fd(r->executor));
+    r->continuity = continuity_new(env, client, executor_stop_fd(r->executor));
     pthread_mutex_init(&r->lock, NULL);
     return r;
 }
@@ -105,7 +105,7 @@ static bool copy_records(struct restart_check *r, const struct settings *setting
 static bool run_round(struct restart_check *r, const struct settings *settings,
                       struct rollback_round *round, struct failure *failure)
 {
-    if (!rollback_check_run(&r->comparison, r->topology, round, failure)) {
+    if (!rollback_check_run(&r->comparison, r->client, round, failure)) {
         return false;
     }
     if (round->cause == NULL || !ledger_follow_store(gate_ledger(r->gate))) {
@@ -113,7 +113,7 @@ static bool run_round(struct restart_check *r, const struct settings *settings,
     }
     free(round->cause);
     return copy_records(r, settings, failure) &&
-           rollback_check_run(&r->comparison, r->topology, round, failure);
+           rollback_check_run(&r->comparison, r->client, round, failure);
 }
 
 /* Returns whether those who wait may go on. */

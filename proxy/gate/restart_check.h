@@ -17,7 +17,7 @@
 #include "proxy/relay/gate_hook.h"
 #include "shadow/gate/gate.h"
 
-struct restart_check *restart_check_new(const struct context *env, const struct topology *topology,
+struct restart_check *restart_check_new(const struct context *env, const struct client *client,
                                         struct gate *gate);
 void restart_check_start(struct restart_check *r);
 void restart_check_stop(struct restart_check *r);

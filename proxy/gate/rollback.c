@@ -45,7 +45,7 @@ static bool had_drifted(const struct rollback_check *check, const struct topic_b
     return recorded->drift_since_ms != 0 && recorded->drift_since_ms < check->since_ms;
 }
 
-static bool compare_topics(const struct rollback_check *check, const struct topology *topology,
+static bool compare_topics(const struct rollback_check *check, const struct client *client,
                            const struct cluster_snapshot *survey, char **cause,
                            struct failure *failure)
 {
@@ -63,8 +63,7 @@ static bool compare_topics(const struct rollback_check *check, const struct topo
         }
     }
     int64_t metadata_offset = -1;
-    if (lost > 0 && left > 0 &&
-        !topology->metadata_offset(topology->context, &metadata_offset, failure)) {
+    if (lost > 0 && left > 0 && !client_metadata_offset(client, &metadata_offset, failure)) {
         return false;
     }
     if (lost > 0 && left == 0) {
@@ -106,7 +105,7 @@ static bool compare_logs(struct topic_baseline *recorded, const struct topic_sna
     return is_open;
 }
 
-bool rollback_check_run(struct rollback_check *check, const struct topology *topology,
+bool rollback_check_run(struct rollback_check *check, const struct client *client,
                         struct rollback_round *round, struct failure *failure)
 {
     struct topic_baseline_list *list = &check->remaining;
@@ -117,15 +116,16 @@ bool rollback_check_run(struct rollback_check *check, const struct topology *top
         names[i] = list->records[i].facts.name;
     }
     *round = (struct rollback_round){0};
-    bool ok = lookup_shapes(topology, names, list->count, &arena, &survey, failure);
+    bool ok = topic_facts_read_partitions(client, names, list->count, &arena, &survey, failure);
     if (ok && list->cluster_id[0] != '\0' && strcmp(survey.cluster_id, list->cluster_id) != 0) {
         round->cause = gate_word_other_cluster(list->cluster_id, survey.cluster_id);
     } else if (ok && !check->has_compared_topics) {
         ok = check->has_compared_topics =
-            compare_topics(check, topology, &survey, &round->cause, failure);
+            compare_topics(check, client, &survey, &round->cause, failure);
     }
     if (ok && round->cause == NULL) {
-        lookup_offsets(topology, &survey); /* those that are missing stay for the next round */
+        topic_facts_read_offsets(client,
+                                 &survey); /* those that are missing stay for the next round */
         size_t kept = 0;
         for (size_t i = 0; i < list->count; i++) {
             struct topic_baseline *r = &list->records[i];

@@ -38,5 +38,5 @@ MUST_USE bool rollback_check_init(struct rollback_check *check, struct gate *gat
                                   struct failure *failure);
 void rollback_check_fini(struct rollback_check *check);
 
-MUST_USE bool rollback_check_run(struct rollback_check *check, const struct topology *topology,
+MUST_USE bool rollback_check_run(struct rollback_check *check, const struct client *client,
                                  struct rollback_round *round, struct failure *failure);

@@ -11,39 +11,41 @@
 #include "policy/gate_check.h"
 #include "shadow/client/topic_facts.h"
 
+enum {
+    TARGET_CLUSTER_TIMEOUT_MS = 15 * 1000,
+};
+
 struct target_cluster {
     const struct context *home; /* holdfast's own, which knows the store */
-    const struct topology *topology;
-    struct broker_pool *pool;
+    const struct client *client;
     int stop_fd;
 
     /* For another cluster. */
-    struct context env;
+    struct settings_source *other_settings;
     const struct settings *borrowed;
-    struct cluster_monitor *cluster_monitor;
+    struct client *other_client;
 };
 
 /* `other` is NULL for holdfast's own cluster, and else is borrowed. */
 void target_cluster_init(struct target_cluster *s, const struct context *env,
-                         const struct topology *own, struct address *other, int stop_fd);
+                         const struct client *own, struct address *other, int stop_fd);
 void target_cluster_fini(struct target_cluster *s);
 
 typedef void target_cluster_group_fn(void *context, const struct group_facts *group);
 
-/* Shows each group that one broker coordinates. Its texts live in the arena. */
-MUST_USE bool target_cluster_read_groups(struct target_cluster *s, const struct address *broker,
+/* list_groups.c: shows each group that one broker coordinates. Its texts live in the arena. */
+MUST_USE bool target_cluster_read_groups(const struct target_cluster *s,
+                                         const struct address *broker,
                                          target_cluster_group_fn *visit, void *context,
                                          struct arena *arena, struct failure *failure);
 
 /* `topic` is an entry of a CreateTopics request. Returns Kafka's error, which `failure` then puts
  * in words. */
-MUST_USE int16_t target_cluster_create_topic(struct target_cluster *s,
-                                             const struct cluster_snapshot *survey,
+MUST_USE int16_t target_cluster_create_topic(const struct target_cluster *s,
                                              struct admin_part *topic, struct failure *failure);
 
 /* Sets a share group's start in each partition whose target is not negative. Returns Kafka's error,
  * which `failure` then puts in words. */
-MUST_USE int16_t target_cluster_move_share_group(struct target_cluster *s,
-                                                 const struct cluster_snapshot *survey,
-                                                 const char *group, const struct topic_facts *topic,
+MUST_USE int16_t target_cluster_move_share_group(const struct target_cluster *s, const char *group,
+                                                 const struct topic_facts *topic,
                                                  const int64_t *targets, struct failure *failure);

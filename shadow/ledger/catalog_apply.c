@@ -145,7 +145,7 @@ void catalog_apply(struct catalog *c, const struct change_outcome *done, const s
         return;
     }
     if (change->resource.kind != RESOURCE_TOPIC ||
-        !lookup_is_topic_name(slice_of(change->resource.name))) {
+        !topic_name_is_valid(slice_of(change->resource.name))) {
         return;
     }
     if (change->kind == CHANGE_CREATE_TOPIC) {

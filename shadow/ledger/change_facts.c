@@ -66,13 +66,13 @@ static bool choose_names(struct ledger *l, struct change_txn *h, struct topic_na
 {
     struct cluster_snapshot all = {0};
     if ((h->all_topics || h->topic_id_count > 0) &&
-        !lookup_shapes(l->topology, NULL, 0, &h->arena, &all, &h->failure)) {
+        !topic_facts_read_partitions(l->client, NULL, 0, &h->arena, &all, &h->failure)) {
         return false;
     }
     names->items = arena_array(&h->arena, h->topic_count + h->topic_id_count + all.topic_count + 1,
                                sizeof *names->items);
     for (size_t i = 0; i < h->topic_count; i++) {
-        if (lookup_is_topic_name(slice_of(h->topics[i]))) {
+        if (topic_name_is_valid(slice_of(h->topics[i]))) {
             names->items[names->count++] = h->topics[i];
         }
     }
@@ -92,7 +92,7 @@ static bool choose_names(struct ledger *l, struct change_txn *h, struct topic_na
 bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey)
 {
     pthread_mutex_lock(&l->memory);
-    bool is_outdated = lookup_contradicts(survey, &l->catalog.cluster);
+    bool is_outdated = topic_facts_contradict_brokers(survey, &l->catalog.cluster);
     pthread_mutex_unlock(&l->memory);
     return is_outdated;
 }
@@ -100,14 +100,15 @@ bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapsh
 static bool look(struct ledger *l, struct change_txn *h, struct topic_names names,
                  struct change_facts *e)
 {
-    const struct topology *t = l->topology;
+    const struct client *t = l->client;
     e->began_ms = clock_monotonic_ms();
-    if (!lookup_shapes(t, names.items, names.count, &h->arena, &e->survey, &h->failure) ||
-        !lookup_configs(t, &e->survey, &h->arena, &h->failure)) {
+    if (!topic_facts_read_partitions(t, names.items, names.count, &h->arena, &e->survey,
+                                     &h->failure) ||
+        !topic_facts_read_configs(t, &e->survey, &h->arena, &h->failure)) {
         return false;
     }
     e->has_cluster = (h->needs_cluster || change_facts_outdates_brokers(l, &e->survey)) &&
-                     lookup_cluster(t, &e->survey, &h->arena, &e->cluster, &h->failure);
+                     topic_facts_read_brokers(t, &e->survey, &h->arena, &e->cluster, &h->failure);
     return e->has_cluster || !h->needs_cluster;
 }
 
@@ -140,11 +141,11 @@ static bool look_until_settled(struct ledger *l, struct change_txn *h, struct to
         }
         usleep(pause_ms * 1000);
     }
-    lookup_moves(l->topology, &e->survey);
+    topic_facts_read_reassignments(l->client, &e->survey);
 
     /* A new leader needs a moment. Offsets that stay unknown are for the policy to judge. */
     began_ms = clock_monotonic_ms();
-    while (h->needs_offsets && !lookup_offsets(l->topology, &e->survey) &&
+    while (h->needs_offsets && !topic_facts_read_offsets(l->client, &e->survey) &&
            clock_monotonic_ms() < began_ms + LAG_MS && ledger_is_running(l)) {
         usleep(4 * PAUSE_MS * 1000);
     }

@@ -82,7 +82,7 @@ static void on_record(void *context, const struct key_value *found)
         json_object_clear(d->to_import);
         return;
     }
-    if (!lookup_is_topic_name(found->key)) {
+    if (!topic_name_is_valid(found->key)) {
         return;
     }
     char *name = slice_to_string(found->key);
@@ -111,7 +111,7 @@ struct deleted_topics *deleted_topics_new(struct ledger *l)
     *d = (struct deleted_topics){
         .ledger = l,
         .executor = executor,
-        .topic = {l->env, l->topology, DELETED_TOPICS_TOPIC, executor_stop_fd(executor), on_record,
+        .topic = {l->env, l->client, DELETED_TOPICS_TOPIC, executor_stop_fd(executor), on_record,
                   .context = d},
         .in_cluster = json_object(),
         .to_import = json_object(),
@@ -163,8 +163,8 @@ static enum compacted_read catch_up(struct deleted_topics *d, size_t *broker_cou
     struct arena arena = {0};
     struct cluster_view view = {0};
     enum compacted_read result = COMPACTED_FAILED;
-    if (l->topology->describe(l->topology->context, d->to_import != NULL ? NULL : &d->topic.name, 1,
-                              &arena, &view, failure)) {
+    if (client_describe_topics(l->client, d->to_import != NULL ? NULL : &d->topic.name, 1, &arena,
+                               &view, failure)) {
         result = compacted_topic_read(&d->topic, &view, failure);
     }
     if (d->to_import != NULL && (result == COMPACTED_READ || result == COMPACTED_ABSENT)) {

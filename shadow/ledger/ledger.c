@@ -33,13 +33,13 @@ static void report_drift(void *context, struct resource resource, struct finding
     }
 }
 
-struct ledger *ledger_new(const struct context *env, const struct topology *topology)
+struct ledger *ledger_new(const struct context *env, const struct client *client)
 {
     struct ledger *l = mem_alloc(sizeof *l);
     pthread_mutex_init(&l->memory, NULL);
     pthread_mutex_init(&l->journal_lock, NULL);
     l->env = env;
-    l->topology = topology;
+    l->client = client;
     l->audit = audit_new(env->instance_id, env->metrics);
     l->tallies = produce_counters_new(env->metrics);
     l->persist = persist_new(env->metrics);

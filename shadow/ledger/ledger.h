@@ -19,14 +19,14 @@
 #include "policy/permit.h"
 #include "shadow/audit/change_outcome.h"
 #include "shadow/audit/produce_counters.h"
-#include "shadow/client/topology.h"
+#include "shadow/client/client.h"
 
-struct ledger *ledger_new(const struct context *env, const struct topology *topology);
+struct ledger *ledger_new(const struct context *env, const struct client *client);
 
 /* Loads the records, or from a shared store begins to. A store that fails is tried again. */
 void ledger_start(struct ledger *l);
 
-/* Ends every step and errand under way. It is prompt if the topology has been stopped. */
+/* Ends every step and errand under way. It is prompt if the client has been stopped. */
 void ledger_stop(struct ledger *l);
 void ledger_free(struct ledger *l);
 

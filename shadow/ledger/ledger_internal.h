@@ -31,7 +31,7 @@
 
 struct ledger {
     const struct context *env;
-    const struct topology *topology;
+    const struct client *client;
     struct audit *audit;
     struct produce_counters *tallies;
     struct persist *persist;

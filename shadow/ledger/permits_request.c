@@ -65,7 +65,7 @@ static bool check_resource(struct resource resource, struct failure *failure)
     int64_t node_id = 0;
     switch (resource.kind) {
     case RESOURCE_TOPIC:
-        return lookup_is_topic_name(name) ||
+        return topic_name_is_valid(name) ||
                failure_set(failure,
                            "no topic can be named \"%.80s\"; an approval is for one topic, and an "
                            "override for a pattern",

@@ -174,7 +174,7 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *survey)
                        has_same_offsets(&r.facts, &s->facts);
         pthread_mutex_unlock(&l->memory);
         if (!is_idle) {
-            log_marker_compare(l->topology, survey, s, r.marker, r.offsets_at_ms);
+            log_marker_compare(l->client, survey, s, r.marker, r.offsets_at_ms);
         }
     }
 }
@@ -182,23 +182,24 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *survey)
 static bool look(struct scanner *w, const char *const *names, size_t count, bool with_cluster,
                  struct failure *failure)
 {
-    const struct topology *topology = w->ledger->topology;
+    const struct client *client = w->ledger->client;
     struct arena arena = {0};
     struct cluster_facts cluster;
     struct scan_result r = {.began_ms = clock_monotonic_ms(), .failure = failure};
     metric_add(metrics_series(w->ledger->env->metrics, &looks, NULL), (int64_t)count);
-    bool ok = lookup_shapes(topology, names, count, &arena, &r.survey, failure) &&
-              lookup_configs(topology, &r.survey, &arena, failure);
+    bool ok = topic_facts_read_partitions(client, names, count, &arena, &r.survey, failure) &&
+              topic_facts_read_configs(client, &r.survey, &arena, failure);
     if (ok && (with_cluster || change_facts_outdates_brokers(w->ledger, &r.survey))) {
         w->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.survey.node_count;
-        if (lookup_cluster(topology, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
+        if (topic_facts_read_brokers(client, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
             w->brokers_trouble.cause[0] = '\0';
             r.cluster = &cluster;
         }
     }
     if (ok) {
-        lookup_moves(topology, &r.survey);
-        lookup_offsets(topology, &r.survey); /* those that are missing keep their last record */
+        topic_facts_read_reassignments(client, &r.survey);
+        topic_facts_read_offsets(client,
+                                 &r.survey); /* those that are missing keep their last record */
         compare_markers(w->ledger, &r.survey);
         ok = hand_in(w, &r);
     }
@@ -229,7 +230,7 @@ static bool glance(struct scanner *w, uint64_t began_ms, struct failure *failure
     struct ledger *l = w->ledger;
     struct arena arena = {0};
     struct cluster_snapshot all;
-    bool ok = lookup_shapes(l->topology, NULL, 0, &arena, &all, failure);
+    bool ok = topic_facts_read_partitions(l->client, NULL, 0, &arena, &all, failure);
     metric_add(metrics_series(l->env->metrics, &glances, NULL), 1);
     if (ok) {
         struct moment m;
@@ -237,7 +238,7 @@ static bool glance(struct scanner *w, uint64_t began_ms, struct failure *failure
         size_t partitions = 0;
         m.now_ms = began_ms;
         for (size_t i = 0; i < all.topic_count; i++) {
-            if (lookup_is_topic_name(slice_of(all.topics[i].facts.name))) {
+            if (topic_name_is_valid(slice_of(all.topics[i].facts.name))) {
                 pthread_mutex_lock(&l->memory);
                 catalog_quick_scan(&l->catalog, &all.topics[i], &m);
                 pthread_mutex_unlock(&l->memory);
@@ -298,7 +299,7 @@ static void end_pass(struct scanner *w)
 static void note_metadata_offset(struct ledger *l)
 {
     int64_t offset = -1;
-    if (l->topology->metadata_offset(l->topology->context, &offset, &(struct failure){""})) {
+    if (client_metadata_offset(l->client, &offset, &(struct failure){""})) {
         pthread_mutex_lock(&l->memory);
         if (!l->is_cluster_in_doubt || offset > l->catalog.metadata_offset) {
             l->catalog.metadata_offset = offset > 0 ? offset : 0;

@@ -81,7 +81,7 @@ static bool read_identity(const json_t *object, struct topic_facts *facts,
     if (name == NULL) {
         return failure_set(at(mistake, object), "a topic needs a name");
     }
-    if (!lookup_is_topic_name(slice_of(json_string_value(name)))) {
+    if (!topic_name_is_valid(slice_of(json_string_value(name)))) {
         return failure_set(
             at(mistake, name),
             "a topic's name has 1 to 249 letters, digits, dots, dashes and underscores");

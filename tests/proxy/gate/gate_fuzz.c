@@ -1,7 +1,13 @@
 /* A byte that picks a reader, then what that reads: the gate's saved state, and its messages. */
+#include "base/wire/describe_share_group_offsets.h"
 #include "base/wire/fetch.h"
-#include "base/wire/group_offsets.h"
-#include "base/wire/held.h"
+#include "base/wire/leave_group.h"
+#include "base/wire/offset_fetch.h"
+#include "base/wire/offset_for_leader_epoch.h"
+#include "base/wire/produce.h"
+#include "base/wire/share_fetch.h"
+#include "base/wire/streams_group_heartbeat.h"
+#include "base/wire/transactions.h"
 #include "shadow/gate/gate_state.h"
 
 enum {
@@ -45,14 +51,14 @@ static void split_fetch(struct slice body, int16_t version, struct arena *arena)
     }
     struct topic_list kept = {.topics = m.list.topics + 1, .topic_count = m.list.topic_count - 1};
     struct buffer out = {0};
-    held_keep(API_FETCH, version, body, &m.list, &kept, &out);
+    fetch_request_keep_topics(API_FETCH, version, body, &m.list, &kept, &out);
     r = api_reader(API_FETCH, version, buffer_slice(&out));
     CHECK(fetch_request_decode(&r, version, arena, &rest));
     CHECK(rest.list.topic_count == kept.topic_count && rest.session_epoch == -1);
 
     struct buffer ours = {0};
     fetch_response_encode(&(struct fetch_response){.list = m.list}, version, &ours);
-    (void)!held_merge(API_FETCH, version, body, buffer_slice(&ours), &out);
+    (void)!fetch_responses_merge(API_FETCH, version, body, buffer_slice(&ours), &out);
     buffer_fini(&ours);
     buffer_fini(&out);
 }
@@ -62,9 +68,10 @@ static void read_groups(struct slice body, struct arena *arena)
     struct reader r = reader_of(body, false);
     struct topic_list list;
     int16_t error_code = 0;
-    CHECK(!group_offsets_decode(&r, arena, &list, &error_code) || list.topic_count <= body.size);
+    CHECK(!offset_fetch_all_decode(&r, arena, &list, &error_code) || list.topic_count <= body.size);
     r = reader_of(body, true);
-    CHECK(!share_starts_decode(&r, arena, &list, &error_code) || list.topic_count <= body.size);
+    CHECK(!describe_share_group_offsets_first_decode(&r, arena, &list, &error_code) ||
+          list.topic_count <= body.size);
 }
 
 static void refuse_others(struct slice body, int16_t version, struct arena *arena)
@@ -74,24 +81,25 @@ static void refuse_others(struct slice body, int16_t version, struct arena *aren
     struct buffer out = {0};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         struct reader r = api_reader(steps[i], version, body);
-        struct transaction_step step;
-        if (transaction_step_decode(&r, steps[i], version, arena, &step)) {
+        struct transaction_request step;
+        if (transaction_request_decode(&r, steps[i], version, arena, &step)) {
             transaction_refusal_encode(&step, steps[i], version, 1, &out);
         }
     }
     struct reader r = reader_of(body, true);
-    struct share_query query;
-    if (share_query_decode(&r, version, arena, &query)) {
-        held_keep(API_SHARE_FETCH, version, body, &query.list, &query.list, &out);
+    struct share_fetch_head query;
+    if (share_fetch_head_decode(&r, version, arena, &query)) {
+        fetch_request_keep_topics(API_SHARE_FETCH, version, body, &query.list, &query.list, &out);
     }
     r = reader_of(body, true);
-    struct streams_beat beat;
-    CHECK(!streams_beat_decode(&r, &beat) || beat.group_id.size < body.size);
+    struct streams_group_heartbeat_head beat;
+    CHECK(!streams_group_heartbeat_head_decode(&r, &beat) || beat.group_id.size < body.size);
     r = reader_of(body, false);
     int16_t error_code = 0;
-    CHECK(departure_answer_decode(&r, API_LEAVE_GROUP, &error_code) == (body.size >= 2));
+    CHECK(member_leave_response_decode(&r, API_LEAVE_GROUP, &error_code) == (body.size >= 2));
     r = reader_of(body, true);
-    CHECK(departure_answer_decode(&r, API_SHARE_GROUP_HEARTBEAT, &error_code) == (body.size >= 6));
+    CHECK(member_leave_response_decode(&r, API_SHARE_GROUP_HEARTBEAT, &error_code) ==
+          (body.size >= 6));
     CHECK(!records_have_sequence(body) || body.size > sizeof(int64_t));
     buffer_fini(&out);
 }
@@ -101,10 +109,11 @@ static void refuse_epochs(struct slice body, int16_t version, struct arena *aren
     struct reader r = api_reader(API_OFFSET_FOR_LEADER_EPOCH, version, body);
     struct topic_list list;
     struct buffer out = {0};
-    if (epoch_query_decode(&r, version, arena, &list)) {
+    if (offset_for_leader_epoch_topics_decode(&r, version, arena, &list)) {
         struct buffer merged = {0};
-        epoch_refusal_encode(&list, version, &out);
-        (void)!held_merge(API_OFFSET_FOR_LEADER_EPOCH, version, body, buffer_slice(&out), &merged);
+        offset_for_leader_epoch_refusal_encode(&list, version, &out);
+        (void)!fetch_responses_merge(API_OFFSET_FOR_LEADER_EPOCH, version, body, buffer_slice(&out),
+                                     &merged);
         buffer_fini(&merged);
     }
     buffer_fini(&out);

@@ -9,6 +9,7 @@
 #include "shadow/ledger/approval_spending.h"
 #include "shadow/ledger/command.h"
 #include "tests/shadow/store/scratch.h"
+#include "tests/support/fake_client.h"
 #include "tests/support/unit.h"
 
 enum {
@@ -19,7 +20,7 @@ struct bench {
     struct settings *settings;
     int log_fd;
     struct context env;
-    struct topology topology;
+    struct fake_client client;
     struct ledger *ledger;
     struct mailbox *mailbox;
 
@@ -73,7 +74,7 @@ static bool metadata_offset(void *context, int64_t *offset, struct failure *fail
 
 static void start(struct bench *b)
 {
-    b->ledger = ledger_new(&b->env, &b->topology);
+    b->ledger = ledger_new(&b->env, fake_client_of(&b->client));
     ledger_start(b->ledger);
 }
 
@@ -92,8 +93,8 @@ static int setup(void **state)
     b->env = (struct context){.log = log_new(b->log_fd),
                               .metrics = metrics_new(),
                               .settings = settings_source_new(settings_retain(b->settings))};
-    b->topology =
-        (struct topology){b, describe, .configs = configs, .metadata_offset = metadata_offset};
+    b->client = (struct fake_client){b, describe, .describe_configs = configs,
+                                     .metadata_offset = metadata_offset};
     b->mailbox = mailbox_new();
     b->retention_ms = 1;
     start(b);
@@ -388,7 +389,7 @@ static void every_step_comes_back_after_the_stop_and_before_the_start(void **sta
     close_hearing(b, &holder);
     ledger_free(b->ledger);
 
-    b->ledger = ledger_new(&b->env, &b->topology);
+    b->ledger = ledger_new(&b->env, fake_client_of(&b->client));
     assert_false(open_hearing(b, &waiter));
     assert_contains(waiter.change_txn.failure.cause, "try again");
     close_hearing(b, &waiter);

@@ -1,7 +1,7 @@
 /* A byte that picks a reader, then what that reads: all that reaches the ledger from outside. */
 #include "base/json.h"
 #include "base/wire/describe_configs.h"
-#include "base/wire/log_bounds.h"
+#include "base/wire/list_offsets.h"
 #include "proxy/cli/ledger_yaml.h"
 #include "shadow/ledger/approval_spending.h"
 #include "shadow/ledger/catalog.h"
@@ -128,7 +128,8 @@ static void read_answers(struct slice body, int16_t version, struct arena *arena
     CHECK(!describe_configs_response_decode(&r, configs_version, arena, &views, &count) ||
           count <= body.size);
     r = api_reader(API_LIST_OFFSETS, version, body);
-    CHECK(!log_bounds_response_decode(&r, version, arena, &list) || list.topic_count <= body.size);
+    CHECK(!list_offsets_response_decode(&r, version, arena, &list) ||
+          list.topic_count <= body.size);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
