@@ -12,30 +12,31 @@ enum {
     CONFIGS_PER_REQUEST = 200
 };
 
-static void add_verdict(struct cluster_check *in, struct gate_verdict verdict)
+static void add_verdict(struct cluster_check *check, struct gate_verdict verdict)
 {
-    if (in->verdict_count == in->verdict_capacity) {
-        in->verdict_capacity = 2 * in->verdict_capacity + 16;
-        in->verdicts = mem_resize(in->verdicts, in->verdict_capacity, sizeof *in->verdicts);
+    if (check->verdict_count == check->verdict_capacity) {
+        check->verdict_capacity = 2 * check->verdict_capacity + 16;
+        check->verdicts =
+            mem_resize(check->verdicts, check->verdict_capacity, sizeof *check->verdicts);
     }
-    in->verdicts[in->verdict_count++] = verdict;
+    check->verdicts[check->verdict_count++] = verdict;
 }
 
-static void add_unchecked(struct cluster_check *in, const char *what, const char *cause)
+static void add_unchecked(struct cluster_check *check, const char *what, const char *cause)
 {
-    add_verdict(in, gate_unchecked(SUBJECT_CLUSTER, what, cause, &in->arena));
+    add_verdict(check, gate_unchecked(SUBJECT_CLUSTER, what, cause, &check->arena));
 }
 
 /* Queues are read first. A queue's own state says more than its mirror, but a queue that has lost
  * its state starts from there. */
-static bool is_idle_mirror(const struct cluster_check *in, const struct group_facts *group)
+static bool is_idle_mirror(const struct cluster_check *check, const struct group_facts *group)
 {
     if (group->is_queue || !slice_starts_with(slice_of(group->name), slice_of(MIRROR_PREFIX))) {
         return false;
     }
     size_t covered = 0;
-    for (size_t i = 0; i < in->group_count && in->groups[i].is_queue; i++) {
-        const struct group_facts *queue = &in->groups[i];
+    for (size_t i = 0; i < check->group_count && check->groups[i].is_queue; i++) {
+        const struct group_facts *queue = &check->groups[i];
         if (queue->position_count == 0 ||
             strcmp(queue->name, group->name + strlen(MIRROR_PREFIX)) != 0) {
             continue;
@@ -47,9 +48,9 @@ static bool is_idle_mirror(const struct cluster_check *in, const struct group_fa
     return covered == group->position_count && group->trouble == NULL;
 }
 
-static void add_group(void *inspection, const struct group_facts *group)
+static void add_group(void *check, const struct group_facts *group)
 {
-    struct cluster_check *in = inspection;
+    struct cluster_check *in = check;
     if (is_idle_mirror(in, group)) {
         return;
     }
@@ -71,77 +72,81 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static const struct topic_baseline *find_record(const struct cluster_check *in, const char *name)
+static const struct topic_baseline *find_record(const struct cluster_check *check, const char *name)
 {
     struct topic_baseline key = {.facts.name = name};
-    return bsearch(&key, in->recorded.records, in->recorded.count, sizeof key, compare_records);
+    return bsearch(&key, check->recorded.records, check->recorded.count, sizeof key,
+                   compare_records);
 }
 
 /* Recorded topics are asked for by name: a list of all leaves out those that holdfast may not see,
  * which would pass for missing. */
-static bool survey_topics(struct cluster_check *in, const struct target_cluster *site,
-                          struct failure *failure)
+static bool read_topics(struct cluster_check *check, const struct target_cluster *target,
+                        struct failure *failure)
 {
-    const struct cluster_snapshot *all = &in->survey;
+    const struct cluster_snapshot *all = &check->snapshot;
     const char **names =
-        arena_array(&in->arena, all->topic_count + in->recorded.count, sizeof *names);
+        arena_array(&check->arena, all->topic_count + check->recorded.count, sizeof *names);
     size_t count = 0;
     for (size_t i = 0; i < all->topic_count; i++) {
-        const struct topic_baseline *r = find_record(in, all->topics[i].facts.name);
+        const struct topic_baseline *r = find_record(check, all->topics[i].facts.name);
         if (r == NULL || r->facts.gone) {
             names[count++] = all->topics[i].facts.name;
         }
     }
-    for (size_t i = 0; i < in->recorded.count; i++) {
-        if (!in->recorded.records[i].facts.gone) {
-            names[count++] = in->recorded.records[i].facts.name;
+    for (size_t i = 0; i < check->recorded.count; i++) {
+        if (!check->recorded.records[i].facts.gone) {
+            names[count++] = check->recorded.records[i].facts.name;
         }
     }
     qsort(names, count, sizeof *names, compare_names);
     const char *cluster_id = all->cluster_id;
-    in->began_ms = clock_monotonic_ms();
-    if (!topic_facts_read_partitions(site->client, names, count, &in->arena, &in->survey,
+    check->began_ms = clock_monotonic_ms();
+    if (!topic_facts_read_partitions(target->client, names, count, &check->arena, &check->snapshot,
                                      failure)) {
         return false;
     }
-    if (strcmp(cluster_id, in->survey.cluster_id) != 0) {
+    if (strcmp(cluster_id, check->snapshot.cluster_id) != 0) {
         return failure_set(failure, "brokers of two clusters answer at its addresses");
     }
     for (size_t done = 0; done < count; done += CONFIGS_PER_REQUEST) {
-        struct cluster_snapshot part = in->survey;
+        struct cluster_snapshot part = check->snapshot;
         part.topics += done;
         part.topic_count = count - done < CONFIGS_PER_REQUEST ? count - done : CONFIGS_PER_REQUEST;
-        if (!topic_facts_read_configs(site->client, &part, &in->arena, failure)) {
+        if (!topic_facts_read_configs(target->client, &part, &check->arena, failure)) {
             return false;
         }
     }
-    topic_facts_read_reassignments(site->client, &in->survey);
-    topic_facts_read_offsets(site->client, &in->survey); /* those that are missing are reported */
+    topic_facts_read_reassignments(target->client, &check->snapshot);
+    topic_facts_read_offsets(target->client,
+                             &check->snapshot); /* those that are missing are reported */
     for (size_t i = 0; i < count; i++) {
-        struct topic_snapshot *s = &in->survey.topics[i];
-        const struct topic_baseline *r = find_record(in, s->facts.name);
+        struct topic_snapshot *s = &check->snapshot.topics[i];
+        const struct topic_baseline *r = find_record(check, s->facts.name);
         if (log_marker_is_needed(s)) {
-            log_marker_compare(site->client, &in->survey, s,
+            log_marker_compare(target->client, &check->snapshot, s,
                                r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0}, 0);
         }
     }
     return true;
 }
 
-static void read_positions(struct cluster_check *in, struct target_cluster *site)
+static void read_positions(struct cluster_check *check, struct target_cluster *target)
 {
     struct failure failure;
-    in->knows_all_groups = positions_read(site->home, add_group, in, &in->arena, &failure);
-    if (!in->knows_all_groups) {
-        add_unchecked(in, "queues", failure.cause);
+    check->knows_all_groups =
+        positions_read(target->home, add_group, check, &check->arena, &failure);
+    if (!check->knows_all_groups) {
+        add_unchecked(check, "queues", failure.cause);
     }
-    for (size_t i = 0; i < in->survey.node_count; i++) {
-        if (!target_cluster_read_groups(site, &in->survey.node_addresses[i], add_group, in,
-                                        &in->arena, &failure)) {
-            in->knows_all_groups = false;
-            add_unchecked(in,
-                          arena_format(&in->arena, "groups of broker %d", in->survey.node_ids[i]),
-                          failure.cause);
+    for (size_t i = 0; i < check->snapshot.node_count; i++) {
+        if (!target_cluster_read_groups(target, &check->snapshot.node_addresses[i], add_group,
+                                        check, &check->arena, &failure)) {
+            check->knows_all_groups = false;
+            add_unchecked(
+                check,
+                arena_format(&check->arena, "groups of broker %d", check->snapshot.node_ids[i]),
+                failure.cause);
         }
     }
 }
@@ -155,93 +160,99 @@ static enum log_evidence evidence_of(const struct topic_baseline *recorded,
     return s->identity == LOG_OTHER || recorded->is_replaced ? EVIDENCE_OTHER_LOG : EVIDENCE_NONE;
 }
 
-static void judge_topics(struct cluster_check *in, const struct policy_settings *policy)
+static void judge_topics(struct cluster_check *check, const struct policy_settings *policy)
 {
-    in->live.topics = arena_array(&in->arena, in->survey.topic_count, sizeof *in->live.topics);
-    for (size_t i = 0; i < in->survey.topic_count; i++) {
-        struct topic_snapshot *s = &in->survey.topics[i];
-        const struct topic_baseline *r = find_record(in, s->facts.name);
+    check->live.topics =
+        arena_array(&check->arena, check->snapshot.topic_count, sizeof *check->live.topics);
+    for (size_t i = 0; i < check->snapshot.topic_count; i++) {
+        struct topic_snapshot *s = &check->snapshot.topics[i];
+        const struct topic_baseline *r = find_record(check, s->facts.name);
         const struct topic_facts *recorded = r != NULL ? &r->facts : NULL;
         if (s->presence == TOPIC_UNKNOWN) {
-            add_verdict(in, gate_unchecked(SUBJECT_TOPIC, s->facts.name, s->cause, &in->arena));
+            add_verdict(check,
+                        gate_unchecked(SUBJECT_TOPIC, s->facts.name, s->cause, &check->arena));
         } else if (s->presence == TOPIC_PRESENT) {
-            facts_resolve(&in->live.cluster, &s->facts);
-            in->live.topics[in->live.topic_count++] = s->facts;
-            add_verdict(
-                in, gate_check_topic(policy, recorded, &s->facts, evidence_of(r, s), &in->arena));
+            facts_resolve(&check->live.cluster, &s->facts);
+            check->live.topics[check->live.topic_count++] = s->facts;
+            add_verdict(check, gate_check_topic(policy, recorded, &s->facts, evidence_of(r, s),
+                                                &check->arena));
         } else if (r != NULL && !r->facts.gone && !r->is_internal) {
-            add_verdict(in, gate_check_topic(policy, recorded, NULL, EVIDENCE_ENOUGH, &in->arena));
+            add_verdict(check,
+                        gate_check_topic(policy, recorded, NULL, EVIDENCE_ENOUGH, &check->arena));
         }
     }
 }
 
 /* The gate and the ledger each keep an id, and either may have been lost. */
-static void judge_cluster(struct cluster_check *in, struct gate *gate)
+static void judge_cluster(struct cluster_check *check, struct gate *gate)
 {
     struct gate_state *state = gate_copy_state(gate);
     const char *accepted_id = state->cluster_id;
-    const char *live_id = in->survey.cluster_id;
-    bool asks_ledger = in->recorded.cluster_id[0] != '\0' &&
+    const char *live_id = check->snapshot.cluster_id;
+    bool asks_ledger = check->recorded.cluster_id[0] != '\0' &&
                        (accepted_id[0] == '\0' || strcmp(accepted_id, live_id) == 0);
-    add_verdict(in, gate_check_cluster(asks_ledger ? in->recorded.cluster_id : accepted_id, live_id,
-                                       &in->arena));
+    add_verdict(check, gate_check_cluster(asks_ledger ? check->recorded.cluster_id : accepted_id,
+                                          live_id, &check->arena));
     gate_state_release(state);
 }
 
-void cluster_check_run(struct cluster_check *in, struct gate *gate, struct target_cluster *site,
-                       const struct settings *settings)
+void cluster_check_run(struct cluster_check *check, struct gate *gate,
+                       struct target_cluster *target, const struct settings *settings)
 {
     struct failure failure;
-    *in = (struct cluster_check){0};
-    in->has_records = ledger_copy_records(gate_ledger(gate), &in->recorded, &in->arena, &failure);
-    if (!in->has_records) {
-        add_unchecked(in, "ledger", failure.cause);
+    *check = (struct cluster_check){0};
+    check->has_records =
+        ledger_copy_records(gate_ledger(gate), &check->recorded, &check->arena, &failure);
+    if (!check->has_records) {
+        add_unchecked(check, "ledger", failure.cause);
     }
-    qsort(in->recorded.records, in->recorded.count, sizeof *in->recorded.records, compare_records);
-    if (topic_facts_read_partitions(site->client, NULL, 0, &in->arena, &in->survey, &failure)) {
-        read_positions(in, site);
-        in->is_reached = survey_topics(in, site, &failure);
+    qsort(check->recorded.records, check->recorded.count, sizeof *check->recorded.records,
+          compare_records);
+    if (topic_facts_read_partitions(target->client, NULL, 0, &check->arena, &check->snapshot,
+                                    &failure)) {
+        read_positions(check, target);
+        check->is_reached = read_topics(check, target, &failure);
     }
-    if (!in->is_reached) {
-        add_unchecked(in, "topics and groups", failure.cause);
+    if (!check->is_reached) {
+        add_unchecked(check, "topics and groups", failure.cause);
         return;
     }
-    if (!topic_facts_read_brokers(site->client, &in->survey, &in->arena, &in->live.cluster,
-                                  &failure)) {
-        in->live.cluster = (struct cluster_facts){0};
-        add_unchecked(in, "brokers' settings", failure.cause);
+    if (!topic_facts_read_brokers(target->client, &check->snapshot, &check->arena,
+                                  &check->live.cluster, &failure)) {
+        check->live.cluster = (struct cluster_facts){0};
+        add_unchecked(check, "brokers' settings", failure.cause);
     }
-    judge_cluster(in, gate);
-    judge_topics(in, &settings->policy);
-    for (size_t i = 0; i < in->group_count; i++) {
-        add_verdict(in, gate_check_group(&in->groups[i], &in->live, &in->arena));
+    judge_cluster(check, gate);
+    judge_topics(check, &settings->policy);
+    for (size_t i = 0; i < check->group_count; i++) {
+        add_verdict(check, gate_check_group(&check->groups[i], &check->live, &check->arena));
     }
-    gate_sort_verdicts(in->verdicts, in->verdict_count);
+    gate_sort_verdicts(check->verdicts, check->verdict_count);
 }
 
-void cluster_check_fini(struct cluster_check *in)
+void cluster_check_fini(struct cluster_check *check)
 {
-    topic_baseline_list_fini(&in->recorded);
-    free(in->groups);
-    free(in->verdicts);
-    arena_fini(&in->arena);
+    topic_baseline_list_fini(&check->recorded);
+    free(check->groups);
+    free(check->verdicts);
+    arena_fini(&check->arena);
 }
 
-bool cluster_check_is_internal(const struct cluster_check *in, const char *name)
+bool cluster_check_is_internal(const struct cluster_check *check, const char *name)
 {
-    const struct topic_baseline *r = find_record(in, name);
+    const struct topic_baseline *r = find_record(check, name);
     return r != NULL && r->is_internal;
 }
 
-static int compare_sightings(const void *name, const void *sighting)
+static int compare_snapshots(const void *name, const void *observation)
 {
-    return strcmp(name, ((const struct topic_snapshot *)sighting)->facts.name);
+    return strcmp(name, ((const struct topic_snapshot *)observation)->facts.name);
 }
 
-bool cluster_check_missed_topic(const struct cluster_check *in, const char *name)
+bool cluster_check_missed_topic(const struct cluster_check *check, const char *name)
 {
-    const struct topic_snapshot *s =
-        bsearch(name, in->survey.topics, in->survey.topic_count, sizeof *s, compare_sightings);
+    const struct topic_snapshot *s = bsearch(
+        name, check->snapshot.topics, check->snapshot.topic_count, sizeof *s, compare_snapshots);
     return s != NULL && s->presence == TOPIC_UNKNOWN;
 }
 

@@ -17,8 +17,8 @@ struct cluster_check {
     struct topic_baseline_list recorded; /* sorted by name */
     bool has_records;
     bool is_reached;   /* the cluster described its topics */
-    uint64_t began_ms; /* the look-up of `survey` */
-    struct cluster_snapshot survey;
+    uint64_t began_ms; /* the look-up of `snapshot` */
+    struct cluster_snapshot snapshot;
     struct view live;
 
     bool knows_all_groups; /* every broker listed its own, and the store its queues */
@@ -31,14 +31,14 @@ struct cluster_check {
     size_t verdict_capacity;
 };
 
-void cluster_check_run(struct cluster_check *in, struct gate *gate, struct target_cluster *site,
-                       const struct settings *settings);
-void cluster_check_fini(struct cluster_check *in);
+void cluster_check_run(struct cluster_check *check, struct gate *gate,
+                       struct target_cluster *target, const struct settings *settings);
+void cluster_check_fini(struct cluster_check *check);
 
 /* Whether that is one of Kafka's own topics. */
-bool cluster_check_is_internal(const struct cluster_check *in, const char *name);
+bool cluster_check_is_internal(const struct cluster_check *check, const char *name);
 
 /* Whether the cluster would not say if it has that topic. */
-bool cluster_check_missed_topic(const struct cluster_check *in, const char *name);
+bool cluster_check_missed_topic(const struct cluster_check *check, const char *name);
 
 MUST_USE json_t *cluster_check_describe(const struct gate_verdict *verdict);

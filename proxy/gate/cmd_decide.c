@@ -20,8 +20,8 @@ enum group_decision {
 
 static const char *const choices[CHOICE_COUNT] = {"resume", "replay", "skip"};
 
-struct ruling_on_groups {
-    struct gate_command *deed;
+struct decision_request {
+    struct gate_command *cmd;
     enum group_decision choice;
     int64_t time_ms; /* to replay from; negative for the start */
     uint64_t deadline_ms;
@@ -29,8 +29,8 @@ struct ruling_on_groups {
 };
 
 /* What is done to one group. */
-struct application {
-    struct offset_reset mover;
+struct group_reset {
+    struct offset_reset reset;
     const struct gate_group *group;
     int64_t moved;
     int64_t unset; /* partitions that hold records, and in which a resumed group has no offset */
@@ -45,8 +45,8 @@ static int64_t clamp(int64_t offset, const struct partition_facts *log)
 
 /* A waiting group with no offset in an empty log is given one. If producers came in first, its own
  * reset to the latest offset would skip what they wrote. */
-static bool resume_in_topic(const struct ruling_on_groups *r, struct application *a,
-                            enum offset_store keeping, const struct topic_facts *topic,
+static bool resume_in_topic(const struct decision_request *r, struct group_reset *a,
+                            enum offset_store kept_by, const struct topic_facts *topic,
                             int64_t *targets)
 {
     bool is_waiting = a->group->is_waiting;
@@ -69,26 +69,26 @@ static bool resume_in_topic(const struct ruling_on_groups *r, struct application
             a->unset += offset < 0 && is_waiting;
         }
     }
-    if (moves + pins == 0 || offset_reset_set(&a->mover, keeping, topic, targets)) {
+    if (moves + pins == 0 || offset_reset_set(&a->reset, kept_by, topic, targets)) {
         a->moved += moves + pins;
         return true;
     }
     if (moves == 0) { /* it is no worse off than any new group, so this must not stop a recovery */
         a->unset += pins;
-        log_warn(r->deed->env->log, "a group is left without offsets in an empty log",
-                 log_text("group", a->mover.group), log_text("cause", a->mover.failure.cause));
+        log_warn(r->cmd->env->log, "a group is left without offsets in an empty log",
+                 log_text("group", a->reset.group), log_text("cause", a->reset.failure.cause));
     }
     return moves == 0;
 }
 
-static bool reset_in_topic(const struct ruling_on_groups *r, struct application *a,
-                           enum offset_store keeping, const struct topic_facts *topic,
+static bool reset_in_topic(const struct decision_request *r, struct group_reset *a,
+                           enum offset_store kept_by, const struct topic_facts *topic,
                            int64_t *targets)
 {
     for (int32_t i = 0; i < topic->partition_count; i++) {
         targets[i] = r->time_ms;
     }
-    if (r->time_ms >= 0 && !offset_reset_find(&a->mover, topic, targets)) {
+    if (r->time_ms >= 0 && !offset_reset_find(&a->reset, topic, targets)) {
         return false;
     }
     for (int32_t i = 0; i < topic->partition_count; i++) {
@@ -97,44 +97,44 @@ static bool reset_in_topic(const struct ruling_on_groups *r, struct application 
                      : targets[i] >= 0 ? targets[i]
                                        : topic->partitions[i].end_offset;
     }
-    bool ok = offset_reset_set(&a->mover, keeping, topic, targets);
+    bool ok = offset_reset_set(&a->reset, kept_by, topic, targets);
     a->moved += ok ? topic->partition_count : 0;
     return ok;
 }
 
-static bool apply_to_topic(const struct ruling_on_groups *r, struct application *a,
+static bool apply_to_topic(const struct decision_request *r, struct group_reset *a,
                            const char *name)
 {
-    const struct topic_facts *topic = view_find(&r->deed->inspection.live, name);
-    enum offset_store keeping = gate_group_offset_store(r->deed, a->group, name);
-    if (r->choice == CHOICE_RESUME && keeping == KEPT_BY_QUEUE) {
+    const struct topic_facts *topic = view_find(&r->cmd->check.live, name);
+    enum offset_store kept_by = gate_group_offset_store(r->cmd, a->group, name);
+    if (r->choice == CHOICE_RESUME && kept_by == KEPT_BY_QUEUE) {
         return true; /* it finds for itself where its log was cut */
     }
     if (topic == NULL) {
-        return r->is_lenient || !cluster_check_missed_topic(&r->deed->inspection, name) ||
-               failure_set(&a->mover.failure, "%s cannot be looked up: see holdfast gate check",
+        return r->is_lenient || !cluster_check_missed_topic(&r->cmd->check, name) ||
+               failure_set(&a->reset.failure, "%s cannot be looked up: see holdfast gate check",
                            name);
     }
     for (int32_t i = 0; !r->is_lenient && i < topic->partition_count; i++) {
         if (topic->partitions[i].end_offset < 0) {
-            return failure_set(&a->mover.failure, "the offsets of %s-%d are not to be had", name,
+            return failure_set(&a->reset.failure, "the offsets of %s-%d are not to be had", name,
                                i);
         }
     }
     int64_t *targets = mem_array((size_t)topic->partition_count, sizeof *targets);
-    bool ok = r->choice == CHOICE_RESUME ? resume_in_topic(r, a, keeping, topic, targets)
-                                         : reset_in_topic(r, a, keeping, topic, targets);
+    bool ok = r->choice == CHOICE_RESUME ? resume_in_topic(r, a, kept_by, topic, targets)
+                                         : reset_in_topic(r, a, kept_by, topic, targets);
     free(targets);
     return ok;
 }
 
-static bool apply_to_topics(const struct ruling_on_groups *r, struct application *a)
+static bool apply_to_topics(const struct decision_request *r, struct group_reset *a)
 {
     if (!r->is_lenient && a->group->trouble != NULL) {
-        return failure_set(&a->mover.failure, "%s", a->group->trouble);
+        return failure_set(&a->reset.failure, "%s", a->group->trouble);
     }
     const json_t *chosen =
-        r->choice != CHOICE_RESUME ? json_object_get(r->deed->command->request, "topics") : NULL;
+        r->choice != CHOICE_RESUME ? json_object_get(r->cmd->command->request, "topics") : NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(chosen); i++) {
         ok = apply_to_topic(r, a, json_string_value(json_array_get(chosen, i)));
@@ -146,46 +146,46 @@ static bool apply_to_topics(const struct ruling_on_groups *r, struct application
     }
     return ok &&
            (r->choice == CHOICE_RESUME || a->moved > 0 ||
-            failure_set(&a->mover.failure, "its topics are not known: name them with --topic"));
+            failure_set(&a->reset.failure, "its topics are not known: name them with --topic"));
 }
 
-static bool apply(const struct ruling_on_groups *r, const struct gate_group *group,
-                  struct application *a)
+static bool apply(const struct decision_request *r, const struct gate_group *group,
+                  struct group_reset *a)
 {
-    *a = (struct application){
-        {.deed = r->deed, .group = group->name, .deadline_ms = r->deadline_ms}, .group = group};
+    *a = (struct group_reset){{.cmd = r->cmd, .group = group->name, .deadline_ms = r->deadline_ms},
+                              .group = group};
     bool ok = apply_to_topics(r, a);
-    offset_reset_fini(&a->mover);
+    offset_reset_fini(&a->reset);
     return ok;
 }
 
-static bool is_decided(const struct gate_command *d, const char *name)
+static bool is_decided(const struct gate_command *cmd, const char *name)
 {
-    return name_map_has(&d->state->groups, name);
+    return name_map_has(&cmd->state->groups, name);
 }
 
 /* A group that was decided while the gate was held may have lost more of its log since. */
-bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to, json_t *undecided)
+bool gate_command_resume_groups(struct gate_command *cmd, enum gate_stage to, json_t *undecided)
 {
-    struct gate_group *groups = gate_groups_new(d);
-    struct ruling_on_groups r = {d, CHOICE_RESUME, -1, clock_monotonic_ms() + PATIENCE_MS,
+    struct gate_group *groups = gate_groups_new(cmd);
+    struct decision_request r = {cmd, CHOICE_RESUME, -1, clock_monotonic_ms() + PATIENCE_MS,
                                  .is_lenient = true};
     bool ok = true;
     for (const struct gate_group *group = groups; ok && group != NULL; group = group->hh.next) {
         const char *name = group->name;
-        if (!is_decided(d, name)) {
+        if (!is_decided(cmd, name)) {
             json_array_append_new(undecided, json_string(name));
         }
-        if (is_decided(d, name) ? d->state->stage != GATE_HELD : to == GATE_CONSUMERS) {
+        if (is_decided(cmd, name) ? cmd->state->stage != GATE_HELD : to == GATE_CONSUMERS) {
             continue;
         }
-        struct application a;
+        struct group_reset a;
         ok = apply(&r, group, &a);
         if (!ok) {
-            command_refuse(d->command, COMMAND_UNAVAILABLE, "group %s is outside its log: %s", name,
-                           a.mover.failure.cause);
+            command_refuse(cmd->command, COMMAND_UNAVAILABLE, "group %s is outside its log: %s",
+                           name, a.reset.failure.cause);
         } else if (a.moved > 0) {
-            gate_command_record(d, "gate-moved", name,
+            gate_command_record(cmd, "gate-moved", name,
                                 mem_format("set %lld offsets that were missing or outside the log",
                                            (long long)a.moved));
         }
@@ -194,10 +194,10 @@ bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to, json
     return ok;
 }
 
-static bool read_choice(struct gate_command *d, struct ruling_on_groups *r)
+static bool read_choice(struct gate_command *cmd, struct decision_request *r)
 {
-    const json_t *request = d->command->request;
-    struct failure *failure = &d->command->failure;
+    const json_t *request = cmd->command->request;
+    struct failure *failure = &cmd->command->failure;
     while (r->choice < CHOICE_COUNT &&
            strcmp(choices[r->choice], field_text(request, "decision")) != 0) {
         r->choice++;
@@ -225,8 +225,8 @@ static bool read_choice(struct gate_command *d, struct ruling_on_groups *r)
     }
     for (size_t i = 0; i < json_array_size(topics); i++) {
         const char *name = json_string_value(json_array_get(topics, i));
-        if (name == NULL ||
-            (gate_command_inspect(d)->is_reached && view_find(&d->inspection.live, name) == NULL)) {
+        if (name == NULL || (gate_command_run_check(cmd)->is_reached &&
+                             view_find(&cmd->check.live, name) == NULL)) {
             return failure_set(failure, "there is no topic %s",
                                name != NULL ? name : "without a name");
         }
@@ -235,27 +235,27 @@ static bool read_choice(struct gate_command *d, struct ruling_on_groups *r)
 }
 
 /* Returns {group, moved, unset}, and an error if it failed. */
-static json_t *decide_one(struct ruling_on_groups *r, const struct gate_group *group)
+static json_t *decide_one(struct decision_request *r, const struct gate_group *group)
 {
-    struct application a;
+    struct group_reset a;
     bool ok = apply(r, group, &a);
     json_t *outcome = json_pack("{s:s,s:I,s:I}", "group", group->name, "moved", (json_int_t)a.moved,
                                 "unset", (json_int_t)a.unset);
     if (ok) {
-        name_map_put(&r->deed->state->groups, group->name, choices[r->choice], 0);
+        name_map_put(&r->cmd->state->groups, group->name, choices[r->choice], 0);
     } else {
-        field_set_text(outcome, "error", a.mover.failure.cause, AUDIT_TEXT_MAX);
+        field_set_text(outcome, "error", a.reset.failure.cause, AUDIT_TEXT_MAX);
     }
     return outcome;
 }
 
-static void record_decisions(const struct ruling_on_groups *r, const json_t *outcomes)
+static void record_decisions(const struct decision_request *r, const json_t *outcomes)
 {
     char time[CLOCK_TEXT_SIZE];
     for (size_t i = 0; i < json_array_size(outcomes); i++) {
         const json_t *outcome = json_array_get(outcomes, i);
         if (json_object_get(outcome, "error") == NULL) {
-            gate_command_record(r->deed, "gate-decided", field_text(outcome, "group"),
+            gate_command_record(r->cmd, "gate-decided", field_text(outcome, "group"),
                                 mem_format("%s%s%s, which set %lld offsets", choices[r->choice],
                                            r->time_ms >= 0 ? " from " : "",
                                            r->time_ms >= 0 ? clock_format(r->time_ms, time) : "",
@@ -265,24 +265,24 @@ static void record_decisions(const struct ruling_on_groups *r, const json_t *out
 }
 
 /* A pattern decides only the groups that are undecided; a name also changes a decision. */
-json_t *gate_command_decide(struct gate_command *d)
+json_t *gate_command_decide(struct gate_command *cmd)
 {
-    struct ruling_on_groups r = {.deed = d};
-    if (d->state->stage == GATE_OPEN) {
-        return command_refuse(d->command, COMMAND_CONFLICT,
+    struct decision_request r = {.cmd = cmd};
+    if (cmd->state->stage == GATE_OPEN) {
+        return command_refuse(cmd->command, COMMAND_CONFLICT,
                               "no group is held: the gate is open to all");
     }
-    if (!read_choice(d, &r)) {
-        return command_fail(d->command, COMMAND_INVALID);
+    if (!read_choice(cmd, &r)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
-    if (!gate_command_inspect(d)->is_reached || !d->inspection.knows_all_groups) {
-        return command_refuse(d->command, COMMAND_UNAVAILABLE,
+    if (!gate_command_run_check(cmd)->is_reached || !cmd->check.knows_all_groups) {
+        return command_refuse(cmd->command, COMMAND_UNAVAILABLE,
                               "cannot read %s: see holdfast gate check",
-                              d->inspection.is_reached ? "all groups and queues" : "the cluster");
+                              cmd->check.is_reached ? "all groups and queues" : "the cluster");
     }
-    const char *glob = field_text(d->command->request, "group");
+    const char *glob = field_text(cmd->command->request, "group");
     bool is_pattern = strpbrk(glob, "*?") != NULL;
-    struct gate_group *groups = gate_groups_new(d);
+    struct gate_group *groups = gate_groups_new(cmd);
     r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     if (!is_pattern) {
         gate_groups_add(&groups, glob);
@@ -290,20 +290,20 @@ json_t *gate_command_decide(struct gate_command *d)
     json_t *outcomes = json_array();
     for (const struct gate_group *group = groups; group != NULL; group = group->hh.next) {
         if (glob_match(glob, slice_of(group->name)) &&
-            !(is_pattern && is_decided(d, group->name))) {
+            !(is_pattern && is_decided(cmd, group->name))) {
             json_array_append_new(outcomes, decide_one(&r, group));
         }
     }
-    json_t *answer = NULL;
+    json_t *response = NULL;
     if (json_array_size(outcomes) == 0) {
-        command_refuse(d->command, COMMAND_NOT_FOUND, "no undecided group matches %s", glob);
-    } else if (!gate_replace(d->gate, d->state, &d->command->failure)) {
-        command_fail(d->command, COMMAND_UNAVAILABLE);
+        command_refuse(cmd->command, COMMAND_NOT_FOUND, "no undecided group matches %s", glob);
+    } else if (!gate_replace(cmd->gate, cmd->state, &cmd->command->failure)) {
+        command_fail(cmd->command, COMMAND_UNAVAILABLE);
     } else {
         record_decisions(&r, outcomes);
-        answer = json_pack("{s:s,s:O}", "decision", choices[r.choice], "groups", outcomes);
+        response = json_pack("{s:s,s:O}", "decision", choices[r.choice], "groups", outcomes);
     }
     json_decref(outcomes);
     gate_groups_free(groups);
-    return answer;
+    return response;
 }

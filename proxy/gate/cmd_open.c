@@ -1,5 +1,5 @@
 /*
- * The deeds that turn on the check: checking, opening, and adopting what is there.
+ * The commands that turn on the check: checking, opening, and adopting what is there.
  *
  * While only topics are held, opening and adopting are about those topics alone.
  */
@@ -11,16 +11,16 @@
 #include "shadow/audit/resource_json.h"
 #include "shadow/ledger/permits.h"
 
-static bool is_about_topics(const struct gate_command *d)
+static bool is_about_topics(const struct gate_command *cmd)
 {
-    return d->state->stage == GATE_OPEN && gate_state_holds(d->state);
+    return cmd->state->stage == GATE_OPEN && gate_state_holds(cmd->state);
 }
 
-static bool matters(const struct gate_command *d, const struct gate_verdict *v)
+static bool matters(const struct gate_command *cmd, const struct gate_verdict *v)
 {
     return v->grade != GRADE_PASS &&
-           (!is_about_topics(d) || v->kind == SUBJECT_CLUSTER ||
-            (v->kind == SUBJECT_TOPIC && name_map_has(&d->state->topics, v->name)));
+           (!is_about_topics(cmd) || v->kind == SUBJECT_CLUSTER ||
+            (v->kind == SUBJECT_TOPIC && name_map_has(&cmd->state->topics, v->name)));
 }
 
 /* Adopting writes these into the ledger. If one comes up afterwards, it is a new disaster. */
@@ -45,11 +45,11 @@ static json_t *key_of(const struct gate_verdict *v, const struct problem *p)
 }
 
 /* The first problem that has not been accepted, or NULL. */
-static const struct problem *obstacle(const struct gate_command *d, const struct gate_verdict *v)
+static const struct problem *obstacle(const struct gate_command *cmd, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         json_t *key = key_of(v, &v->problems[i]);
-        bool is_accepted = name_map_has(&d->state->accepted, json_string_value(key));
+        bool is_accepted = name_map_has(&cmd->state->accepted, json_string_value(key));
         json_decref(key);
         if (!is_accepted) {
             return &v->problems[i];
@@ -58,41 +58,41 @@ static const struct problem *obstacle(const struct gate_command *d, const struct
     return NULL;
 }
 
-json_t *gate_command_check(struct gate_command *d)
+json_t *gate_command_check(struct gate_command *cmd)
 {
-    const struct cluster_check *in = gate_command_inspect(d);
-    bool is_own = d->site.other_client == NULL;
+    const struct cluster_check *check = gate_command_run_check(cmd);
+    bool is_own = cmd->target.other_client == NULL;
     json_t *verdicts = json_array();
     int64_t failed = 0;
     int64_t accepted = 0;
-    for (size_t i = 0; i < in->verdict_count; i++) {
-        const struct gate_verdict *v = &in->verdicts[i];
+    for (size_t i = 0; i < check->verdict_count; i++) {
+        const struct gate_verdict *v = &check->verdicts[i];
         json_t *verdict = cluster_check_describe(v);
-        bool is_accepted = is_own && v->grade != GRADE_PASS && obstacle(d, v) == NULL;
+        bool is_accepted = is_own && v->grade != GRADE_PASS && obstacle(cmd, v) == NULL;
         json_object_set_new(verdict, "accepted", json_boolean(is_accepted));
         json_array_append_new(verdicts, verdict);
         failed += v->grade != GRADE_PASS;
         accepted += is_accepted;
     }
-    json_t *answer =
+    json_t *response =
         json_pack("{s:b,s:I,s:s,s:o}", "passed", failed == 0, "failed", (json_int_t)failed, "stage",
-                  gate_stage_name(gate_posture(d->gate).stage), "verdicts", verdicts);
+                  gate_stage_name(gate_posture(cmd->gate).stage), "verdicts", verdicts);
     if (failed > 0 && accepted == failed) {
-        field_set_word(answer, "next", gate_next_step(d->state));
+        field_set_word(response, "next", gate_next_step(cmd->state));
     }
-    return answer;
+    return response;
 }
 
-static bool passes(struct gate_command *d)
+static bool passes(struct gate_command *cmd)
 {
-    ledger_rescan(d->ledger); /* or an old sighting would close the gate again */
-    const struct cluster_check *in = gate_command_inspect(d);
-    for (size_t i = 0; i < in->verdict_count; i++) {
-        const struct gate_verdict *v = &in->verdicts[i];
-        const struct problem *p = matters(d, v) ? obstacle(d, v) : NULL;
+    ledger_rescan(cmd->ledger); /* or an old observation would close the gate again */
+    const struct cluster_check *check = gate_command_run_check(cmd);
+    for (size_t i = 0; i < check->verdict_count; i++) {
+        const struct gate_verdict *v = &check->verdicts[i];
+        const struct problem *p = matters(cmd, v) ? obstacle(cmd, v) : NULL;
         if (p != NULL) {
             command_refuse(
-                d->command, COMMAND_CONFLICT,
+                cmd->command, COMMAND_CONFLICT,
                 "the check does not pass: see holdfast gate check, or accept the loss with "
                 "holdfast gate adopt --reason TEXT. The worst is %s %s: %s",
                 subject_kind_name(v->kind), v->name, p->text);
@@ -102,152 +102,155 @@ static bool passes(struct gate_command *d)
     return true;
 }
 
-json_t *gate_command_open(struct gate_command *d)
+json_t *gate_command_open(struct gate_command *cmd)
 {
-    enum gate_stage from = d->state->stage;
+    enum gate_stage from = cmd->state->stage;
     enum gate_stage to = GATE_HELD;
-    if (!gate_stage_find(field_text(d->command->request, "stage"), &to) || to == GATE_HELD) {
-        return command_refuse(d->command, COMMAND_INVALID,
+    if (!gate_stage_find(field_text(cmd->command->request, "stage"), &to) || to == GATE_HELD) {
+        return command_refuse(cmd->command, COMMAND_INVALID,
                               "the stages are consumers, producers and all");
     }
     if (to < from) {
-        return command_refuse(d->command, COMMAND_CONFLICT,
+        return command_refuse(cmd->command, COMMAND_CONFLICT,
                               "the gate is open to %s already: to go back, run holdfast gate hold",
                               gate_stage_name(from));
     }
     json_t *undecided = json_array();
-    json_t *answer = json_pack("{s:s,s:o}", "stage", gate_stage_name(to), "undecided", undecided);
-    if (!gate_state_holds(d->state)) {
-        return answer;
+    json_t *response = json_pack("{s:s,s:o}", "stage", gate_stage_name(to), "undecided", undecided);
+    if (!gate_state_holds(cmd->state)) {
+        return response;
     }
     /* Offsets past the end must be back before anything is written, or records would be skipped. */
-    bool ok = passes(d) && (from == GATE_OPEN || gate_command_resume_groups(d, to, undecided));
+    bool ok = passes(cmd) && (from == GATE_OPEN || gate_command_resume_groups(cmd, to, undecided));
     if (ok) {
-        gate_state_open(d->state, to);
-        d->command->status = COMMAND_UNAVAILABLE;
-        ok = gate_replace(d->gate, d->state, &d->command->failure);
+        gate_state_open(cmd->state, to);
+        cmd->command->status = COMMAND_UNAVAILABLE;
+        ok = gate_replace(cmd->gate, cmd->state, &cmd->command->failure);
     }
     if (!ok) {
-        json_decref(answer);
+        json_decref(response);
         return NULL;
     }
-    gate_command_record(d, "gate-opened", NULL,
+    gate_command_record(cmd, "gate-opened", NULL,
                         mem_format("opened the gate to %s", gate_stage_name(to)));
     for (size_t i = 0; to == GATE_OPEN && i < json_array_size(undecided); i++) {
-        gate_command_record(d, "gate-decided", json_string_value(json_array_get(undecided, i)),
+        gate_command_record(cmd, "gate-decided", json_string_value(json_array_get(undecided, i)),
                             mem_string("resume, since the gate opened to all"));
     }
-    field_set_word(answer, "next", to != GATE_OPEN ? gate_next_step(d->state) : NULL);
-    return answer;
+    field_set_word(response, "next", to != GATE_OPEN ? gate_next_step(cmd->state) : NULL);
+    return response;
 }
 
-static bool revise_ledger(struct gate_command *d, int64_t lost_records)
+static bool revise_ledger(struct gate_command *cmd, int64_t lost_records)
 {
-    const char *id = d->inspection.survey.cluster_id;
-    json_t *request = json_copy(d->command->request);
+    const char *id = cmd->check.snapshot.cluster_id;
+    json_t *request = json_copy(cmd->command->request);
     json_t *names = json_array();
-    NAME_MAP_EACH (topic, &d->state->topics) {
+    NAME_MAP_EACH (topic, &cmd->state->topics) {
         json_array_append_new(names, json_string(topic->name));
     }
     char *text =
         mem_format("adopted %s cluster %s, with %" PRId64 " records lost",
-                   is_about_topics(d) ? "the held topics of" : "the whole of", id, lost_records);
+                   is_about_topics(cmd) ? "the held topics of" : "the whole of", id, lost_records);
     json_object_set_new(request, "topics", names);
-    json_object_set_new(request, "all", json_boolean(!is_about_topics(d)));
+    json_object_set_new(request, "all", json_boolean(!is_about_topics(cmd)));
     field_set_word(request, "text", text);
     free(text);
 
-    const struct cluster_check *in = &d->inspection;
-    struct adopted_view view = {
-        &in->survey, in->live.cluster.broker_count > 0 ? &in->live.cluster : NULL, in->began_ms};
-    struct command adoption = {.request = request, .peer = d->command->peer};
+    const struct cluster_check *check = &cmd->check;
+    struct adopted_view view = {&check->snapshot,
+                                check->live.cluster.broker_count > 0 ? &check->live.cluster : NULL,
+                                check->began_ms};
+    struct command adoption = {.request = request, .peer = cmd->command->peer};
     sem_t finished;
     command_prepare_wait(&adoption, &finished);
-    ledger_command_adopt(d->ledger, &view, &adoption);
+    ledger_command_adopt(cmd->ledger, &view, &adoption);
     command_wait(&adoption);
     json_decref(request);
     json_decref(adoption.response);
     if (adoption.status != COMMAND_OK) {
-        command_refuse(d->command, adoption.status, "%s", adoption.failure.cause);
+        command_refuse(cmd->command, adoption.status, "%s", adoption.failure.cause);
     }
     return adoption.status == COMMAND_OK;
 }
 
-static void record_acceptance(struct gate_command *d, const struct gate_verdict *v)
+static void record_acceptance(struct gate_command *cmd, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         const struct problem *p = &v->problems[i];
-        json_t *line = ledger_command_line(d->command, "gate-accepted");
+        json_t *line = ledger_command_line(cmd->command, "gate-accepted");
         enum resource_kind kind = v->kind == SUBJECT_CLUSTER ? RESOURCE_CLUSTER
                                   : v->kind == SUBJECT_TOPIC ? RESOURCE_TOPIC
                                                              : RESOURCE_GROUP;
         field_set_resource(line, (struct resource){kind, kind == RESOURCE_CLUSTER ? "" : v->name});
         field_set_text(line, "text", p->text, AUDIT_TEXT_MAX);
-        ledger_audit_line(d->ledger, line);
-        if (!is_revised_away(p) && gate_state_holds(d->state)) {
+        ledger_audit_line(cmd->ledger, line);
+        if (!is_revised_away(p) && gate_state_holds(cmd->state)) {
             json_t *key = key_of(v, p);
-            name_map_put(&d->state->accepted, json_string_value(key), "", 0);
+            name_map_put(&cmd->state->accepted, json_string_value(key), "", 0);
             json_decref(key);
         }
     }
 }
 
 /* Without credentials of its own, holdfast knows the cluster only through its clients. */
-static bool take_cluster_id(struct gate_command *d)
+static bool take_cluster_id(struct gate_command *cmd)
 {
-    const struct cluster_check *in = &d->inspection;
-    char *seen_id = gate_copy_seen_cluster(d->gate);
-    bool is_blind = in->recorded.cluster_id[0] == '\0' && seen_id[0] != '\0';
-    if (in->is_reached || is_blind) {
-        gate_state_set_cluster_id(d->state, in->is_reached ? in->survey.cluster_id : seen_id);
+    const struct cluster_check *check = &cmd->check;
+    char *seen_id = gate_copy_seen_cluster(cmd->gate);
+    bool is_blind = check->recorded.cluster_id[0] == '\0' && seen_id[0] != '\0';
+    if (check->is_reached || is_blind) {
+        gate_state_set_cluster_id(cmd->state,
+                                  check->is_reached ? check->snapshot.cluster_id : seen_id);
     } else {
-        command_refuse(d->command, COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
-                       in->verdicts[in->verdict_count - 1].problems[0].text);
+        command_refuse(cmd->command, COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
+                       check->verdicts[check->verdict_count - 1].problems[0].text);
     }
     free(seen_id);
-    return in->is_reached || is_blind;
+    return check->is_reached || is_blind;
 }
 
-json_t *gate_command_adopt(struct gate_command *d)
+json_t *gate_command_adopt(struct gate_command *cmd)
 {
-    if (!permits_check_reason(d->command->request, &d->command->failure)) {
-        return command_fail(d->command, COMMAND_INVALID);
+    if (!permits_check_reason(cmd->command->request, &cmd->command->failure)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
-    const struct cluster_check *in = gate_command_inspect(d);
+    const struct cluster_check *check = gate_command_run_check(cmd);
     int64_t lost_records = 0;
-    for (size_t i = 0; i < in->verdict_count; i++) {
-        const struct gate_verdict *v = &in->verdicts[i];
-        if (!matters(d, v)) {
+    for (size_t i = 0; i < check->verdict_count; i++) {
+        const struct gate_verdict *v = &check->verdicts[i];
+        if (!matters(cmd, v)) {
             continue;
         }
         if (strcmp(v->problems[0].code, "missing") == 0 &&
-            !command_flag(d->command, "drop_missing")) {
+            !command_flag(cmd->command, "drop_missing")) {
             return command_refuse(
-                d->command, COMMAND_CONFLICT,
+                cmd->command, COMMAND_CONFLICT,
                 "topics are missing, such as %s: run holdfast restore first, or add "
                 "--drop-missing to do without them",
                 v->name);
         }
-        if (!cluster_check_is_internal(in, v->name) && v->lost_records < INT64_MAX - lost_records) {
+        if (!cluster_check_is_internal(check, v->name) &&
+            v->lost_records < INT64_MAX - lost_records) {
             lost_records += v->lost_records;
         }
     }
-    if (!take_cluster_id(d) || (in->is_reached && !revise_ledger(d, lost_records))) {
+    if (!take_cluster_id(cmd) || (check->is_reached && !revise_ledger(cmd, lost_records))) {
         return NULL;
     }
     json_t *accepted = json_array();
-    for (size_t i = 0; i < in->verdict_count; i++) {
-        if (matters(d, &in->verdicts[i])) {
-            record_acceptance(d, &in->verdicts[i]);
-            json_array_append_new(accepted, cluster_check_describe(&in->verdicts[i]));
+    for (size_t i = 0; i < check->verdict_count; i++) {
+        if (matters(cmd, &check->verdicts[i])) {
+            record_acceptance(cmd, &check->verdicts[i]);
+            json_array_append_new(accepted, cluster_check_describe(&check->verdicts[i]));
         }
     }
-    gate_state_adopt(d->state);
-    if (!gate_replace(d->gate, d->state, &d->command->failure)) {
+    gate_state_adopt(cmd->state);
+    if (!gate_replace(cmd->gate, cmd->state, &cmd->command->failure)) {
         json_decref(accepted);
-        return command_fail(d->command, COMMAND_UNAVAILABLE);
+        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
     }
     return json_pack("{s:o,s:I,s:s,s:b}", "verdicts", accepted, "lost_records",
-                     (json_int_t)lost_records, "stage", gate_stage_name(d->state->stage),
-                     "is_holding", gate_state_holds(d->state));
+                     (json_int_t)lost_records, "stage", gate_stage_name(cmd->state->stage),
+                     "is_holding", gate_state_holds(cmd->state));
 }

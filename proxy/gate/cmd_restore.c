@@ -12,11 +12,11 @@ enum {
 };
 
 struct restoration {
-    struct gate_command *deed;
+    struct gate_command *cmd;
     struct arena arena;
     struct topic_baseline_list recorded;
     const struct topic_baseline **wanted;
-    struct cluster_snapshot survey; /* of the wanted topics, in their order */
+    struct cluster_snapshot snapshot; /* of the wanted topics, in their order */
     struct cluster_facts cluster;
 };
 
@@ -28,9 +28,9 @@ static int compare_wanted(const void *a, const void *b)
 
 static bool look(struct restoration *r, struct failure *failure)
 {
-    const json_t *chosen = json_object_get(r->deed->command->request, "topics");
-    const struct client *client = r->deed->site.client;
-    if (!ledger_copy_records(r->deed->ledger, &r->recorded, &r->arena, failure)) {
+    const json_t *chosen = json_object_get(r->cmd->command->request, "topics");
+    const struct client *client = r->cmd->target.client;
+    if (!ledger_copy_records(r->cmd->ledger, &r->recorded, &r->arena, failure)) {
         return false;
     }
     size_t count = 0;
@@ -47,8 +47,8 @@ static bool look(struct restoration *r, struct failure *failure)
     for (size_t i = 0; i < count; i++) {
         names[i] = r->wanted[i]->facts.name;
     }
-    return topic_facts_read_partitions(client, names, count, &r->arena, &r->survey, failure) &&
-           topic_facts_read_brokers(client, &r->survey, &r->arena, &r->cluster, failure);
+    return topic_facts_read_partitions(client, names, count, &r->arena, &r->snapshot, failure) &&
+           topic_facts_read_brokers(client, &r->snapshot, &r->arena, &r->cluster, failure);
 }
 
 static json_t *config_of(struct restoration *r, const struct topic_baseline *record)
@@ -64,7 +64,7 @@ static json_t *config_of(struct restoration *r, const struct topic_baseline *rec
     return config;
 }
 
-/* Brokers hear of a new topic a moment later, and a check that followed at once would miss it. */
+/* Brokers learn of a new topic a moment later, and a check that followed at once would miss it. */
 static struct topic_snapshot await_served(struct restoration *r, const char *name)
 {
     struct topic_snapshot seen = {
@@ -73,15 +73,15 @@ static struct topic_snapshot await_served(struct restoration *r, const char *nam
                  "run holdfast restore again"};
     uint64_t deadline_ms = clock_monotonic_ms() + SERVED_WITHIN_MS;
     do {
-        struct cluster_snapshot survey;
-        if (topic_facts_read_partitions(r->deed->site.client, &name, 1, &r->arena, &survey,
+        struct cluster_snapshot snapshot;
+        if (topic_facts_read_partitions(r->cmd->target.client, &name, 1, &r->arena, &snapshot,
                                         &(struct failure){""}) &&
-            survey.topics[0].presence == TOPIC_PRESENT) {
-            topic_facts_read_offsets(r->deed->site.client, &survey);
-            seen = survey.topics[0];
+            snapshot.topics[0].presence == TOPIC_PRESENT) {
+            topic_facts_read_offsets(r->cmd->target.client, &snapshot);
+            seen = snapshot.topics[0];
         }
     } while ((seen.presence != TOPIC_PRESENT || facts_record_count(&seen.facts) < 0) &&
-             clock_monotonic_ms() < deadline_ms && executor_sleep(r->deed->executor, POLL_MS));
+             clock_monotonic_ms() < deadline_ms && executor_sleep(r->cmd->executor, POLL_MS));
     return seen;
 }
 
@@ -100,7 +100,7 @@ static int16_t create(struct restoration *r, const struct topic_facts *facts, js
             (struct admin_part){.name = slice_of(json_object_iter_key(i)),
                                 .value = slice_of(json_string_value(json_object_iter_value(i)))};
     }
-    return target_cluster_create_topic(&r->deed->site, &topic, failure);
+    return target_cluster_create_topic(&r->cmd->target, &topic, failure);
 }
 
 /* These two return the result's name. */
@@ -123,14 +123,14 @@ static const char *report_existing(const struct topic_facts *recorded,
 static const char *restore_missing(struct restoration *r, const struct topic_facts *facts,
                                    json_t *config, struct failure *failure)
 {
-    if ((size_t)facts->replicas > r->survey.node_count) {
+    if ((size_t)facts->replicas > r->snapshot.node_count) {
         failure_set(failure,
                     "it needs %d brokers and the cluster has %zu: start more, since its replicas "
                     "are not lowered",
-                    facts->replicas, r->survey.node_count);
+                    facts->replicas, r->snapshot.node_count);
         return "failed";
     }
-    if (command_flag(r->deed->command, "dry_run")) {
+    if (command_flag(r->cmd->command, "dry_run")) {
         return "missing";
     }
     int16_t error_code = create(r, facts, config, failure);
@@ -141,7 +141,7 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
     if (error_code == ERROR_TOPIC_ALREADY_EXISTS) {
         return report_existing(facts, &seen, failure);
     }
-    gate_command_record(r->deed, "restored", NULL,
+    gate_command_record(r->cmd, "restored", NULL,
                         mem_format("created %s, empty, with %d partitions of %d replicas",
                                    facts->name, facts->partition_count, facts->replicas));
     *failure = (struct failure){""}; /* it has the words for "no error" */
@@ -164,19 +164,19 @@ static json_t *restore_topic(struct restoration *r, const struct topic_baseline 
     return outcome;
 }
 
-json_t *gate_command_restore(struct gate_command *d)
+json_t *gate_command_restore(struct gate_command *cmd)
 {
-    struct restoration r = {.deed = d};
-    json_t *answer = NULL;
-    d->command->status = COMMAND_UNAVAILABLE;
-    if (look(&r, &d->command->failure)) {
+    struct restoration r = {.cmd = cmd};
+    json_t *response = NULL;
+    cmd->command->status = COMMAND_UNAVAILABLE;
+    if (look(&r, &cmd->command->failure)) {
         json_t *outcomes = json_array();
-        for (size_t i = 0; i < r.survey.topic_count; i++) {
-            json_array_append_new(outcomes, restore_topic(&r, r.wanted[i], &r.survey.topics[i]));
+        for (size_t i = 0; i < r.snapshot.topic_count; i++) {
+            json_array_append_new(outcomes, restore_topic(&r, r.wanted[i], &r.snapshot.topics[i]));
         }
-        answer = json_pack("{s:o}", "topics", outcomes);
+        response = json_pack("{s:o}", "topics", outcomes);
     }
     topic_baseline_list_fini(&r.recorded);
     arena_fini(&r.arena);
-    return answer;
+    return response;
 }

@@ -9,7 +9,7 @@ enum {
     WAITING_MAX = 16
 };
 
-typedef json_t *gate_command_fn(struct gate_command *d);
+typedef json_t *gate_command_fn(struct gate_command *cmd);
 
 struct gate_commands {
     const struct context *env;
@@ -30,92 +30,94 @@ struct queued_gate_command {
     gate_command_fn *handle;
 };
 
-const struct cluster_check *gate_command_inspect(struct gate_command *d)
+const struct cluster_check *gate_command_run_check(struct gate_command *cmd)
 {
-    if (!d->was_inspected) {
-        cluster_check_run(&d->inspection, d->gate, &d->site, d->settings);
-        d->was_inspected = true;
+    if (!cmd->was_checked) {
+        cluster_check_run(&cmd->check, cmd->gate, &cmd->target, cmd->settings);
+        cmd->was_checked = true;
     }
-    return &d->inspection;
+    return &cmd->check;
 }
 
-void gate_command_record(struct gate_command *d, const char *verdict, const char *group, char *text)
+void gate_command_record(struct gate_command *cmd, const char *verdict, const char *group,
+                         char *text)
 {
-    json_t *line = ledger_command_line(d->command, verdict);
+    json_t *line = ledger_command_line(cmd->command, verdict);
     if (group != NULL) {
         field_set_resource(line, (struct resource){RESOURCE_GROUP, group});
     }
     field_set_text(line, "text", text, AUDIT_TEXT_MAX);
-    log_info(d->env->log, "an operator worked the recovery gate", log_text("event", verdict),
+    log_info(cmd->env->log, "an operator worked the recovery gate", log_text("event", verdict),
              log_text("group", group), log_text("text", text),
              log_text("reason", json_string_value(json_object_get(line, "reason"))));
-    ledger_audit_line(d->ledger, line);
+    ledger_audit_line(cmd->ledger, line);
     free(text);
 }
 
-static json_t *confirm_hold(struct gate_command *d)
+static json_t *confirm_hold(struct gate_command *cmd)
 {
-    gate_command_record(d, "gate-held", NULL, mem_string("held all applications"));
-    if (!gate_save(d->gate, &d->command->failure)) {
-        failure_wrap(&d->command->failure, "the gate is held, but a restart would forget that");
-        return command_fail(d->command, COMMAND_UNAVAILABLE);
+    gate_command_record(cmd, "gate-held", NULL, mem_string("held all applications"));
+    if (!gate_save(cmd->gate, &cmd->command->failure)) {
+        failure_wrap(&cmd->command->failure, "the gate is held, but a restart would forget that");
+        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
     }
-    if (!gate_share(d->gate, &d->command->failure)) {
-        failure_wrap(&d->command->failure,
+    if (!gate_share(cmd->gate, &cmd->command->failure)) {
+        failure_wrap(&cmd->command->failure,
                      "the gate is held here, but the other instances have not been told");
-        return command_fail(d->command, COMMAND_UNAVAILABLE);
+        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
     }
     return json_pack("{s:s}", "stage", gate_stage_name(GATE_HELD));
 }
 
-static void warn_if_unshared(struct gate *gate, gate_command_fn *handle, json_t *answer)
+static void warn_if_unshared(struct gate *gate, gate_command_fn *handle, json_t *response)
 {
     struct failure failure;
-    if (answer != NULL &&
+    if (response != NULL &&
         (handle == gate_command_open || handle == gate_command_decide ||
          handle == gate_command_adopt) &&
         !gate_share(gate, &failure)) {
         failure_wrap(&failure, "the other instances have not been told yet");
-        field_set_text(answer, "warning", failure.cause, AUDIT_TEXT_MAX);
+        field_set_text(response, "warning", failure.cause, AUDIT_TEXT_MAX);
     }
 }
 
 static void carry_out(struct task *task)
 {
-    struct queued_gate_command *order = CONTAINER_OF(task, struct queued_gate_command, task);
-    struct gate_commands *o = order->gate_commands;
-    struct gate_command d = {
-        .env = o->env,
-        .settings = settings_acquire(o->env->settings),
-        .gate = o->gate,
-        .fleet = o->fleet,
-        .executor = o->executor,
-        .ledger = o->ledger,
-        .command = order->command,
-        .state = gate_copy_state(o->gate),
+    struct queued_gate_command *queued = CONTAINER_OF(task, struct queued_gate_command, task);
+    struct gate_commands *commands = queued->gate_commands;
+    struct gate_command cmd = {
+        .env = commands->env,
+        .settings = settings_acquire(commands->env->settings),
+        .gate = commands->gate,
+        .fleet = commands->fleet,
+        .executor = commands->executor,
+        .ledger = commands->ledger,
+        .command = queued->command,
+        .state = gate_copy_state(commands->gate),
     };
     struct address other;
-    const json_t *against = json_object_get(d.command->request, "against");
-    json_t *answer = NULL;
-    if (against != NULL && order->handle != gate_command_check) {
-        command_refuse(d.command, COMMAND_INVALID,
+    const json_t *against = json_object_get(cmd.command->request, "against");
+    json_t *response = NULL;
+    if (against != NULL && queued->handle != gate_command_check) {
+        command_refuse(cmd.command, COMMAND_INVALID,
                        "only a check can be made against another cluster");
-    } else if (against != NULL && !address_parse(&other, field_text(d.command->request, "against"),
-                                                 false, &d.command->failure)) {
-        command_fail(d.command, COMMAND_INVALID);
+    } else if (against != NULL &&
+               !address_parse(&other, field_text(cmd.command->request, "against"), false,
+                              &cmd.command->failure)) {
+        command_fail(cmd.command, COMMAND_INVALID);
     } else {
-        target_cluster_init(&d.site, o->env, o->client, against != NULL ? &other : NULL,
-                            executor_stop_fd(o->executor));
-        answer = order->handle(&d);
-        target_cluster_fini(&d.site);
-        warn_if_unshared(o->gate, order->handle, answer);
+        target_cluster_init(&cmd.target, commands->env, commands->client,
+                            against != NULL ? &other : NULL, executor_stop_fd(commands->executor));
+        response = queued->handle(&cmd);
+        target_cluster_fini(&cmd.target);
+        warn_if_unshared(commands->gate, queued->handle, response);
     }
-    cluster_check_fini(&d.inspection);
-    gate_state_release(d.state);
-    settings_release(d.settings);
-    command_finish(order->command, answer);
-    o->waiting--;
-    free(order);
+    cluster_check_fini(&cmd.check);
+    gate_state_release(cmd.state);
+    settings_release(cmd.settings);
+    command_finish(queued->command, response);
+    commands->waiting--;
+    free(queued);
 }
 
 /* Returns false if the gate cannot be held, with the cause in the command. */
@@ -128,7 +130,7 @@ static bool hold_now(struct gate *gate, struct command *command)
     return is_held;
 }
 
-void gate_commands_submit(struct gate_commands *o, enum gate_command_kind kind,
+void gate_commands_submit(struct gate_commands *commands, enum gate_command_kind kind,
                           struct command *command)
 {
     static gate_command_fn *const handlers[] = {
@@ -136,22 +138,22 @@ void gate_commands_submit(struct gate_commands *o, enum gate_command_kind kind,
         [GATE_COMMAND_OPEN] = gate_command_open,   [GATE_COMMAND_DECIDE] = gate_command_decide,
         [GATE_COMMAND_ADOPT] = gate_command_adopt, [GATE_COMMAND_RESTORE] = gate_command_restore,
     };
-    if (!o->is_running) {
+    if (!commands->is_running) {
         ledger_not_running(&command->failure);
         command_finish(command, command_fail(command, COMMAND_UNAVAILABLE));
-    } else if (kind == GATE_COMMAND_HOLD && !hold_now(o->gate, command)) {
+    } else if (kind == GATE_COMMAND_HOLD && !hold_now(commands->gate, command)) {
         command_finish(command, command_fail(command, COMMAND_CONFLICT));
-    } else if (kind != GATE_COMMAND_HOLD && o->waiting >= WAITING_MAX) {
-        metric_add(o->refused, 1);
+    } else if (kind != GATE_COMMAND_HOLD && commands->waiting >= WAITING_MAX) {
+        metric_add(commands->refused, 1);
         command_finish(command,
                        command_refuse(command, COMMAND_UNAVAILABLE,
                                       "%d commands are waiting for the gate already", WAITING_MAX));
     } else {
-        struct queued_gate_command *order = mem_alloc(sizeof *order);
-        *order = (struct queued_gate_command){
-            .gate_commands = o, .command = command, .handle = handlers[kind]};
-        o->waiting++;
-        executor_submit(o->executor, &order->task, carry_out);
+        struct queued_gate_command *queued = mem_alloc(sizeof *queued);
+        *queued = (struct queued_gate_command){
+            .gate_commands = commands, .command = command, .handle = handlers[kind]};
+        commands->waiting++;
+        executor_submit(commands->executor, &queued->task, carry_out);
     }
 }
 
@@ -159,32 +161,32 @@ struct gate_commands *gate_commands_new(const struct context *env, const struct 
                                         struct gate *gate, struct ledger *ledger,
                                         struct fleet *fleet)
 {
-    struct gate_commands *o = mem_alloc(sizeof *o);
-    *o = (struct gate_commands){.env = env,
-                                .client = client,
-                                .gate = gate,
-                                .ledger = ledger,
-                                .fleet = fleet,
-                                .refused = metrics_limit(env->metrics, "gate.commands"),
-                                .executor =
-                                    executor_new((struct executor_config){.name = "gate-command"})};
-    return o;
+    struct gate_commands *commands = mem_alloc(sizeof *commands);
+    *commands = (struct gate_commands){
+        .env = env,
+        .client = client,
+        .gate = gate,
+        .ledger = ledger,
+        .fleet = fleet,
+        .refused = metrics_limit(env->metrics, "gate.commands"),
+        .executor = executor_new((struct executor_config){.name = "gate-command"})};
+    return commands;
 }
 
-void gate_commands_start(struct gate_commands *o)
+void gate_commands_start(struct gate_commands *commands)
 {
-    executor_start(o->executor);
-    o->is_running = true;
+    executor_start(commands->executor);
+    commands->is_running = true;
 }
 
-void gate_commands_stop(struct gate_commands *o)
+void gate_commands_stop(struct gate_commands *commands)
 {
-    o->is_running = false;
-    executor_stop(o->executor);
+    commands->is_running = false;
+    executor_stop(commands->executor);
 }
 
-void gate_commands_free(struct gate_commands *o)
+void gate_commands_free(struct gate_commands *commands)
 {
-    executor_free(o->executor);
-    free(o);
+    executor_free(commands->executor);
+    free(commands);
 }

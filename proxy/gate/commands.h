@@ -1,6 +1,6 @@
 /*
  * commands: the gate's commands, and the thread that carries them out one after the other.
- * docs/recovery.md lists their requests and answers.
+ * docs/recovery.md lists their requests and responses.
  *
  * Invariants  A hold takes effect as it arrives, whatever the thread is busy with.
  * Limits      16 requests wait; a further one is refused.
@@ -25,11 +25,11 @@ enum gate_command_kind {
 struct gate_commands *gate_commands_new(const struct context *env, const struct client *client,
                                         struct gate *gate, struct ledger *ledger,
                                         struct fleet *fleet);
-void gate_commands_start(struct gate_commands *o);
+void gate_commands_start(struct gate_commands *commands);
 
-void gate_commands_submit(struct gate_commands *o, enum gate_command_kind kind,
+void gate_commands_submit(struct gate_commands *commands, enum gate_command_kind kind,
                           struct command *command);
 
 /* Answers all that waits. Call it while the ledger and the fleet still run. */
-void gate_commands_stop(struct gate_commands *o);
-void gate_commands_free(struct gate_commands *o);
+void gate_commands_stop(struct gate_commands *commands);
+void gate_commands_free(struct gate_commands *commands);

@@ -16,13 +16,13 @@ struct gate_filter {
     struct metric *overflows;
 
     pthread_mutex_t lock; /* for the rest */
-    struct gate_fencing roll;
-    uint64_t closings; /* the one that the roll is of */
-    struct gate_retry_detector repeats;
+    struct gate_fencing fencing;
+    uint64_t closings; /* the one that the fencing is of */
+    struct gate_retry_detector retries;
 };
 
 static const struct {
-    void (*screen)(struct held_request *v);
+    void (*handle)(struct held_request *req);
     enum gate_traffic traffic;
     bool is_of_members; /* that fetch without naming their group */
 } apis[API_KEY_COUNT] = {
@@ -62,47 +62,47 @@ static const struct metric_family lost_family = {
 struct gate_filter *gate_filter_new(const struct context *env, struct gate *gate,
                                     struct restart_check *restart_check)
 {
-    struct gate_filter *s = mem_alloc(sizeof *s);
-    s->env = env;
-    s->gate = gate;
-    s->restart_check = restart_check;
-    pthread_mutex_init(&s->lock, NULL);
-    s->overflows = metrics_limit(env->metrics, "gate.clients");
-    s->lost = metrics_series(env->metrics, &lost_family, NULL);
+    struct gate_filter *f = mem_alloc(sizeof *f);
+    f->env = env;
+    f->gate = gate;
+    f->restart_check = restart_check;
+    pthread_mutex_init(&f->lock, NULL);
+    f->overflows = metrics_limit(env->metrics, "gate.clients");
+    f->lost = metrics_series(env->metrics, &lost_family, NULL);
     for (int key = 0; key < API_KEY_COUNT; key++) {
-        if (apis[key].screen != NULL) {
-            s->held[key] = metrics_series(env->metrics, &held_family, &api_find(key)->name);
+        if (apis[key].handle != NULL) {
+            f->held[key] = metrics_series(env->metrics, &held_family, &api_find(key)->name);
         }
     }
-    return s;
+    return f;
 }
 
-void gate_filter_free(struct gate_filter *s)
+void gate_filter_free(struct gate_filter *f)
 {
-    gate_fencing_clear(&s->roll);
-    pthread_mutex_destroy(&s->lock);
-    free(s);
+    gate_fencing_clear(&f->fencing);
+    pthread_mutex_destroy(&f->lock);
+    free(f);
 }
 
 static bool screens(enum api_key key)
 {
-    return apis[key].screen != NULL;
+    return apis[key].handle != NULL;
 }
 
 /* In observe mode no request waits, and the ledger's own looks are soon enough. */
-static bool wants_cluster_id(void *screen)
+static bool wants_cluster_id(void *filter)
 {
-    return !gate_posture(((struct gate_filter *)screen)->gate).is_observing;
+    return !gate_posture(((struct gate_filter *)filter)->gate).is_observing;
 }
 
-static void see_cluster_id(void *screen, struct slice id)
+static void see_cluster_id(void *filter, struct slice id)
 {
-    gate_see_cluster(((struct gate_filter *)screen)->gate, id);
+    gate_see_cluster(((struct gate_filter *)filter)->gate, id);
 }
 
-static bool await_check(void *screen, const struct settings *settings, struct check_wait *wait)
+static bool await_check(void *filter, const struct settings *settings, struct check_wait *wait)
 {
-    return restart_check_await(((struct gate_filter *)screen)->restart_check, settings, wait);
+    return restart_check_await(((struct gate_filter *)filter)->restart_check, settings, wait);
 }
 
 static bool is_held(struct gate_posture posture, const struct settings *settings,
@@ -112,42 +112,42 @@ static bool is_held(struct gate_posture posture, const struct settings *settings
                             gate_is_connector(&settings->gate, header->client_id, peer->principal));
 }
 
-static bool ask_fencing(struct gate_filter *s, uint64_t closings, fencing_fn *ask,
+static bool ask_fencing(struct gate_filter *f, uint64_t closings, fencing_fn *ask,
                         struct fencing_call call)
 {
     call.now_ms = clock_monotonic_ms();
-    pthread_mutex_lock(&s->lock);
-    if (closings > s->closings) {
-        s->closings = closings;
-        gate_fencing_clear(&s->roll);
+    pthread_mutex_lock(&f->lock);
+    if (closings > f->closings) {
+        f->closings = closings;
+        gate_fencing_clear(&f->fencing);
     }
-    call.is_let_in &= closings == s->closings;
-    bool answer = ask(&s->roll, call);
-    metric_add(s->overflows, s->roll.has_overflowed);
-    s->roll.has_overflowed = false;
-    pthread_mutex_unlock(&s->lock);
-    return answer;
+    call.is_let_in &= closings == f->closings;
+    bool result = ask(&f->fencing, call);
+    metric_add(f->overflows, f->fencing.has_overflowed);
+    f->fencing.has_overflowed = false;
+    pthread_mutex_unlock(&f->lock);
+    return result;
 }
 
-static enum gate_decision passage(void *screen, const struct settings *settings,
+static enum gate_decision passage(void *filter, const struct settings *settings,
                                   const struct peer *peer, const struct request_header *header,
                                   uint64_t closings)
 {
-    struct gate_posture posture = gate_posture(((struct gate_filter *)screen)->gate);
+    struct gate_posture posture = gate_posture(((struct gate_filter *)filter)->gate);
     if (posture.stage == GATE_OPEN && !posture.holds_topics) {
         struct fencing_call call = {.settle_time_ms = settings->gate.settle_time_ms,
                                     .is_let_in = true};
         bool is_settled = closings == 0 || posture.is_observing ||
-                          ask_fencing(screen, closings, gate_fencing_is_settled, call);
+                          ask_fencing(filter, closings, gate_fencing_is_settled, call);
         bool is_recent = posture.released_ms != 0 &&
                          clock_monotonic_ms() < posture.released_ms + call.settle_time_ms;
         if (is_settled && !is_recent) {
             return GATE_DECISION_OPEN;
         }
-        bool is_screened = header->api_key == API_METADATA
+        bool is_filtered = header->api_key == API_METADATA
                                ? is_recent
                                : !is_settled && apis[header->api_key].is_of_members;
-        return is_screened ? GATE_DECISION_SCREENED : GATE_DECISION_FREE;
+        return is_filtered ? GATE_DECISION_SCREENED : GATE_DECISION_FREE;
     }
     if (is_held(posture, settings, peer, header)) {
         return GATE_DECISION_HELD;
@@ -157,14 +157,14 @@ static enum gate_decision passage(void *screen, const struct settings *settings,
 }
 
 /* What all of a consumer's connections have in common. */
-static uint64_t client_of(const struct request_ctx *e, struct slice group)
+static uint64_t client_of(const struct request_ctx *ctx, struct slice group)
 {
-    const struct peer *peer = request_ctx_peer(e);
+    const struct peer *peer = request_ctx_peer(ctx);
     const char *port = strrchr(peer->address, ':');
     const struct slice marks[] = {
         {(const uint8_t *)peer->address, port != NULL ? (size_t)(port - peer->address) : 0},
         slice_of(peer->principal),
-        request_ctx_request(e)->header.client_id,
+        request_ctx_request(ctx)->header.client_id,
         group,
     };
     uint64_t digests[COUNT_OF(marks)] = {0};
@@ -174,62 +174,63 @@ static uint64_t client_of(const struct request_ctx *e, struct slice group)
     return hash_bytes(digests, sizeof digests);
 }
 
-bool held_request_ask_fencing(const struct held_request *v, fencing_fn *ask, struct slice group)
+bool held_request_ask_fencing(const struct held_request *req, fencing_fn *ask, struct slice group)
 {
-    struct fencing_call call = {client_of(v->exchange, group),
+    struct fencing_call call = {client_of(req->ctx, group),
                                 .settle_time_ms =
-                                    request_ctx_settings(v->exchange)->gate.settle_time_ms,
-                                .is_let_in = !v->is_held};
-    return ask_fencing(v->screen, v->closings, ask, call);
+                                    request_ctx_settings(req->ctx)->gate.settle_time_ms,
+                                .is_let_in = !req->is_held};
+    return ask_fencing(req->filter, req->closings, ask, call);
 }
 
-bool held_request_is_insistent(const struct held_request *v, struct slice question)
+bool held_request_is_insistent(const struct held_request *req, struct slice question)
 {
-    struct slice connection = slice_of(request_ctx_peer(v->exchange)->address);
+    struct slice connection = slice_of(request_ctx_peer(req->ctx)->address);
     const uint64_t digests[] = {hash_bytes(connection.data, connection.size),
                                 hash_bytes(question.data, question.size)};
     uint64_t digest = hash_bytes(digests, sizeof digests);
-    pthread_mutex_lock(&v->screen->lock);
-    bool is_insistent = gate_retry_detector_note(&v->screen->repeats, digest, clock_monotonic_ms());
-    pthread_mutex_unlock(&v->screen->lock);
+    pthread_mutex_lock(&req->filter->lock);
+    bool is_insistent =
+        gate_retry_detector_note(&req->filter->retries, digest, clock_monotonic_ms());
+    pthread_mutex_unlock(&req->filter->lock);
     return is_insistent;
 }
 
-static void on_request(void *screen, struct request_ctx *e)
+static void on_request(void *filter, struct request_ctx *ctx)
 {
-    struct gate_filter *s = screen;
-    const struct request_header *header = &request_ctx_request(e)->header;
-    uint64_t closings = gate_hook_closings(e); /* first, so that the posture is no older */
-    struct gate_posture posture = gate_posture(s->gate);
-    struct held_request *v = arena_array(request_ctx_arena(e), 1, sizeof *v);
-    *v = (struct held_request){
-        .screen = s,
-        .gate = s->gate,
-        .exchange = e,
+    struct gate_filter *f = filter;
+    const struct request_header *header = &request_ctx_request(ctx)->header;
+    uint64_t closings = gate_hook_closings(ctx); /* first, so that the posture is no older */
+    struct gate_posture posture = gate_posture(f->gate);
+    struct held_request *req = arena_array(request_ctx_arena(ctx), 1, sizeof *req);
+    *req = (struct held_request){
+        .filter = f,
+        .gate = f->gate,
+        .ctx = ctx,
         .key = header->api_key,
         .version = header->version,
-        .reader = request_ctx_reader(e),
-        .arena = request_ctx_arena(e),
-        .is_held = is_held(posture, request_ctx_settings(e), request_ctx_peer(e), header),
+        .reader = request_ctx_reader(ctx),
+        .arena = request_ctx_arena(ctx),
+        .is_held = is_held(posture, request_ctx_settings(ctx), request_ctx_peer(ctx), header),
         .holds_topics = posture.holds_topics,
         .holds_groups = posture.stage != GATE_OPEN,
         .closings = posture.is_observing ? 0 : closings,
     };
-    v->is_waiting =
-        v->holds_groups && held_request_ask_fencing(v, gate_fencing_is_waiting, SLICE_NULL);
-    apis[v->key].screen(v);
+    req->is_waiting =
+        req->holds_groups && held_request_ask_fencing(req, gate_fencing_is_waiting, SLICE_NULL);
+    apis[req->key].handle(req);
 }
 
-static void on_dropped(void *screen, bool is_unheard)
+static void on_dropped(void *filter, bool is_acks0)
 {
-    struct gate_filter *s = screen;
-    metric_add(s->held[API_PRODUCE], 1);
-    metric_add(s->lost, is_unheard);
+    struct gate_filter *f = filter;
+    metric_add(f->held[API_PRODUCE], 1);
+    metric_add(f->lost, is_acks0);
 }
 
-struct gate_hook gate_filter_checkpoint(struct gate_filter *s)
+struct gate_hook gate_filter_hook(struct gate_filter *f)
 {
-    return (struct gate_hook){.context = s,
+    return (struct gate_hook){.context = f,
                               .screens = screens,
                               .wants_cluster_id = wants_cluster_id,
                               .see_cluster_id = see_cluster_id,
@@ -239,33 +240,33 @@ struct gate_hook gate_filter_checkpoint(struct gate_filter *s)
                               .on_dropped = on_dropped};
 }
 
-void held_request_count(const struct held_request *v, bool is_unheard)
+void held_request_count(const struct held_request *req, bool is_acks0)
 {
-    metric_add(v->screen->held[v->key], 1);
-    metric_add(v->screen->lost, is_unheard);
+    metric_add(req->filter->held[req->key], 1);
+    metric_add(req->filter->lost, is_acks0);
 }
 
-static void answer(void *visit)
+static void respond(void *context)
 {
-    struct held_request *v = visit;
-    request_ctx_respond(v->exchange, v->answer);
+    struct held_request *req = context;
+    request_ctx_respond(req->ctx, req->response);
 }
 
-void held_request_refuse(struct held_request *v, struct buffer *body)
+void held_request_refuse(struct held_request *req, struct buffer *body)
 {
-    held_request_count(v, false);
-    v->answer = request_ctx_keep(v->exchange, body);
-    request_ctx_delay(v->exchange, answer, v);
+    held_request_count(req, false);
+    req->response = request_ctx_keep(req->ctx, body);
+    request_ctx_delay(req->ctx, respond, req);
 }
 
-bool held_request_is_sound(struct held_request *v, bool is_decoded)
+bool held_request_is_sound(struct held_request *req, bool is_decoded)
 {
     if (!is_decoded) {
-        request_ctx_abort_malformed(v->exchange, &v->reader);
+        request_ctx_abort_malformed(req->ctx, &req->reader);
         return false;
     }
-    if (!request_ctx_charge(v->exchange, v->reader.allocated_bytes)) {
-        request_ctx_abort(v->exchange, "limits.memory has no room for a request at the gate");
+    if (!request_ctx_charge(req->ctx, req->reader.allocated_bytes)) {
+        request_ctx_abort(req->ctx, "limits.memory has no room for a request at the gate");
         return false;
     }
     return true;

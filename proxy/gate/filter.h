@@ -5,9 +5,9 @@
  * group is stopped by ending its members' membership: they drop their partitions, and join again
  * until they are let in. They then start from the committed offsets, which is what makes a
  * decision to replay or skip take effect without a restart. gate_fencing.h says how a member that
- * has not heard of this yet is kept from reading.
+ * has not learnt of this yet is kept from reading.
  *
- * Invariants  A client hears that a topic or a group is held only if the broker would have let it
+ * Invariants  A client is told that a topic or a group is held only if the broker would have let it
  *             use that. Otherwise it gets the broker's own error.
  * Threads     Every relay loop.
  */
@@ -22,5 +22,6 @@
 
 struct gate_filter *gate_filter_new(const struct context *env, struct gate *gate,
                                     struct restart_check *restart_check);
-void gate_filter_free(struct gate_filter *s);
-struct gate_hook gate_filter_checkpoint(struct gate_filter *s);
+void gate_filter_free(struct gate_filter *f);
+struct gate_hook gate_filter_hook(struct gate_filter *f);
+#define gate_filter_checkpoint gate_filter_hook /* OLD NAME */

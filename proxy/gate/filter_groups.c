@@ -13,11 +13,11 @@
 #include "base/wire/sync_group.h"
 #include "proxy/gate/held_request.h"
 
-enum standing {
-    STANDING_NONE,
-    STANDING_STARTS, /* it asks where to read from */
-    STANDING_JOINS,
-    STANDING_MEMBER,
+enum member_role {
+    ROLE_NONE,
+    ROLE_STARTS, /* it asks where to read from */
+    ROLE_JOINS,
+    ROLE_MEMBER,
 };
 
 /* What a refusal needs of any of them. */
@@ -36,70 +36,70 @@ static bool is_share(enum api_key key)
            key == API_SHARE_ACKNOWLEDGE;
 }
 
-static void encode_share_refusal(const struct held_request *v, int16_t error_code,
+static void encode_share_refusal(const struct held_request *req, int16_t error_code,
                                  struct buffer *out)
 {
     struct share_response m = {.error_code = error_code};
     if (error_code != ERROR_GROUP_AUTHORIZATION_FAILED) {
         m.error_code = ERROR_SHARE_SESSION_NOT_FOUND;
     }
-    if (v->key == API_SHARE_FETCH) {
-        share_fetch_response_encode(&m, v->version, out);
+    if (req->key == API_SHARE_FETCH) {
+        share_fetch_response_encode(&m, req->version, out);
     } else {
-        share_acknowledge_response_encode(&m, v->version, out);
+        share_acknowledge_response_encode(&m, req->version, out);
     }
 }
 
-static void encode_refusal(const struct held_request *v, int16_t error_code, struct buffer *out)
+static void encode_refusal(const struct held_request *req, int16_t error_code, struct buffer *out)
 {
-    struct group_request *p = v->message;
+    struct group_request *g = req->message;
     struct slice message =
         error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? slice_of(HELD_MESSAGE) : SLICE_NULL;
-    topic_list_fail(&p->list, error_code);
-    switch (v->key) {
+    topic_list_fail(&g->list, error_code);
+    switch (req->key) {
     case API_JOIN_GROUP:
         join_group_response_encode(
             &(struct join_group_response){.error_code = error_code, .generation_id = -1},
-            v->version, out);
+            req->version, out);
         break;
     case API_SYNC_GROUP:
         sync_group_response_encode(
-            &(struct sync_group_response){.error_code = error_for_member(error_code)}, v->version,
+            &(struct sync_group_response){.error_code = error_for_member(error_code)}, req->version,
             out);
         break;
     case API_HEARTBEAT:
-        heartbeat_response_encode(error_for_member(error_code), v->version, out);
+        heartbeat_response_encode(error_for_member(error_code), req->version, out);
         break;
     case API_CONSUMER_GROUP_HEARTBEAT:
-    case API_SHARE_GROUP_HEARTBEAT: /* whose answer has the same layout */
+    case API_SHARE_GROUP_HEARTBEAT: /* whose response has the same layout */
         consumer_group_heartbeat_response_encode(
             &(struct consumer_group_heartbeat_response){.error_code = error_code,
                                                         .error_message = message},
-            v->version, out);
+            req->version, out);
         break;
     case API_STREAMS_GROUP_HEARTBEAT:
-        streams_group_heartbeat_refusal_encode(error_code, message, v->version, out);
+        streams_group_heartbeat_refusal_encode(error_code, message, req->version, out);
         break;
     case API_OFFSET_FETCH:
-        offset_fetch_response_encode(&(struct offset_fetch){p->group, p->list, error_code},
-                                     v->version, out);
+        offset_fetch_response_encode(&(struct offset_fetch){g->group, g->list, error_code},
+                                     req->version, out);
         break;
     case API_OFFSET_COMMIT:
-        offset_commit_response_encode(&p->list, v->version, out);
+        offset_commit_response_encode(&g->list, req->version, out);
         break;
     case API_TXN_OFFSET_COMMIT:
-        txn_offset_commit_response_encode(&p->list, v->version, out);
+        txn_offset_commit_response_encode(&g->list, req->version, out);
         break;
     default:
-        encode_share_refusal(v, error_code, out);
+        encode_share_refusal(req, error_code, out);
     }
 }
 
-static void answer_now(struct held_request *v, int16_t error_code)
+static void respond_now(struct held_request *req, int16_t error_code)
 {
     struct buffer body = {0};
-    encode_refusal(v, error_code, &body);
-    request_ctx_respond(v->exchange, request_ctx_keep(v->exchange, &body));
+    encode_refusal(req, error_code, &body);
+    request_ctx_respond(req->ctx, request_ctx_keep(req->ctx, &body));
 }
 
 static enum api_key departure_key(enum api_key key)
@@ -110,221 +110,223 @@ static enum api_key departure_key(enum api_key key)
 
 /* A member that forgot its id while the coordinator still knew it would keep its group occupied
  * until its session ran out. So it is asked to come again until the coordinator has answered. */
-static void on_departed(void *visit, const struct slice *body)
+static void on_departed(void *context, const struct slice *body)
 {
-    struct held_request *v = visit;
-    enum api_key by = departure_key(v->key);
+    struct held_request *req = context;
+    enum api_key by = departure_key(req->key);
     struct reader r = api_reader(by, member_leave_version(by), body != NULL ? *body : SLICE_NULL);
     int16_t error_code = ERROR_NONE;
     if (!member_leave_response_decode(&r, by, &error_code)) {
         error_code = ERROR_COORDINATOR_NOT_AVAILABLE;
     }
-    answer_now(v, error_is_between_coordinators(error_code) ? error_code : ERROR_UNKNOWN_MEMBER_ID);
+    respond_now(req,
+                error_is_between_coordinators(error_code) ? error_code : ERROR_UNKNOWN_MEMBER_ID);
 }
 
 /* The broker lets nobody else set a group's offsets while it has members. */
-static void evict(struct held_request *v, const struct group_request *p)
+static void evict(struct held_request *req, const struct group_request *g)
 {
-    enum api_key by = departure_key(v->key);
-    held_request_count(v, false);
-    if (is_share(by) && request_ctx_broker_version(v->exchange, by) < member_leave_version(by)) {
-        answer_now(v, ERROR_UNKNOWN_MEMBER_ID); /* the share door's: the broker would hang up */
+    enum api_key by = departure_key(req->key);
+    held_request_count(req, false);
+    if (is_share(by) && request_ctx_broker_version(req->ctx, by) < member_leave_version(by)) {
+        respond_now(
+            req,
+            ERROR_UNKNOWN_MEMBER_ID); /* the share-group front end's: the broker would hang up */
         return;
     }
     struct buffer departure = {0};
-    member_leave_encode(by, p->group, p->member, &departure);
-    request_ctx_probe(v->exchange, by, member_leave_version(by),
-                      request_ctx_keep(v->exchange, &departure), on_departed, v);
+    member_leave_encode(by, g->group, g->member, &departure);
+    request_ctx_probe(req->ctx, by, member_leave_version(by),
+                      request_ctx_keep(req->ctx, &departure), on_departed, req);
 }
 
-static void note_waiting(const struct held_request *v, const struct group_request *p)
+static void note_waiting(const struct held_request *req, const struct group_request *g)
 {
-    gate_note_waiting(v->gate, p->group,
-                      is_share(v->key) ? slice_of(SHARE_GROUP_MARK) : SLICE_NULL);
-    for (size_t i = 0; i < p->topic_count; i++) {
-        gate_note_waiting(v->gate, p->group, p->topics[i].name);
+    gate_note_waiting(req->gate, g->group,
+                      is_share(req->key) ? slice_of(SHARE_GROUP_MARK) : SLICE_NULL);
+    for (size_t i = 0; i < g->topic_count; i++) {
+        gate_note_waiting(req->gate, g->group, g->topics[i].name);
     }
-    for (size_t i = 0; v->key == API_OFFSET_FETCH && i < p->list.topic_count; i++) {
-        gate_note_waiting(v->gate, p->group, p->list.topics[i].ref.name);
+    for (size_t i = 0; req->key == API_OFFSET_FETCH && i < g->list.topic_count; i++) {
+        gate_note_waiting(req->gate, g->group, g->list.topics[i].ref.name);
     }
-    if (p->is_unattached) {
-        held_request_ask_fencing(v, gate_fencing_defer, SLICE_NULL);
+    if (g->is_unattached) {
+        held_request_ask_fencing(req, gate_fencing_defer, SLICE_NULL);
     }
 }
 
-static void on_rights(void *visit, enum probe_verdict verdict)
+static void on_rights(void *context, enum probe_verdict verdict)
 {
-    struct held_request *v = visit;
-    const struct group_request *p = v->message;
-    if (verdict == PROBE_DENIED && v->key == API_OFFSET_FETCH) {
-        request_ctx_pass(v->exchange); /* it is no consumer, and Describe is all that this takes */
+    struct held_request *req = context;
+    const struct group_request *g = req->message;
+    if (verdict == PROBE_DENIED && req->key == API_OFFSET_FETCH) {
+        request_ctx_pass(req->ctx); /* it is no consumer, and Describe is all that this takes */
         return;
     }
     if (verdict == PROBE_DENIED) {
-        answer_now(v, ERROR_GROUP_AUTHORIZATION_FAILED);
+        respond_now(req, ERROR_GROUP_AUTHORIZATION_FAILED);
         return;
     }
-    if (verdict == PROBE_ALLOWED && v->holds_groups) {
-        note_waiting(v, p);
+    if (verdict == PROBE_ALLOWED && req->holds_groups) {
+        note_waiting(req, g);
     }
-    if (p->member.size > 0) {
-        evict(v, p);
+    if (g->member.size > 0) {
+        evict(req, g);
         return;
     }
     struct buffer body = {0};
-    encode_refusal(v, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
-    held_request_refuse(v, &body);
+    encode_refusal(req, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
+    held_request_refuse(req, &body);
 }
 
-static bool is_on_the_fencing(const struct held_request *v, struct slice group,
-                              enum standing standing)
+static bool passes_fencing(const struct held_request *req, struct slice group,
+                           enum member_role role)
 {
-    if (standing == STANDING_NONE || v->closings == 0) {
+    if (role == ROLE_NONE || req->closings == 0) {
         return true;
     }
-    if (standing == STANDING_MEMBER) {
-        return held_request_ask_fencing(v, gate_fencing_keeps, group);
+    if (role == ROLE_MEMBER) {
+        return held_request_ask_fencing(req, gate_fencing_keeps, group);
     }
-    return (!v->holds_groups || held_request_ask_fencing(v, gate_fencing_start, SLICE_NULL)) &&
-           (standing != STANDING_JOINS || held_request_ask_fencing(v, gate_fencing_enrol, group));
+    return (!req->holds_groups || held_request_ask_fencing(req, gate_fencing_start, SLICE_NULL)) &&
+           (role != ROLE_JOINS || held_request_ask_fencing(req, gate_fencing_enrol, group));
 }
 
-static bool stops(struct held_request *v, struct group_request p, enum standing standing)
+static bool stops(struct held_request *req, struct group_request g, enum member_role role)
 {
-    if (!v->is_held && !gate_holds_group(v->gate, p.group) &&
-        is_on_the_fencing(v, p.group, standing)) {
+    if (!req->is_held && !gate_holds_group(req->gate, g.group) &&
+        passes_fencing(req, g.group, role)) {
         return false;
     }
-    struct group_request *kept = v->message = arena_array(v->arena, 1, sizeof p);
-    *kept = p;
-    probe_group_read(v->exchange, p.group, on_rights, v);
+    struct group_request *kept = req->message = arena_array(req->arena, 1, sizeof g);
+    *kept = g;
+    probe_group_read(req->ctx, g.group, on_rights, req);
     return true;
 }
 
-static void gate_filter_group_request(struct held_request *v, struct group_request p,
-                                      enum standing standing)
+static void filter_group_request(struct held_request *req, struct group_request g,
+                                 enum member_role role)
 {
-    if (!stops(v, p, standing)) {
-        request_ctx_pass(v->exchange);
+    if (!stops(req, g, role)) {
+        request_ctx_pass(req->ctx);
     }
 }
 
-static void gate_filter_membership(struct held_request *v, struct group_request p)
+static void filter_membership(struct held_request *req, struct group_request g)
 {
-    gate_filter_group_request(v, p, p.member.size > 0 ? STANDING_MEMBER : STANDING_JOINS);
+    filter_group_request(req, g, g.member.size > 0 ? ROLE_MEMBER : ROLE_JOINS);
 }
 
-void gate_filter_join(struct held_request *v)
+void gate_filter_join(struct held_request *req)
 {
     struct join_group_request m;
-    if (!held_request_is_sound(v,
-                               join_group_request_decode(&v->reader, v->version, v->arena, &m))) {
+    if (!held_request_is_sound(
+            req, join_group_request_decode(&req->reader, req->version, req->arena, &m))) {
         return;
     }
     struct subscription s = {0};
     if (m.protocol_count > 0 && slice_is(m.protocol_type, CONSUMER_PROTOCOL_TYPE)) {
         struct reader r = reader_of(m.protocols[0].metadata, false);
-        if (!subscription_decode(&r, v->arena, &s)) {
+        if (!subscription_decode(&r, req->arena, &s)) {
             s = (struct subscription){0};
         }
     }
-    gate_filter_membership(
-        v, (struct group_request){m.group_id, m.member_id, s.topics, .topic_count = s.topic_count});
+    filter_membership(req, (struct group_request){m.group_id, m.member_id, s.topics,
+                                                  .topic_count = s.topic_count});
 }
 
-void gate_filter_member(struct held_request *v)
+void gate_filter_member(struct held_request *req)
 {
     struct heartbeat_request m;
-    if (held_request_is_sound(v, heartbeat_request_decode(&v->reader, v->version, &m))) {
-        gate_filter_group_request(v, (struct group_request){m.group_id, .member = m.member_id},
-                                  STANDING_MEMBER);
+    if (held_request_is_sound(req, heartbeat_request_decode(&req->reader, req->version, &m))) {
+        filter_group_request(req, (struct group_request){m.group_id, .member = m.member_id},
+                             ROLE_MEMBER);
     }
 }
 
 /* In the three protocols that have only a heartbeat, its epoch says whether it joins or leaves. */
-static void gate_filter_beat(struct held_request *v, struct group_request p, int32_t member_epoch)
+static void filter_heartbeat(struct held_request *req, struct group_request g, int32_t member_epoch)
 {
-    p.member = member_epoch > MEMBER_EPOCH_JOIN ? p.member : SLICE_NULL;
+    g.member = member_epoch > MEMBER_EPOCH_JOIN ? g.member : SLICE_NULL;
     if (member_epoch < MEMBER_EPOCH_JOIN) {
-        request_ctx_pass(v->exchange);
-    } else if (is_share(v->key)) {
-        gate_filter_group_request(v, p, STANDING_NONE); /* a ShareFetch names its group */
+        request_ctx_pass(req->ctx);
+    } else if (is_share(req->key)) {
+        filter_group_request(req, g, ROLE_NONE); /* a ShareFetch names its group */
     } else {
-        gate_filter_membership(v, p);
+        filter_membership(req, g);
     }
 }
 
-void gate_filter_heartbeat(struct held_request *v)
+void gate_filter_heartbeat(struct held_request *req)
 {
     struct consumer_group_heartbeat_request m;
-    if (held_request_is_sound(
-            v, consumer_group_heartbeat_request_decode(&v->reader, v->version, v->arena, &m))) {
-        struct group_request p = {m.group_id, m.member_id, m.subscription.topics,
+    if (held_request_is_sound(req, consumer_group_heartbeat_request_decode(
+                                       &req->reader, req->version, req->arena, &m))) {
+        struct group_request g = {m.group_id, m.member_id, m.subscription.topics,
                                   .topic_count = m.subscription.topic_count};
-        gate_filter_beat(v, p, m.member_epoch);
+        filter_heartbeat(req, g, m.member_epoch);
     }
 }
 
-void gate_filter_streams_heartbeat(struct held_request *v)
+void gate_filter_streams_heartbeat(struct held_request *req)
 {
     struct streams_group_heartbeat_head m;
-    if (held_request_is_sound(v, streams_group_heartbeat_head_decode(&v->reader, &m))) {
-        gate_filter_beat(v, (struct group_request){m.group_id, .member = m.member_id},
+    if (held_request_is_sound(req, streams_group_heartbeat_head_decode(&req->reader, &m))) {
+        filter_heartbeat(req, (struct group_request){m.group_id, .member = m.member_id},
                          m.member_epoch);
     }
 }
 
-void gate_filter_share_heartbeat(struct held_request *v)
+void gate_filter_share_heartbeat(struct held_request *req)
 {
     struct share_heartbeat_request m;
-    if (held_request_is_sound(v, share_group_heartbeat_request_decode(&v->reader, v->arena, &m))) {
-        struct group_request p = {m.group_id, m.member_id, m.topics, .topic_count = m.topic_count};
-        gate_filter_beat(v, p, m.member_epoch);
+    if (held_request_is_sound(req,
+                              share_group_heartbeat_request_decode(&req->reader, req->arena, &m))) {
+        struct group_request g = {m.group_id, m.member_id, m.topics, .topic_count = m.topic_count};
+        filter_heartbeat(req, g, m.member_epoch);
     }
 }
 
-bool held_request_stops_share(struct held_request *v, struct slice group)
+bool held_request_stops_share(struct held_request *req, struct slice group)
 {
-    return stops(v, (struct group_request){.group = group}, STANDING_NONE);
+    return stops(req, (struct group_request){.group = group}, ROLE_NONE);
 }
 
-void gate_filter_share_acknowledge(struct held_request *v)
+void gate_filter_share_acknowledge(struct held_request *req)
 {
-    struct slice group = reader_nullable_string(&v->reader);
-    if (held_request_is_sound(v, reader_ok(&v->reader))) {
-        gate_filter_group_request(v, (struct group_request){.group = group}, STANDING_NONE);
+    struct slice group = reader_nullable_string(&req->reader);
+    if (held_request_is_sound(req, reader_ok(&req->reader))) {
+        filter_group_request(req, (struct group_request){.group = group}, ROLE_NONE);
     }
 }
 
 /* A consumer that found no offset would reset its position. Tools ask for all topics, and pass. */
-void gate_filter_offset_fetch(struct held_request *v)
+void gate_filter_offset_fetch(struct held_request *req)
 {
     struct offset_fetch m;
-    if (!held_request_is_sound(v,
-                               offset_fetch_request_decode(&v->reader, v->version, v->arena, &m))) {
+    if (!held_request_is_sound(
+            req, offset_fetch_request_decode(&req->reader, req->version, req->arena, &m))) {
         return;
     }
     if (m.list.topic_count == 0) {
-        request_ctx_pass(v->exchange);
+        request_ctx_pass(req->ctx);
     } else {
-        gate_filter_group_request(v, (struct group_request){m.group_id, .list = m.list},
-                                  STANDING_STARTS);
+        filter_group_request(req, (struct group_request){m.group_id, .list = m.list}, ROLE_STARTS);
     }
 }
 
 /* A topic that is held on its own stops no commit: Java's consumers retry one before a rebalance
  * for minutes, and read none of their other topics meanwhile. */
-void gate_filter_commit(struct held_request *v)
+void gate_filter_commit(struct held_request *req)
 {
-    bool is_plain = v->key == API_OFFSET_COMMIT;
+    bool is_plain = req->key == API_OFFSET_COMMIT;
     struct offset_commit_request m;
-    bool is_decoded = is_plain
-                          ? offset_commit_request_decode(&v->reader, v->version, v->arena, &m)
-                          : txn_offset_commit_request_decode(&v->reader, v->version, v->arena, &m);
-    if (held_request_is_sound(v, is_decoded)) {
-        struct group_request p = {m.group_id, .list = m.list,
+    bool is_decoded =
+        is_plain ? offset_commit_request_decode(&req->reader, req->version, req->arena, &m)
+                 : txn_offset_commit_request_decode(&req->reader, req->version, req->arena, &m);
+    if (held_request_is_sound(req, is_decoded)) {
+        struct group_request g = {m.group_id, .list = m.list,
                                   .is_unattached = is_plain && m.generation_id_or_member_epoch < 0};
-        gate_filter_group_request(v, p,
-                                  is_plain && !p.is_unattached ? STANDING_MEMBER : STANDING_NONE);
+        filter_group_request(req, g, is_plain && !g.is_unattached ? ROLE_MEMBER : ROLE_NONE);
     }
 }

@@ -1,7 +1,7 @@
 /*
- * gate_command: one request of an operator, on the office's thread.
+ * gate_command: one request of an operator, on the command thread's thread.
  *
- * Each handler returns its answer, or command_refuse().
+ * Each handler returns its response, or command_refuse().
  */
 #pragma once
 
@@ -17,34 +17,34 @@ struct gate_command {
     struct gate *gate;
     struct fleet *fleet;
     struct executor *executor; /* that runs it */
-    struct target_cluster site;
+    struct target_cluster target;
     struct ledger *ledger;
     struct command *command;
     struct gate_state *state; /* a copy, to edit and give to gate_replace */
-    struct cluster_check inspection;
-    bool was_inspected;
+    struct cluster_check check;
+    bool was_checked;
 };
 
 /* commands.c */
 
-const struct cluster_check *gate_command_inspect(struct gate_command *d);
+const struct cluster_check *gate_command_run_check(struct gate_command *cmd);
 
 /* Writes the log and the audit log. Frees `text`. */
-void gate_command_record(struct gate_command *d, const char *verdict, const char *group,
+void gate_command_record(struct gate_command *cmd, const char *verdict, const char *group,
                          char *text);
 
 /* cmd_open.c */
-json_t *gate_command_check(struct gate_command *d);
-json_t *gate_command_open(struct gate_command *d);
-json_t *gate_command_adopt(struct gate_command *d);
+json_t *gate_command_check(struct gate_command *cmd);
+json_t *gate_command_open(struct gate_command *cmd);
+json_t *gate_command_adopt(struct gate_command *cmd);
 
 /* cmd_decide.c */
-json_t *gate_command_decide(struct gate_command *d);
+json_t *gate_command_decide(struct gate_command *cmd);
 
 /* Before the gate opens to that stage: moves the offsets of groups inside their logs, and lists the
- * undecided ones. On false the deed has been refused. */
-MUST_USE bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to,
+ * undecided ones. On false the command has been refused. */
+MUST_USE bool gate_command_resume_groups(struct gate_command *cmd, enum gate_stage to,
                                          json_t *undecided);
 
 /* cmd_restore.c */
-json_t *gate_command_restore(struct gate_command *d);
+json_t *gate_command_restore(struct gate_command *cmd);

@@ -41,15 +41,15 @@ static void add_topic(struct gate_group *group, const char *topic, bool is_queue
     group->has_queue |= is_queue;
 }
 
-static void add_subscription(const struct gate_command *d, struct gate_group *group,
+static void add_subscription(const struct gate_command *cmd, struct gate_group *group,
                              const char *topic)
 {
     struct slice name = slice_of(topic);
-    struct slice suffix = slice_of(d->settings->queues.lane_suffix);
+    struct slice suffix = slice_of(cmd->settings->queues.lane_suffix);
     if (strcmp(topic, SHARE_GROUP_MARK) == 0) {
         group->is_share = true;
     } else if (suffix.size > 0 && slice_ends_with(name, suffix) &&
-               view_find(&d->inspection.live, topic) == NULL) {
+               view_find(&cmd->check.live, topic) == NULL) {
         char *source = slice_to_string(slice_head(name, name.size - suffix.size));
         add_topic(group, source, true);
         free(source);
@@ -73,25 +73,25 @@ static void add_facts(struct gate_group *group, const struct group_facts *facts)
     }
 }
 
-struct gate_group *gate_groups_new(struct gate_command *d)
+struct gate_group *gate_groups_new(struct gate_command *cmd)
 {
-    const struct cluster_check *in = gate_command_inspect(d);
+    const struct cluster_check *check = gate_command_run_check(cmd);
     struct gate_group *groups = NULL;
-    json_t *waiting = gate_copy_waiting(d->gate);
+    json_t *waiting = gate_copy_waiting(cmd->gate);
     for (void *i = json_object_iter(waiting); i != NULL; i = json_object_iter_next(waiting, i)) {
         struct gate_group *group = gate_groups_add(&groups, json_object_iter_key(i));
         json_t *topics = json_object_iter_value(i);
         CHECK(group != NULL);
         group->is_waiting = true;
         for (void *k = json_object_iter(topics); k != NULL; k = json_object_iter_next(topics, k)) {
-            add_subscription(d, group, json_object_iter_key(k));
+            add_subscription(cmd, group, json_object_iter_key(k));
         }
     }
     json_decref(waiting);
-    for (size_t i = 0; i < in->group_count; i++) {
-        struct gate_group *group = gate_groups_add(&groups, in->groups[i].name);
+    for (size_t i = 0; i < check->group_count; i++) {
+        struct gate_group *group = gate_groups_add(&groups, check->groups[i].name);
         if (group != NULL) {
-            add_facts(group, &in->groups[i]);
+            add_facts(group, &check->groups[i]);
         }
     }
     return groups;
@@ -114,7 +114,7 @@ static bool is_served_here(const struct queue_settings *settings, const struct g
     return settings->share == SHARE_AUTO ? is_known : settings->share == SHARE_SERVE;
 }
 
-enum offset_store gate_group_offset_store(const struct gate_command *d,
+enum offset_store gate_group_offset_store(const struct gate_command *cmd,
                                           const struct gate_group *group, const char *topic)
 {
     const struct name_entry *read = name_map_find(&group->topics, slice_of(topic));
@@ -124,5 +124,5 @@ enum offset_store gate_group_offset_store(const struct gate_command *d,
     if (!group->is_share) {
         return KEPT_AS_OFFSETS;
     }
-    return is_served_here(&d->settings->queues, group) ? KEPT_BY_QUEUE : KEPT_BY_SHARE_GROUP;
+    return is_served_here(&cmd->settings->queues, group) ? KEPT_BY_QUEUE : KEPT_BY_SHARE_GROUP;
 }

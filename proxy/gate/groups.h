@@ -18,7 +18,7 @@ struct gate_group {
 };
 
 /* Returns the first group, or NULL. They last no longer than the command. */
-MUST_USE struct gate_group *gate_groups_new(struct gate_command *d);
+MUST_USE struct gate_group *gate_groups_new(struct gate_command *cmd);
 void gate_groups_free(struct gate_group *groups);
 
 /* Finds the group, or adds it. NULL if the name is not UTF-8. */
@@ -28,5 +28,5 @@ struct gate_group *gate_groups_add(struct gate_group **groups, const char *name)
 int64_t gate_group_offset(const struct gate_group *group, const char *topic, int32_t partition);
 
 /* Where the group's position in a topic is kept. */
-enum offset_store gate_group_offset_store(const struct gate_command *d,
+enum offset_store gate_group_offset_store(const struct gate_command *cmd,
                                           const struct gate_group *group, const char *topic);

@@ -1,4 +1,4 @@
-/* held_request: one request at the gate, and what the files of the screen share. */
+/* held_request: one request at the gate, and what the files of the filter share. */
 #pragma once
 
 #include "policy/gate_fencing.h"
@@ -10,14 +10,14 @@
 
 struct held_request;
 
-typedef void held_request_fn(struct held_request *v);
-typedef bool fencing_fn(struct gate_fencing *roll, struct fencing_call call);
+typedef void held_request_fn(struct held_request *req);
+typedef bool fencing_fn(struct gate_fencing *fencing, struct fencing_call call);
 
-/* It lives in the exchange's arena. */
+/* It lives in the request's arena. */
 struct held_request {
-    struct gate_filter *screen;
+    struct gate_filter *filter;
     struct gate *gate;
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     enum api_key key;
     int16_t version;
     struct reader reader;
@@ -31,57 +31,57 @@ struct held_request {
     void *message; /* decoded, for a step that follows a probe */
     held_request_fn *next;
     struct topic_index rights;
-    struct slice answer;
+    struct slice response;
 };
 
 /* filter.c */
 
-void held_request_count(const struct held_request *v, bool is_unheard);
+void held_request_count(const struct held_request *req, bool is_acks0);
 
 /* Counts the request, and answers with `body`, which it frees. It waits a moment, since some
  * clients ask again at once. */
-void held_request_refuse(struct held_request *v, struct buffer *body);
+void held_request_refuse(struct held_request *req, struct buffer *body);
 
-/* Ends the exchange and returns false, unless the request has been decoded and has room. */
-bool held_request_is_sound(struct held_request *v, bool is_decoded);
+/* Ends the request and returns false, unless the request has been decoded and has room. */
+bool held_request_is_sound(struct held_request *req, bool is_decoded);
 
 /* About the client; or with a group, about its membership of that. */
-bool held_request_ask_fencing(const struct held_request *v, fencing_fn *ask, struct slice group);
+bool held_request_ask_fencing(const struct held_request *req, fencing_fn *ask, struct slice group);
 
 /* Notes the question. True now and then, for as long as its connection keeps asking it. */
-bool held_request_is_insistent(const struct held_request *v, struct slice question);
+bool held_request_is_insistent(const struct held_request *req, struct slice question);
 
 /* filter_reads.c */
 
-bool held_request_holds_topic(const struct held_request *v, struct topic_ref topic);
+bool held_request_holds_topic(const struct held_request *req, struct topic_ref topic);
 
 /* Asks the broker about the client's rights on these topics, for held_request_is_denied. */
-void held_request_ask_rights(struct held_request *v, const struct topic_ref *topics, size_t count,
+void held_request_ask_rights(struct held_request *req, const struct topic_ref *topics, size_t count,
                              held_request_fn *next);
-bool held_request_is_denied(const struct held_request *v, struct topic_ref topic,
+bool held_request_is_denied(const struct held_request *req, struct topic_ref topic,
                             enum acl_operation operation);
 
-void gate_filter_fetch(struct held_request *v);
-void gate_filter_epochs(struct held_request *v);
-void gate_filter_list_offsets(struct held_request *v);
-void gate_filter_share_fetch(struct held_request *v);
+void gate_filter_fetch(struct held_request *req);
+void gate_filter_epochs(struct held_request *req);
+void gate_filter_list_offsets(struct held_request *req);
+void gate_filter_share_fetch(struct held_request *req);
 
 /* filter_writes.c */
-void gate_filter_produce(struct held_request *v);
-void gate_filter_transaction(struct held_request *v);
+void gate_filter_produce(struct held_request *req);
+void gate_filter_transaction(struct held_request *req);
 
 /* filter_metadata.c */
-void gate_filter_metadata(struct held_request *v);
+void gate_filter_metadata(struct held_request *req);
 
 /* filter_groups.c */
-void gate_filter_join(struct held_request *v);
-void gate_filter_member(struct held_request *v);
-void gate_filter_heartbeat(struct held_request *v);
-void gate_filter_streams_heartbeat(struct held_request *v);
-void gate_filter_share_heartbeat(struct held_request *v);
-void gate_filter_share_acknowledge(struct held_request *v);
-void gate_filter_offset_fetch(struct held_request *v);
-void gate_filter_commit(struct held_request *v);
+void gate_filter_join(struct held_request *req);
+void gate_filter_member(struct held_request *req);
+void gate_filter_heartbeat(struct held_request *req);
+void gate_filter_streams_heartbeat(struct held_request *req);
+void gate_filter_share_heartbeat(struct held_request *req);
+void gate_filter_share_acknowledge(struct held_request *req);
+void gate_filter_offset_fetch(struct held_request *req);
+void gate_filter_commit(struct held_request *req);
 
 /* Refuses a ShareFetch or ShareAcknowledge and returns true, if its group is held. */
-bool held_request_stops_share(struct held_request *v, struct slice group);
+bool held_request_stops_share(struct held_request *req, struct slice group);

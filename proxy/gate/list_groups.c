@@ -6,11 +6,11 @@
 #include "base/wire/offset_fetch.h"
 #include "proxy/gate/target_cluster.h"
 
-static bool send_request(const struct target_cluster *s, const struct address *broker,
+static bool send_request(const struct target_cluster *target, const struct address *broker,
                          struct kafka_request *request, struct failure *failure)
 {
-    struct call_ctx ctx = call_ctx_within(TARGET_CLUSTER_TIMEOUT_MS, s->stop_fd);
-    return client_request(s->client, TO_BROKER(broker), request, &ctx, failure);
+    struct call_ctx ctx = call_ctx_within(TARGET_CLUSTER_TIMEOUT_MS, target->stop_fd);
+    return client_request(target->client, TO_BROKER(broker), request, &ctx, failure);
 }
 
 static bool malformed(const struct kafka_request *request, struct failure *failure)
@@ -39,7 +39,7 @@ static void take_positions(struct group_facts *group, const struct topic_list *l
     }
 }
 
-static bool read_group(const struct target_cluster *s, const struct address *broker,
+static bool read_group(const struct target_cluster *target, const struct address *broker,
                        const struct listed_group *listed, struct group_facts *group,
                        struct arena *arena, struct failure *failure)
 {
@@ -59,7 +59,7 @@ static bool read_group(const struct target_cluster *s, const struct address *bro
                                     version, version, &scratch, .body = buffer_slice(&body)};
     struct topic_list list = {0};
     int16_t error_code = ERROR_NONE;
-    bool ok = send_request(s, broker, &request, failure);
+    bool ok = send_request(target, broker, &request, failure);
     if (ok && !(is_share ? describe_share_group_offsets_first_decode : offset_fetch_all_decode)(
                   &request.response, &scratch, &list, &error_code)) {
         ok = malformed(&request, failure);
@@ -77,14 +77,14 @@ static bool read_group(const struct target_cluster *s, const struct address *bro
     return ok;
 }
 
-bool target_cluster_read_groups(const struct target_cluster *s, const struct address *broker,
+bool target_cluster_read_groups(const struct target_cluster *target, const struct address *broker,
                                 target_cluster_group_fn *visit, void *context, struct arena *arena,
                                 struct failure *failure)
 {
     struct kafka_request request = {API_LIST_GROUPS, LIST_GROUPS_SENT_VERSION,
                                     LIST_GROUPS_SENT_VERSION, .arena = arena};
     struct list_groups_response list;
-    if (!send_request(s, broker, &request, failure)) {
+    if (!send_request(target, broker, &request, failure)) {
         return false;
     }
     if (!list_groups_response_decode(&request.response, request.version, arena, &list)) {
@@ -92,7 +92,7 @@ bool target_cluster_read_groups(const struct target_cluster *s, const struct add
     }
     for (size_t i = 0; i < list.group_count; i++) {
         struct group_facts group;
-        if (!read_group(s, broker, &list.groups[i], &group, arena, failure)) {
+        if (!read_group(target, broker, &list.groups[i], &group, arena, failure)) {
             return false;
         }
         visit(context, &group);

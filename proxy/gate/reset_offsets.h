@@ -1,7 +1,7 @@
 /*
  * reset_offsets: sets where a held group goes on from in one topic, wherever that is kept.
  *
- * Threads  The office's. Calls block.
+ * Threads  The command thread's. Calls block.
  */
 #pragma once
 
@@ -16,19 +16,19 @@ enum offset_store {
 
 /* Zeroed, but for the first three. */
 struct offset_reset {
-    struct gate_command *deed;
+    struct gate_command *cmd;
     const char *group;
     uint64_t deadline_ms; /* until which it tries again */
-    struct queue_admin *inquiry;
+    struct queue_admin *admin;
     struct failure failure;
 };
 
-void offset_reset_fini(struct offset_reset *m);
+void offset_reset_fini(struct offset_reset *reset);
 
 /* As queue_admin_find_offsets. */
-MUST_USE bool offset_reset_find(struct offset_reset *m, const struct topic_facts *topic,
+MUST_USE bool offset_reset_find(struct offset_reset *reset, const struct topic_facts *topic,
                                 int64_t *times);
 
 /* One target for each partition. A negative one leaves it alone. */
-MUST_USE bool offset_reset_set(struct offset_reset *m, enum offset_store keeping,
+MUST_USE bool offset_reset_set(struct offset_reset *reset, enum offset_store kept_by,
                                const struct topic_facts *topic, const int64_t *targets);

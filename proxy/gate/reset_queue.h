@@ -1,4 +1,5 @@
-/* reset_queue: has a queue moved by its owner, and waits for that. Only on the office's thread. */
+/* reset_queue: has a queue moved by its owner, and waits for that. Only on the command thread's
+ * thread. */
 #pragma once
 
 #include "base/failure.h"

@@ -23,6 +23,6 @@ void restart_check_start(struct restart_check *r);
 void restart_check_stop(struct restart_check *r);
 void restart_check_free(struct restart_check *r);
 
-/* As a checkpoint's `await_check`. Nobody waits before the start or after the stop. */
+/* As a gate hook's `await_check`. Nobody waits before the start or after the stop. */
 bool restart_check_await(struct restart_check *r, const struct settings *settings,
                          struct check_wait *wait);

@@ -16,9 +16,9 @@ bool rollback_check_init(struct rollback_check *check, struct gate *gate,
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
         struct topic_baseline *r = &list->records[i];
-        struct effective_rule terms =
+        struct effective_rule rule =
             effective_rule_find(policy, RESOURCE_TOPIC, slice_of(r->facts.name), NULL);
-        if (r->facts.gone || terms.transient || (terms.observe && policy->mode != MODE_OBSERVE)) {
+        if (r->facts.gone || rule.transient || (rule.observe && policy->mode != MODE_OBSERVE)) {
             topic_baseline_fini(r);
         } else {
             list->records[kept++] = *r;
@@ -46,17 +46,17 @@ static bool had_drifted(const struct rollback_check *check, const struct topic_b
 }
 
 static bool compare_topics(const struct rollback_check *check, const struct client *client,
-                           const struct cluster_snapshot *survey, char **cause,
+                           const struct cluster_snapshot *snapshot, char **cause,
                            struct failure *failure)
 {
     const struct topic_baseline *named = NULL; /* an application's topic, if one is lost */
     size_t lost = 0;
     size_t left = 0;
-    for (size_t i = 0; i < survey->topic_count; i++) {
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
         const struct topic_baseline *recorded = &check->remaining.records[i];
-        if (is_same_topic(recorded, &survey->topics[i])) {
+        if (is_same_topic(recorded, &snapshot->topics[i])) {
             left++;
-        } else if (survey->topics[i].presence != TOPIC_UNKNOWN && !had_drifted(check, recorded)) {
+        } else if (snapshot->topics[i].presence != TOPIC_UNKNOWN && !had_drifted(check, recorded)) {
             lost++;
             named =
                 named == NULL || (named->is_internal && !recorded->is_internal) ? recorded : named;
@@ -110,27 +110,28 @@ bool rollback_check_run(struct rollback_check *check, const struct client *clien
 {
     struct topic_baseline_list *list = &check->remaining;
     struct arena arena = {0};
-    struct cluster_snapshot survey;
+    struct cluster_snapshot snapshot;
     const char **names = arena_array(&arena, list->count + 1, sizeof *names);
     for (size_t i = 0; i < list->count; i++) {
         names[i] = list->records[i].facts.name;
     }
     *round = (struct rollback_round){0};
-    bool ok = topic_facts_read_partitions(client, names, list->count, &arena, &survey, failure);
-    if (ok && list->cluster_id[0] != '\0' && strcmp(survey.cluster_id, list->cluster_id) != 0) {
-        round->cause = gate_word_other_cluster(list->cluster_id, survey.cluster_id);
+    bool ok = topic_facts_read_partitions(client, names, list->count, &arena, &snapshot, failure);
+    if (ok && list->cluster_id[0] != '\0' && strcmp(snapshot.cluster_id, list->cluster_id) != 0) {
+        round->cause = gate_other_cluster_cause(list->cluster_id, snapshot.cluster_id);
     } else if (ok && !check->has_compared_topics) {
         ok = check->has_compared_topics =
-            compare_topics(check, client, &survey, &round->cause, failure);
+            compare_topics(check, client, &snapshot, &round->cause, failure);
     }
     if (ok && round->cause == NULL) {
         topic_facts_read_offsets(client,
-                                 &survey); /* those that are missing stay for the next round */
+                                 &snapshot); /* those that are missing stay for the next round */
         size_t kept = 0;
         for (size_t i = 0; i < list->count; i++) {
             struct topic_baseline *r = &list->records[i];
-            if (is_same_topic(r, &survey.topics[i]) && !(r->is_replaced && had_drifted(check, r)) &&
-                compare_logs(r, &survey.topics[i], round)) {
+            if (is_same_topic(r, &snapshot.topics[i]) &&
+                !(r->is_replaced && had_drifted(check, r)) &&
+                compare_logs(r, &snapshot.topics[i], round)) {
                 list->records[kept++] = *r;
             } else {
                 topic_baseline_fini(r);

@@ -27,25 +27,25 @@ struct target_cluster {
 };
 
 /* `other` is NULL for holdfast's own cluster, and else is borrowed. */
-void target_cluster_init(struct target_cluster *s, const struct context *env,
+void target_cluster_init(struct target_cluster *target, const struct context *env,
                          const struct client *own, struct address *other, int stop_fd);
-void target_cluster_fini(struct target_cluster *s);
+void target_cluster_fini(struct target_cluster *target);
 
 typedef void target_cluster_group_fn(void *context, const struct group_facts *group);
 
 /* list_groups.c: shows each group that one broker coordinates. Its texts live in the arena. */
-MUST_USE bool target_cluster_read_groups(const struct target_cluster *s,
+MUST_USE bool target_cluster_read_groups(const struct target_cluster *target,
                                          const struct address *broker,
                                          target_cluster_group_fn *visit, void *context,
                                          struct arena *arena, struct failure *failure);
 
 /* `topic` is an entry of a CreateTopics request. Returns Kafka's error, which `failure` then puts
  * in words. */
-MUST_USE int16_t target_cluster_create_topic(const struct target_cluster *s,
+MUST_USE int16_t target_cluster_create_topic(const struct target_cluster *target,
                                              struct admin_part *topic, struct failure *failure);
 
 /* Sets a share group's start in each partition whose target is not negative. Returns Kafka's error,
  * which `failure` then puts in words. */
-MUST_USE int16_t target_cluster_move_share_group(const struct target_cluster *s, const char *group,
-                                                 const struct topic_facts *topic,
+MUST_USE int16_t target_cluster_move_share_group(const struct target_cluster *target,
+                                                 const char *group, const struct topic_facts *topic,
                                                  const int64_t *targets, struct failure *failure);

@@ -175,14 +175,15 @@ static void add_new(struct audit *a, struct audit_note note, char *sameness, int
 
 void audit_add(struct audit *a, struct audit_note note, int64_t unix_ms)
 {
-    /* An operator's own deeds are never counted together. They come no faster than one can type. */
-    bool is_deed = note.is_provisional || json_object_get(note.line, "operator") != NULL;
-    char *sameness = is_deed ? NULL : field_encode(note.line);
+    /* An operator's own commands are never counted together. They come no faster than one can type.
+     */
+    bool is_operator_event = note.is_provisional || json_object_get(note.line, "operator") != NULL;
+    char *sameness = is_operator_event ? NULL : field_encode(note.line);
     note.count = note.count > 0 ? note.count : 1;
 
     pthread_mutex_lock(&a->lock);
-    bool is_repeat = !is_deed && count_repeat(a, sameness, note.count, unix_ms);
-    if (!is_deed && !is_repeat && a->held[note.ring] >= AUDIT_OPEN_MAX) {
+    bool is_repeat = !is_operator_event && count_repeat(a, sameness, note.count, unix_ms);
+    if (!is_operator_event && !is_repeat && a->held[note.ring] >= AUDIT_OPEN_MAX) {
         metric_add(a->lumped, 1);
         note.line = lumped(note.line);
         free(sameness);

@@ -4,13 +4,14 @@
  * A line is a JSON object with a rising `seq`. One that repeats within a minute is not added again:
  * the first one's `count` and `last_time` grow, for up to an hour. The store keeps the log in three
  * rings, so that no flood of refusals or forced acks can push out the record of an approval.
+ * The journal is this instance's override log (override_log.h).
  * Instances share the log. A line gets its place when it is saved, and then a higher `seq` if
  * another instance has gone past its own.
  *
  * Invariants  A line stays here until it is saved, also while the store is down.
  * Limits      AUDIT_RING_LINES a ring. AUDIT_OPEN_MAX different lines a ring are open for repeats
  *             or unsaved; further ones are counted together, by verdict and action.
- * Threads     Any. What loads, saves, verifies or expires lines runs under the book's lock.
+ * Threads     Any. What loads, saves, verifies or expires lines runs under the persist lock.
  */
 #pragma once
 

@@ -26,29 +26,29 @@ void audit_format_set_finding(json_t *line, const struct finding *finding)
     field_set_text(line, "rule", finding->rule, AUDIT_NAME_MAX);
 }
 
-struct audit_note audit_format_of_change_outcome(const struct actor *actor,
-                                                 const struct change_outcome *ruling,
-                                                 const struct finding *finding, const char *reason)
+struct audit_note audit_format_outcome(const struct actor *actor,
+                                       const struct change_outcome *outcome,
+                                       const struct finding *finding, const char *reason)
 {
     enum decision decision = finding->decision;
     bool needs_permit = decision == DECISION_REFUSED || decision == DECISION_OBSERVED;
     json_t *line = audit_line(decision_name(decision));
     audit_format_set_actor(line, actor);
-    field_set_resource(line, ruling->change->resource);
-    if (ruling->change->partition != NO_PARTITION) {
-        field_set_number(line, "partition", ruling->change->partition);
+    field_set_resource(line, outcome->change->resource);
+    if (outcome->change->partition != NO_PARTITION) {
+        field_set_number(line, "partition", outcome->change->partition);
     }
     audit_format_set_finding(line, finding);
-    field_set_word(line, "api", ruling->api);
+    field_set_word(line, "api", outcome->api);
     field_set_word(line, "result",
-                   ruling->validate_only ? "validated" : result_names[ruling->result]);
-    field_set_word(line, "id", needs_permit && !finding->unverified ? ruling->verdict->id : "");
-    field_set_text(line, "command", needs_permit ? ruling->command : "", AUDIT_TEXT_MAX);
+                   outcome->validate_only ? "validated" : result_names[outcome->result]);
+    field_set_word(line, "id", needs_permit && !finding->unverified ? outcome->verdict->id : "");
+    field_set_text(line, "command", needs_permit ? outcome->command : "", AUDIT_TEXT_MAX);
     field_set_word(line, "permit", finding->permit_id);
     field_set_word(line, "reason", reason);
 
     bool was_let_through = !needs_permit && decision != DECISION_AUDITED &&
-                           ruling->result != RESULT_NOT_SENT && !ruling->validate_only;
+                           outcome->result != RESULT_NOT_SENT && !outcome->validate_only;
     return (struct audit_note){
         line,
         was_let_through ? RING_PERMITS : RING_CHANGES,

@@ -16,7 +16,7 @@ enum change_result {
     RESULT_DONE,
     RESULT_FAILED,  /* the broker certainly did not make it */
     RESULT_PARTIAL, /* done for some of its partitions, and failed for others */
-    RESULT_UNKNOWN, /* no answer, or a timeout */
+    RESULT_UNKNOWN, /* no response, or a timeout */
 };
 
 /* What became of one change. Each finding above DECISION_ALLOWED is a line of the audit log. */
@@ -27,5 +27,5 @@ struct change_outcome {
     const char *command; /* that would let a refused change through; else empty */
     bool validate_only;
     enum change_result result;
-    struct uuid topic_id; /* of a topic that was created, if the answer had it */
+    struct uuid topic_id; /* of a topic that was created, if the response had it */
 };

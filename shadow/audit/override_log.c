@@ -38,13 +38,13 @@ static void replay(const char *path, void (*visit)(void *context, json_t *line),
 }
 
 /* Opens the file with spare room after its end, and after any torn line. */
-static int open_at_end(const struct override_log *j)
+static int open_at_end(const struct override_log *o)
 {
     struct stat status;
-    if (stat(j->path, &status) == 0 && status.st_size >= ROTATE_BYTES) {
-        (void)rename(j->path, j->older_path);
+    if (stat(o->path, &status) == 0 && status.st_size >= ROTATE_BYTES) {
+        (void)rename(o->path, o->older_path);
     }
-    int fd = open(j->path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int fd = open(o->path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd < 0 || fstat(fd, &status) != 0) {
         return fd;
     }
@@ -59,32 +59,32 @@ static int open_at_end(const struct override_log *j)
 struct override_log *override_log_open(const char *folder,
                                        void (*visit)(void *context, json_t *line), void *context)
 {
-    struct override_log *j = mem_alloc(sizeof *j);
-    j->path = mem_format("%s/overrides.log", folder);
-    j->older_path = mem_format("%s.1", j->path);
-    replay(j->older_path, visit, context);
-    replay(j->path, visit, context);
-    int fd = open_at_end(j);
+    struct override_log *o = mem_alloc(sizeof *o);
+    o->path = mem_format("%s/overrides.log", folder);
+    o->older_path = mem_format("%s.1", o->path);
+    replay(o->older_path, visit, context);
+    replay(o->path, visit, context);
+    int fd = open_at_end(o);
     if (fd >= 0) {
         close(fd);
     }
-    return j;
+    return o;
 }
 
-void override_log_close(struct override_log *j)
+void override_log_close(struct override_log *o)
 {
-    if (j != NULL) {
-        free(j->path);
-        free(j->older_path);
-        free(j);
+    if (o != NULL) {
+        free(o->path);
+        free(o->older_path);
+        free(o);
     }
 }
 
-bool override_log_append(struct override_log *j, struct slice lines, struct failure *failure)
+bool override_log_append(struct override_log *o, struct slice lines, struct failure *failure)
 {
-    int fd = open_at_end(j);
+    int fd = open_at_end(o);
     bool ok = (fd >= 0 && file_write_all(fd, lines) && fsync(fd) == 0) ||
-              failure_set(failure, "cannot write %s: %s", j->path, strerror(errno));
+              failure_set(failure, "cannot write %s: %s", o->path, strerror(errno));
     if (fd >= 0) {
         close(fd);
     }

@@ -18,8 +18,8 @@
 /* Shows `visit` every whole line, oldest first, and sets room aside. */
 struct override_log *override_log_open(const char *folder,
                                        void (*visit)(void *context, json_t *line), void *context);
-void override_log_close(struct override_log *j); /* takes NULL */
+void override_log_close(struct override_log *o); /* takes NULL */
 
 /* Appends lines that each end in a newline. They are durable on true. */
-MUST_USE bool override_log_append(struct override_log *j, struct slice lines,
+MUST_USE bool override_log_append(struct override_log *o, struct slice lines,
                                   struct failure *failure);

@@ -10,11 +10,11 @@ enum {
     CLIENTS_MAX = 2000,
 };
 
-static const char *const verdicts[TALLY_KIND_COUNT] = {
-    [TALLY_ACKS_FORCED] = "acks-forced",
-    [TALLY_ACKS_WOULD_FORCE] = "would-force-acks",
-    [TALLY_WRITES_REFUSED] = "writes-refused",
-    [TALLY_WRITES_WOULD_REFUSE] = "would-refuse-writes",
+static const char *const verdicts[PRODUCE_COUNTER_KINDS] = {
+    [PRODUCE_ACKS_FORCED] = "acks-forced",
+    [PRODUCE_ACKS_WOULD_FORCE] = "would-force-acks",
+    [PRODUCE_WRITES_REFUSED] = "writes-refused",
+    [PRODUCE_WRITES_WOULD_REFUSE] = "would-refuse-writes",
 };
 
 struct produce_counter {
@@ -31,28 +31,28 @@ struct produce_counters {
 
 struct produce_counters *produce_counters_new(struct metrics *metrics)
 {
-    struct produce_counters *t = mem_alloc(sizeof *t);
-    pthread_mutex_init(&t->lock, NULL);
-    t->crowded = metrics_limit(metrics, "audit.clients");
-    return t;
+    struct produce_counters *c = mem_alloc(sizeof *c);
+    pthread_mutex_init(&c->lock, NULL);
+    c->crowded = metrics_limit(metrics, "audit.clients");
+    return c;
 }
 
-void produce_counters_free(struct produce_counters *t)
+void produce_counters_free(struct produce_counters *c)
 {
-    struct produce_counter *tally = t->all;
-    HASH_CLEAR(hh, t->all);
-    while (tally != NULL) {
-        struct produce_counter *next = tally->hh.next;
-        free(tally->line);
-        free(tally);
-        tally = next;
+    struct produce_counter *counter = c->all;
+    HASH_CLEAR(hh, c->all);
+    while (counter != NULL) {
+        struct produce_counter *next = counter->hh.next;
+        free(counter->line);
+        free(counter);
+        counter = next;
     }
-    pthread_mutex_destroy(&t->lock);
-    free(t);
+    pthread_mutex_destroy(&c->lock);
+    free(c);
 }
 
-/* NULL if there is no such tally and there are `most` already. */
-static struct produce_counter *find(struct produce_counters *t, enum tally_kind kind,
+/* NULL if there is no such counter and there are `most` already. */
+static struct produce_counter *find(struct produce_counters *c, enum produce_counter_kind kind,
                                     struct actor actor, size_t most)
 {
     json_t *json = audit_line(verdicts[kind]);
@@ -60,48 +60,48 @@ static struct produce_counter *find(struct produce_counters *t, enum tally_kind 
     char *line = field_encode(json);
     json_decref(json);
 
-    struct produce_counter *tally = NULL;
-    pthread_mutex_lock(&t->lock);
-    HASH_FIND_STR(t->all, line, tally);
-    if (tally == NULL && HASH_COUNT(t->all) < most) {
-        tally = mem_alloc(sizeof *tally);
-        tally->line = mem_string(line);
-        HASH_ADD_KEYPTR(hh, t->all, tally->line, strlen(tally->line), tally);
+    struct produce_counter *counter = NULL;
+    pthread_mutex_lock(&c->lock);
+    HASH_FIND_STR(c->all, line, counter);
+    if (counter == NULL && HASH_COUNT(c->all) < most) {
+        counter = mem_alloc(sizeof *counter);
+        counter->line = mem_string(line);
+        HASH_ADD_KEYPTR(hh, c->all, counter->line, strlen(counter->line), counter);
     }
-    pthread_mutex_unlock(&t->lock);
+    pthread_mutex_unlock(&c->lock);
     free(line);
-    return tally;
+    return counter;
 }
 
-struct metric *produce_counters_find(struct produce_counters *t, enum tally_kind kind,
+struct metric *produce_counters_find(struct produce_counters *c, enum produce_counter_kind kind,
                                      const struct actor *actor)
 {
-    struct produce_counter *tally = find(t, kind, *actor, CLIENTS_MAX);
-    if (tally == NULL) {
-        metric_add(t->crowded, 1);
-        tally = find(t, kind, (struct actor){actor->principal, "(others)", ""}, 2 * CLIENTS_MAX);
+    struct produce_counter *counter = find(c, kind, *actor, CLIENTS_MAX);
+    if (counter == NULL) {
+        metric_add(c->crowded, 1);
+        counter = find(c, kind, (struct actor){actor->principal, "(others)", ""}, 2 * CLIENTS_MAX);
     }
-    if (tally == NULL) {
-        tally = find(t, kind, (struct actor){"(others)", "(others)", ""}, SIZE_MAX);
+    if (counter == NULL) {
+        counter = find(c, kind, (struct actor){"(others)", "(others)", ""}, SIZE_MAX);
     }
-    return &tally->counter;
+    return &counter->counter;
 }
 
-void produce_counters_drain(struct produce_counters *t, struct audit *audit, int64_t unix_ms)
+void produce_counters_drain(struct produce_counters *c, struct audit *audit, int64_t unix_ms)
 {
-    pthread_mutex_lock(&t->lock);
-    struct produce_counter *tally = t->all;
-    while (tally != NULL) {
-        int64_t count = atomic_exchange(&tally->counter.value, 0);
+    pthread_mutex_lock(&c->lock);
+    struct produce_counter *counter = c->all;
+    while (counter != NULL) {
+        int64_t count = atomic_exchange(&counter->counter.value, 0);
         if (count > 0) { /* slow enough that new connections should not wait for it */
-            pthread_mutex_unlock(&t->lock);
+            pthread_mutex_unlock(&c->lock);
             audit_add(audit,
-                      (struct audit_note){field_decode(slice_of(tally->line)), RING_WRITES,
+                      (struct audit_note){field_decode(slice_of(counter->line)), RING_WRITES,
                                           .count = count},
                       unix_ms);
-            pthread_mutex_lock(&t->lock);
+            pthread_mutex_lock(&c->lock);
         }
-        tally = tally->hh.next;
+        counter = counter->hh.next;
     }
-    pthread_mutex_unlock(&t->lock);
+    pthread_mutex_unlock(&c->lock);
 }

@@ -332,7 +332,7 @@ void gate_see_cluster(struct gate *g, struct slice id)
             learn_cluster(g, seen_id);
         }
         if (strcmp(g->state->cluster_id, seen_id) != 0) {
-            char *cause = gate_word_other_cluster(g->state->cluster_id, seen_id);
+            char *cause = gate_other_cluster_cause(g->state->cluster_id, seen_id);
             gate_close_by_itself(g, cause);
             free(cause);
         }

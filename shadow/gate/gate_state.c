@@ -181,7 +181,7 @@ static struct gate_state *join_decisions(const struct gate_state *own,
     return joined;
 }
 
-char *gate_word_other_cluster(const char *recorded_id, const char *live_id)
+char *gate_other_cluster_cause(const char *recorded_id, const char *live_id)
 {
     return mem_format("the cluster's id is %s and was %s, so it is another cluster, or was rebuilt",
                       live_id, recorded_id);
@@ -190,7 +190,7 @@ char *gate_word_other_cluster(const char *recorded_id, const char *live_id)
 /* An instance that was cut off during a recovery closes for the cluster that the rest adopted. */
 static bool is_answered(const struct gate_state *held, const struct gate_state *by)
 {
-    char *cause = gate_word_other_cluster(held->cluster_id, by->cluster_id);
+    char *cause = gate_other_cluster_cause(held->cluster_id, by->cluster_id);
     bool is_so = held->stage == GATE_HELD && strcmp(held->cause, cause) == 0;
     free(cause);
     return is_so;

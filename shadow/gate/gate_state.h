@@ -75,7 +75,7 @@ void gate_state_advance(struct gate_state *state, int64_t unix_ms);
 void gate_state_note_hold(struct gate_state *state, const char *cause, int64_t unix_ms);
 
 /* The cause, for a cluster that has another id. The caller frees it. */
-MUST_USE char *gate_word_other_cluster(const char *recorded_id, const char *live_id);
+MUST_USE char *gate_other_cluster_cause(const char *recorded_id, const char *live_id);
 
 /* Whether the two are at the same point of the same recovery. */
 bool gate_state_is_level(const struct gate_state *a, const struct gate_state *b);

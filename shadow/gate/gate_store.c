@@ -138,7 +138,7 @@ static enum store_result write_waiting(struct gate *g, struct failure *failure)
     return result;
 }
 
-static bool exchange(struct gate *g, struct failure *failure)
+static bool read_and_write_back(struct gate *g, struct failure *failure)
 {
     struct slice space = GATE_SPACE;
     struct store_claim claim;
@@ -165,7 +165,7 @@ bool gate_sync_store(struct gate *g, struct failure *failure)
     bool ok = !g->is_shared && is_in_store(g);
     if (!ok) {
         g->store = g->store != NULL ? g->store : store_connect(g->env, failure);
-        ok = g->store != NULL && exchange(g, failure);
+        ok = g->store != NULL && read_and_write_back(g, failure);
     }
     if (!ok || !g->is_shared) {
         store_close(g->store);
@@ -180,7 +180,7 @@ bool gate_sync_store(struct gate *g, struct failure *failure)
     return ok;
 }
 
-/* A store that is known to be down is left to the keeper, so that no operator waits for it. */
+/* A store that is known to be down is left to the sync thread, so that no operator waits for it. */
 static bool is_reachable(struct gate *g, struct failure *failure)
 {
     pthread_mutex_lock(&g->lock);

@@ -5,14 +5,13 @@
  * weakening is drift, and leaves the record as it was.
  *
  * Brokers learn of a change one by one. So for CATALOG_SETTLE_MS after a change that passed the
- * guard, a sighting that contradicts it is taken for a lagging broker's, and ignored.
+ * guard, an observation that contradicts it is taken for a lagging broker's, and ignored.
  *
- * Invariants  Every change to a record puts its name in `unsaved`. With `shares_sightings` so does
- *             every change to what was seen, but for its offsets.
- *             While the cluster's id is not the recorded one, or the recovery gate is held, no
- *             sighting changes a record.
- * Limits      CATALOG_GONE_MAX records of topics that are gone; the oldest make room.
- * Threads     One at a time. It does no I/O, and is told the time.
+ * Invariants  Every change to a record puts its name in `unsaved`. With `shares_observations` so
+ * does every change to what was seen, but for its offsets. While the cluster's id is not the
+ * recorded one, or the recovery gate is held, no observation changes a record. Limits
+ * CATALOG_GONE_MAX records of topics that are gone; the oldest make room. Threads     One at a
+ * time. It does no I/O, and is told the time.
  */
 #pragma once
 
@@ -30,7 +29,7 @@ enum {
 /* What a step of the catalog is told. */
 struct moment {
     const struct policy_settings *policy;
-    uint64_t now_ms; /* monotonic, above 0; for a sighting, when its look-up began */
+    uint64_t now_ms; /* monotonic, above 0; for an observation, when its look-up began */
     int64_t unix_ms;
 };
 
@@ -44,7 +43,7 @@ struct catalog_entry {
     char *name;
     struct topic_baseline record; /* see catalog_entry_has_record */
     enum catalog_entry_state state;
-    struct topic_facts seen; /* while live: the last sighting, and the guard's changes since */
+    struct topic_facts seen; /* while live: the last observation, and the guard's changes since */
     json_t *seen_others;
     struct log_marker seen_marker;
     bool is_unreadable; /* at the last look */
@@ -54,7 +53,7 @@ struct catalog_entry {
     uint64_t changed_at_ms; /* by the guard; 0 if never */
     struct uuid deleted_id; /* of the topic that such a change deleted */
     uint64_t looked_at_ms;
-    uint64_t listed_at_ms; /* the last glance that showed it */
+    uint64_t listed_at_ms; /* the last quick scan that showed it */
     uint64_t look_due_ms;  /* a look that begins from then on is wanted; or 0 */
 
     bool is_unsaved;
@@ -89,10 +88,10 @@ struct catalog {
     size_t unsaved_capacity;
     struct name_map dropped;   /* removed entries that the store still has; number: revision */
     struct name_map deletions; /* topics that have gone or were forgotten */
-    bool shares_sightings;     /* with other instances, which do not look for themselves */
+    bool shares_observations;  /* with other instances, which do not look for themselves */
 
-    char *cluster_id;             /* as recorded; NULL before the first sighting */
-    char *live_cluster_id;        /* NULL before the first sighting since holdfast started */
+    char *cluster_id;             /* as recorded; NULL before the first observation */
+    char *live_cluster_id;        /* NULL before the first observation since holdfast started */
     int64_t metadata_offset;      /* of the cluster, no older than its newest record; or 0 */
     bool was_scanned;             /* every topic has been looked at, at some time */
     bool is_frozen;               /* by the recovery gate */
@@ -168,26 +167,26 @@ void catalog_trim(struct catalog *c, size_t gone_max);
 /* catalog_observe.c: what the cluster shows. */
 
 /* `cluster` is NULL if the brokers' configuration was not looked up. */
-void catalog_observe(struct catalog *c, const struct cluster_snapshot *survey,
+void catalog_observe(struct catalog *c, const struct cluster_snapshot *snapshot,
                      const struct cluster_facts *cluster, const struct moment *m);
 
 /* The same for the look that an operator adopts, which is believed even if it contradicts a change
  * that passed the guard moments before it began. */
-void catalog_believe(struct catalog *c, const struct cluster_snapshot *survey,
+void catalog_believe(struct catalog *c, const struct cluster_snapshot *snapshot,
                      const struct cluster_facts *cluster, const struct moment *m);
 
 /* Whether some of that contradicts a change that passed the guard moments ago. */
-bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot *survey,
+bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot *snapshot,
                          const struct cluster_facts *cluster, uint64_t now_ms);
 
-/* Takes leaders and in-sync counts from a survey of shapes, and makes a look due for each topic
+/* Takes leaders and ISR sizes from a snapshot of shapes, and makes a look due for each topic
  * that has changed shape or appeared. */
 void catalog_quick_scan(struct catalog *c, const struct topic_snapshot *shape,
                         const struct moment *m);
 
-/* After a glance at every topic. A pass looks once at all but those that are duly gone; with
+/* After a quick scan of every topic. A pass looks once at all but those that are duly gone; with
  * `pass_began_ms` 0, only what cannot wait for one is wanted. */
-bool catalog_wants_look(const struct catalog_entry *e, uint64_t glanced_at_ms,
+bool catalog_wants_look(const struct catalog_entry *e, uint64_t quick_scan_at_ms,
                         uint64_t pass_began_ms);
 
 /* The record that says of the topic just what was last seen, drift and all. */
@@ -195,7 +194,7 @@ struct topic_baseline catalog_as_seen(const struct catalog_entry *e, int64_t uni
 
 /* catalog_inherited.c: inherited values that a record lacks, or has wrong. */
 
-/* Takes those that were unknown from the sighting, and corrects a record of format 1. */
+/* Takes those that were unknown from the observation, and corrects a record of format 1. */
 void catalog_complete_inherited(struct catalog *c, struct catalog_entry *e, const struct moment *m);
 
 /* The same for the topics that are gone, which no look reaches. Only the first call counts. */
@@ -203,7 +202,7 @@ void catalog_complete_gone(struct catalog *c, const struct moment *m);
 
 /* catalog_json.c: entries and the brokers, as the store has them. */
 
-MUST_USE json_t *catalog_write_entry(const struct catalog_entry *e, bool with_sighting);
+MUST_USE json_t *catalog_write_entry(const struct catalog_entry *e, bool with_observation);
 
 /* Fills in `record`, `state`, `seen`, `seen_others` and `deleted_id`, for catalog_entry_fini. */
 MUST_USE bool catalog_read_entry(json_t *object, struct catalog_entry *e, struct failure *failure);

@@ -29,7 +29,7 @@ static bool may_be_drift(const struct topic_facts *before, const struct topic_fa
                            before->overridden | after->overridden) != 0;
 }
 
-/* Changes the record and the sighting alike, so that drift between them stays as it is. Returns
+/* Changes the record and the observation alike, so that drift between them stays as it is. Returns
  * whether either changed. */
 static bool apply_to_both(struct catalog_entry *e, const struct change *change,
                           struct levels levels, const struct moment *m)
@@ -63,7 +63,7 @@ static void apply_to_brokers(struct catalog *c, const struct change *change, con
     change_apply_to_cluster(change, &c->cluster);
     c->cluster_changed_at_ms = m->now_ms;
     c->cluster_stamp_ms = topic_baseline_stamp(c->cluster_stamp_ms, m->unix_ms);
-    c->cluster_is_unsaved = c->shares_sightings;
+    c->cluster_is_unsaved = c->shares_observations;
     for (struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
         if (catalog_entry_has_record(e) && !e->record.facts.gone &&
             e->state != CATALOG_ENTRY_ABSENT &&
@@ -95,7 +95,7 @@ static void create(struct catalog *c, const struct change_outcome *done, const s
     struct topic_facts facts = {.name = done->change->resource.name, .id = done->topic_id};
     change_apply_to_topic(done->change, &c->cluster, &c->cluster, &facts);
     if (facts.partition_count < 1 || facts.partition_count > TOPIC_BASELINE_PARTITIONS_MAX) {
-        return; /* the default is not known; the watcher will see what it was */
+        return; /* the default is not known; the scanner will see what it was */
     }
     struct catalog_entry *e = catalog_find_or_add(c, facts.name);
     /* Another count has passed the guard only by an operator's leave. */

@@ -29,37 +29,37 @@ static json_t *write_health(const struct topic_facts *seen)
     return unwell;
 }
 
-static json_t *write_sighting(const struct catalog_entry *e)
+static json_t *write_observation(const struct catalog_entry *e)
 {
     if (e->state == CATALOG_ENTRY_ABSENT) {
         return json_pack("{s:b}", "absent", true);
     }
     struct topic_baseline seen = {e->seen, e->record.is_internal, .others = e->seen_others};
-    json_t *sighting = json_object();
+    json_t *observation = json_object();
     json_t *facts = topic_baseline_write(&seen, TOPIC_BASELINE_PORTABLE);
     json_t *recorded = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
     if (!json_equal(facts, recorded)) {
-        json_object_set(sighting, "facts", facts);
+        json_object_set(observation, "facts", facts);
     }
     json_decref(recorded);
     json_decref(facts);
     if (e->seen.partitions != NULL) {
-        json_object_set_new(sighting, "unwell", write_health(&e->seen));
+        json_object_set_new(observation, "unwell", write_health(&e->seen));
     }
     if (e->seen.recreated_at_ms != 0) {
-        field_set_number(sighting, "recreated_at", e->seen.recreated_at_ms);
+        field_set_number(observation, "recreated_at", e->seen.recreated_at_ms);
     }
-    return sighting;
+    return observation;
 }
 
-json_t *catalog_write_entry(const struct catalog_entry *e, bool with_sighting)
+json_t *catalog_write_entry(const struct catalog_entry *e, bool with_observation)
 {
     json_t *object = topic_baseline_write(&e->record, TOPIC_BASELINE_STORED);
     char id[UUID_TEXT_SIZE];
-    if (with_sighting && e->state != CATALOG_ENTRY_UNSEEN) {
-        json_object_set_new(object, "seen", write_sighting(e));
+    if (with_observation && e->state != CATALOG_ENTRY_UNSEEN) {
+        json_object_set_new(object, "seen", write_observation(e));
     }
-    if (with_sighting && !uuid_is_zero(e->deleted_id)) {
+    if (with_observation && !uuid_is_zero(e->deleted_id)) {
         field_set_word(object, "deleted_id", uuid_format(e->deleted_id, id));
     }
     return object;
@@ -88,27 +88,27 @@ static void read_health(const json_t *unwell, struct topic_facts *seen)
     }
 }
 
-static bool read_sighting(const json_t *sighting, struct catalog_entry *e,
-                          struct topic_baseline_mistake *mistake)
+static bool read_observation(const json_t *observation, struct catalog_entry *e,
+                             struct topic_baseline_mistake *mistake)
 {
-    if (field_flag(sighting, "absent")) {
+    if (field_flag(observation, "absent")) {
         e->state = CATALOG_ENTRY_ABSENT;
         return true;
     }
     struct topic_baseline own = {0};
-    json_t *facts = json_object_get(sighting, "facts");
+    json_t *facts = json_object_get(observation, "facts");
     if (facts != NULL && !topic_baseline_read(facts, TOPIC_BASELINE_PORTABLE, &own, mistake)) {
         return false;
     }
     const struct topic_baseline *from = facts != NULL ? &own : &e->record;
     struct topic_facts seen = topic_baseline_baseline(from);
     seen.may_be_misread = false;
-    seen.recreated_at_ms = field_stamp(sighting, "recreated_at");
+    seen.recreated_at_ms = field_stamp(observation, "recreated_at");
     topic_baseline_assign_facts(&e->seen, &seen);
     e->seen_others = json_incref(from->others);
     e->state = CATALOG_ENTRY_LIVE;
-    if (json_object_get(sighting, "unwell") != NULL) {
-        read_health(json_object_get(sighting, "unwell"), &e->seen);
+    if (json_object_get(observation, "unwell") != NULL) {
+        read_health(json_object_get(observation, "unwell"), &e->seen);
     }
     topic_baseline_fini(&own);
     return true;
@@ -117,10 +117,10 @@ static bool read_sighting(const json_t *sighting, struct catalog_entry *e,
 bool catalog_read_entry(json_t *object, struct catalog_entry *e, struct failure *failure)
 {
     struct topic_baseline_mistake mistake;
-    const json_t *sighting = json_object_get(object, "seen");
+    const json_t *observation = json_object_get(object, "seen");
     *e = (struct catalog_entry){0};
     if (!topic_baseline_read(object, TOPIC_BASELINE_STORED, &e->record, &mistake) ||
-        (sighting != NULL && !read_sighting(sighting, e, &mistake))) {
+        (observation != NULL && !read_observation(observation, e, &mistake))) {
         catalog_entry_fini(e);
         return failure_set(failure, "%s", mistake.failure.cause);
     }

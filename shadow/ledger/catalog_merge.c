@@ -22,7 +22,7 @@ static struct topic_baseline keep_stronger(const struct policy_settings *policy,
     struct topic_baseline result = topic_baseline_copy(base);
     if (later->facts.gone ||
         (baseline.gone && next.partition_count != later->facts.partition_count)) {
-        return result; /* if that is out of date, the watcher will see it */
+        return result; /* if that is out of date, the scanner will see it */
     }
     topic_baseline_revise(&result, &next, is_same_log(&baseline, &next));
     result.gone_at_ms = 0;
@@ -59,8 +59,8 @@ struct topic_baseline record_reconcile(const struct policy_settings *policy,
     return result;
 }
 
-/* A sighting in the store has no offsets, so those that were seen here stay. */
-static void take_sighting(struct catalog_entry *e, struct catalog_entry *stored)
+/* An observation in the store has no offsets, so those that were seen here stay. */
+static void take_observation(struct catalog_entry *e, struct catalog_entry *stored)
 {
     struct topic_facts *seen = &stored->seen;
     if (e->seen.partitions != NULL && seen->partitions != NULL && is_same_log(&e->seen, seen)) {
@@ -99,7 +99,7 @@ static void note_news(struct catalog_entry *e, const struct catalog_entry *store
 static void reconcile(struct catalog *c, struct catalog_entry *e, struct catalog_entry *stored,
                       const struct moment *m)
 {
-    json_t *theirs = catalog_write_entry(stored, c->shares_sightings);
+    json_t *theirs = catalog_write_entry(stored, c->shares_observations);
     int64_t lead_ms = e->record.changed_at_ms - stored->record.changed_at_ms;
     bool is_ahead = lead_ms > 0 || (lead_ms == 0 && e->is_unsaved);
     struct topic_baseline next = is_ahead
@@ -108,9 +108,9 @@ static void reconcile(struct catalog *c, struct catalog_entry *e, struct catalog
     topic_baseline_fini(&e->record);
     e->record = next;
     if (stored->state != CATALOG_ENTRY_UNSEEN && (!is_ahead || e->state == CATALOG_ENTRY_UNSEEN)) {
-        take_sighting(e, stored);
+        take_observation(e, stored);
     }
-    json_t *ours = catalog_write_entry(e, c->shares_sightings);
+    json_t *ours = catalog_write_entry(e, c->shares_observations);
     if (json_equal(ours, theirs)) {
         e->is_unsaved = false;
         catalog_classify(c, e, m->policy);
@@ -132,7 +132,7 @@ bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revision, boo
     struct catalog_entry *e = catalog_find_or_add(c, stored.record.facts.name);
     name_map_remove(&c->dropped, e->name);
     e->revision = revision;
-    if (c->shares_sightings) {
+    if (c->shares_observations) {
         note_news(e, &stored, m);
     } else {
         stored.state = CATALOG_ENTRY_UNSEEN;
@@ -144,7 +144,7 @@ bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revision, boo
         e->record = stored.record;
         stored.record = (struct topic_baseline){0};
         if (stored.state != CATALOG_ENTRY_UNSEEN) {
-            take_sighting(e, &stored);
+            take_observation(e, &stored);
         }
         /* No review: instances whose rules differ would each correct the other's drift. */
         catalog_classify(c, e, m->policy);

@@ -57,12 +57,12 @@ static bool topic_lags(const struct catalog *c, const struct catalog_entry *e,
            topic_ids_differ(live.id, e->seen.id) || !topic_baseline_same_settings(&live, &e->seen);
 }
 
-bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot *survey,
+bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot *snapshot,
                          const struct cluster_facts *cluster, uint64_t now_ms)
 {
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        const struct catalog_entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
-        if (e != NULL && topic_lags(c, e, &survey->topics[i], now_ms)) {
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        const struct catalog_entry *e = catalog_find(c, slice_of(snapshot->topics[i].facts.name));
+        if (e != NULL && topic_lags(c, e, &snapshot->topics[i], now_ms)) {
             return true;
         }
     }
@@ -104,7 +104,7 @@ static void observe_brokers(struct catalog *c, const struct cluster_facts *live,
             next.brokers[next.broker_count++] = c->cluster.brokers[i];
         }
     }
-    c->cluster_is_unsaved |= c->shares_sightings && !same_brokers(&next, &c->cluster);
+    c->cluster_is_unsaved |= c->shares_observations && !same_brokers(&next, &c->cluster);
     free(c->cluster.brokers);
     free(c->broker_seen_at_ms);
     c->cluster = next;
@@ -124,7 +124,7 @@ static void observe_cluster_id(struct catalog *c, const char *id)
          e = catalog_entry_next(e)) {
         e->changed_at_ms = 0; /* no broker of this cluster lags behind a change to another */
     }
-    c->cluster_is_unsaved = c->shares_sightings;
+    c->cluster_is_unsaved = c->shares_observations;
     if (c->cluster_id == NULL) {
         c->cluster_id = mem_string(id);
         c->head_is_unsaved = true;
@@ -256,9 +256,9 @@ static bool is_news(const struct catalog_entry *e, const struct topic_facts *liv
     return false;
 }
 
-static void share_sighting(struct catalog *c, struct catalog_entry *e)
+static void share_observation(struct catalog *c, struct catalog_entry *e)
 {
-    if (c->shares_sightings) {
+    if (c->shares_observations) {
         catalog_mark_unsaved(c, e);
     }
 }
@@ -300,7 +300,7 @@ static void observe_present(struct catalog *c, struct catalog_entry *e,
     live.recreated_at_ms = recreated_at(e, live.id, m->unix_ms);
     bool may_add_replicas = replicas_are_steady(e, &live, m->now_ms);
     if (is_news(e, &live)) {
-        share_sighting(c, e);
+        share_observation(c, e);
     }
     topic_baseline_assign_facts(&e->seen, &live);
     see_others(e, s);
@@ -321,7 +321,7 @@ static void observe_absent(struct catalog *c, struct catalog_entry *e, const str
 {
     struct arena arena = {0};
     if (e->state != CATALOG_ENTRY_ABSENT) {
-        share_sighting(c, e);
+        share_observation(c, e);
         catalog_note_deletion(c, e->name);
     }
     e->state = CATALOG_ENTRY_ABSENT;
@@ -382,26 +382,26 @@ static void observe_topic(struct catalog *c, const struct topic_snapshot *s, con
     }
 }
 
-void catalog_observe(struct catalog *c, const struct cluster_snapshot *survey,
+void catalog_observe(struct catalog *c, const struct cluster_snapshot *snapshot,
                      const struct cluster_facts *cluster, const struct moment *m)
 {
-    observe_cluster_id(c, survey->cluster_id);
+    observe_cluster_id(c, snapshot->cluster_id);
     if (cluster != NULL && m->now_ms >= c->cluster_looked_at_ms &&
         !cluster_lags(c, cluster, m->now_ms)) {
         c->cluster_looked_at_ms = m->now_ms;
         observe_brokers(c, cluster, m->now_ms);
         catalog_complete_gone(c, m);
     }
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        observe_topic(c, &survey->topics[i], m);
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        observe_topic(c, &snapshot->topics[i], m);
     }
 }
 
-void catalog_believe(struct catalog *c, const struct cluster_snapshot *survey,
+void catalog_believe(struct catalog *c, const struct cluster_snapshot *snapshot,
                      const struct cluster_facts *cluster, const struct moment *m)
 {
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        struct catalog_entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        struct catalog_entry *e = catalog_find(c, slice_of(snapshot->topics[i].facts.name));
         if (e != NULL && e->changed_at_ms < m->now_ms) {
             e->changed_at_ms = e->looked_at_ms = 0;
         }
@@ -409,7 +409,7 @@ void catalog_believe(struct catalog *c, const struct cluster_snapshot *survey,
     if (c->cluster_changed_at_ms < m->now_ms) {
         c->cluster_changed_at_ms = c->cluster_looked_at_ms = 0;
     }
-    catalog_observe(c, survey, cluster, m);
+    catalog_observe(c, snapshot, cluster, m);
 }
 
 /* Returns whether anything differed. */
@@ -440,7 +440,7 @@ void catalog_quick_scan(struct catalog *c, const struct topic_snapshot *shape,
                     seen->partition_count == shape->facts.partition_count &&
                     seen->partitions != NULL;
     if (is_known && take_health(&e->seen, &shape->facts)) {
-        share_sighting(c, e);
+        share_observation(c, e);
         catalog_review(c, e, m);
     }
     if (!is_known || seen->replicas != shape->facts.replicas) {
@@ -448,13 +448,13 @@ void catalog_quick_scan(struct catalog *c, const struct topic_snapshot *shape,
     }
 }
 
-bool catalog_wants_look(const struct catalog_entry *e, uint64_t glanced_at_ms,
+bool catalog_wants_look(const struct catalog_entry *e, uint64_t quick_scan_at_ms,
                         uint64_t pass_began_ms)
 {
     if (e->look_due_ms != 0) {
         return true;
     }
-    if (e->listed_at_ms != glanced_at_ms) {
+    if (e->listed_at_ms != quick_scan_at_ms) {
         if (e->state == CATALOG_ENTRY_LIVE && !e->is_unreadable) {
             return true; /* it seems to have vanished */
         }

@@ -1,8 +1,8 @@
 /*
- * change_lookups: gathers the facts for the hearings that have their locks, away from the clerk's
- * thread.
+ * change_lookups: gathers the facts for the transactions that have their locks, away from the lock
+ * queue's thread.
  *
- * Hearings that wait at the same moment and need the same kind of facts share one look-up, so a
+ * Transactions that wait at the same moment and need the same kind of facts share one look-up, so a
  * crowd of changes costs the cluster no more round trips than one. A few look-ups run at a time,
  * so that a topic whose leader is slow delays no later change.
  */
@@ -11,7 +11,7 @@
 
 enum {
     RUNNING_MAX = 8,
-    TOPICS_MAX = 2000, /* at which a look-up takes no further hearing */
+    TOPICS_MAX = 2000, /* at which a look-up takes no further transaction */
 };
 
 struct lookup_thread {
@@ -66,26 +66,26 @@ bool lookups_are_running(const struct lookups *lookups)
 static bool is_new_and_unbound(const struct ledger *l, const struct policy_settings *policy,
                                const char *topic, const char *principal)
 {
-    struct effective_rule terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic),
-                                                      principal[0] != '\0' ? principal : NULL);
+    struct effective_rule rule = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic),
+                                                     principal[0] != '\0' ? principal : NULL);
     return catalog_find(&l->catalog, slice_of(topic)) == NULL &&
-           !effective_rule_have_floor(&terms, ACTION_SHRINK_RETENTION) &&
-           !effective_rule_have_floor(&terms, ACTION_WEAKEN_REPLICATION);
+           !effective_rule_have_floor(&rule, ACTION_SHRINK_RETENTION) &&
+           !effective_rule_have_floor(&rule, ACTION_WEAKEN_REPLICATION);
 }
 
-static bool answer_from_memory(struct ledger *l, struct change_txn *h)
+static bool answer_from_memory(struct ledger *l, struct change_txn *txn)
 {
     const struct settings *settings = settings_acquire(l->env->settings);
     pthread_mutex_lock(&l->memory);
-    bool knows = h->creates_topics && l->catalog.was_scanned &&
+    bool knows = txn->creates_topics && l->catalog.was_scanned &&
                  l->catalog.cluster.broker_count > 0 && l->cluster_trouble.cause[0] == '\0';
-    for (size_t i = 0; knows && i < h->topic_count; i++) {
-        knows = is_new_and_unbound(l, &settings->policy, h->topics[i], h->actor.principal);
+    for (size_t i = 0; knows && i < txn->topic_count; i++) {
+        knows = is_new_and_unbound(l, &settings->policy, txn->topics[i], txn->actor.principal);
     }
     if (knows) {
-        h->live = (struct view){.cluster = catalog_lend_cluster(&l->catalog, &h->arena),
-                                .topics = arena_array(&h->arena, 1, sizeof *h->live.topics)};
-        h->recorded = h->live;
+        txn->live = (struct view){.cluster = catalog_lend_cluster(&l->catalog, &txn->arena),
+                                  .topics = arena_array(&txn->arena, 1, sizeof *txn->live.topics)};
+        txn->recorded = txn->live;
     }
     pthread_mutex_unlock(&l->memory);
     settings_release(settings);
@@ -108,7 +108,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* A hearing's own part of a shared view. `names` are sorted. */
+/* A transaction's own part of a shared view. `names` are sorted. */
 static struct view select_topics(const struct view *shared, const char *const *names, size_t count,
                                  struct arena *arena)
 {
@@ -151,14 +151,14 @@ static bool gather_together(struct ledger *l, const struct lookup_batch *batch)
     }
     bool ok = change_facts_gather(l, &all);
     for (const struct lookup_wait *w = batch->waits; w != NULL; w = w->next) {
-        struct change_txn *h = w->change_txn;
-        h->failure = all.failure;
+        struct change_txn *txn = w->change_txn;
+        txn->failure = all.failure;
         if (ok) {
-            qsort(topics, h->topic_count, sizeof *topics, compare_names);
-            h->live = select_topics(&all.live, topics, h->topic_count, &h->arena);
-            h->recorded = select_topics(&all.recorded, topics, h->topic_count, &h->arena);
+            qsort(topics, txn->topic_count, sizeof *topics, compare_names);
+            txn->live = select_topics(&all.live, topics, txn->topic_count, &txn->arena);
+            txn->recorded = select_topics(&all.recorded, topics, txn->topic_count, &txn->arena);
         }
-        topics += h->topic_count;
+        topics += txn->topic_count;
     }
     arena_fini(&all.arena);
     return ok;
@@ -184,9 +184,9 @@ static void gather(struct executor_call *call)
                                            : gather_together(l, batch);
 }
 
-static bool names_its_topics(const struct change_txn *h)
+static bool names_its_topics(const struct change_txn *txn)
 {
-    return !h->all_topics && h->topic_id_count == 0;
+    return !txn->all_topics && txn->topic_id_count == 0;
 }
 
 static bool may_share(const struct change_txn *a, const struct change_txn *b)
@@ -195,7 +195,7 @@ static bool may_share(const struct change_txn *a, const struct change_txn *b)
            a->needs_offsets == b->needs_offsets;
 }
 
-/* Takes the first hearing that waits, and those that can go with it. */
+/* Takes the first transaction that waits, and those that can go with it. */
 static struct lookup_batch *take_batch(struct lookups *lookups)
 {
     struct lookup_batch *batch = mem_alloc(sizeof *batch);

@@ -118,9 +118,9 @@ static bool was_let_through(const struct ledger *l, const json_t *line)
     return false;
 }
 
-static bool still_stands(struct ledger_command *e, const json_t *lines)
+static bool still_stands(struct ledger_command *cmd, const json_t *lines)
 {
-    struct ledger *l = e->ledger;
+    struct ledger *l = cmd->ledger;
     size_t count = json_array_size(lines);
     bool is_compared = false;
     bool stands = true;
@@ -131,7 +131,7 @@ static bool still_stands(struct ledger_command *e, const json_t *lines)
         is_compared |= v.now != NULL;
         stands = v.now == NULL || v.stands;
         if (!stands) {
-            command_refuse(e->command, COMMAND_CONFLICT,
+            command_refuse(cmd->command, COMMAND_CONFLICT,
                            "%s has changed since that refusal: it was %s, and is now %s. If a "
                            "change is still wanted, make it again and approve the new refusal",
                            field_text(v.line, "key"), field_text(v.line, "old"), v.now);
@@ -140,7 +140,7 @@ static bool still_stands(struct ledger_command *e, const json_t *lines)
     }
     if (!is_compared && was_let_through(l, json_array_get(lines, count - 1))) {
         stands = false;
-        command_refuse(e->command, COMMAND_CONFLICT,
+        command_refuse(cmd->command, COMMAND_CONFLICT,
                        "that refusal has been approved, and its change was sent. If it is wanted "
                        "once more, make it again and approve the new refusal");
     }
@@ -171,17 +171,17 @@ static void describe(struct permit *approval, const json_t *lines)
     name_map_clear(&texts);
 }
 
-bool refusal_look_up(struct ledger_command *e, struct permit *approval)
+bool refusal_look_up(struct ledger_command *cmd, struct permit *approval)
 {
     const char *id = approval->refusal_id;
-    json_t *lines = audit_search_refusal(e, id);
+    json_t *lines = audit_search_refusal(cmd, id);
     if (lines != NULL && json_array_size(lines) == 0) {
-        command_refuse(e->command, COMMAND_NOT_FOUND,
+        command_refuse(cmd->command, COMMAND_NOT_FOUND,
                        "the audit log has no refusal with the id \"%s\": see holdfast audit "
                        "--verdict refused",
                        id);
     }
-    bool ok = json_array_size(lines) > 0 && still_stands(e, lines);
+    bool ok = json_array_size(lines) > 0 && still_stands(cmd, lines);
     if (ok) {
         describe(approval, lines);
     }

@@ -1,7 +1,7 @@
 /*
  * cmd_audit: reads the audit log, from the store and from what is not yet in it.
  *
- * A search has a handle of its own, so that it holds up no hearing. Each ring is read from its
+ * A search has a handle of its own, so that it holds up no transaction. Each ring is read from its
  * newest line back, and only as far as need be.
  */
 #include "base/clock.h"
@@ -104,7 +104,7 @@ static void search_unsaved(struct ledger *l, struct audit_search *s)
 {
     /* The book's lock keeps out lines that a failing commit is about to take back. */
     struct failure failure;
-    produce_counters_drain(l->tallies, l->audit, clock_unix_ms());
+    produce_counters_drain(l->counters, l->audit, clock_unix_ms());
     bool is_open = persist_begin(l, &failure) && persist_save(l, false, &failure);
     json_t *lines = audit_unsaved(l->audit, &s->newest_seq);
     int64_t saved_seq = audit_saved_seq(l->audit);
@@ -145,15 +145,15 @@ static void search(struct ledger *l, struct audit_search *s)
     json_decref(s->unsaved);
 }
 
-static bool read_filters(struct ledger_command *e, struct audit_search *s)
+static bool read_filters(struct ledger_command *cmd, struct audit_search *s)
 {
     int64_t age_ms = -1;
-    s->filters = e->command->request;
-    s->id = field_text(e->command->request, "id");
+    s->filters = cmd->command->request;
+    s->id = field_text(cmd->command->request, "id");
     s->before = INT64_MAX;
-    if (!command_number(e->command, "after", INT64_MAX, &s->after) ||
-        !command_number(e->command, "before", INT64_MAX, &s->before) ||
-        !command_number(e->command, "since_ms", INT64_MAX, &age_ms)) {
+    if (!command_number(cmd->command, "after", INT64_MAX, &s->after) ||
+        !command_number(cmd->command, "before", INT64_MAX, &s->before) ||
+        !command_number(cmd->command, "since_ms", INT64_MAX, &age_ms)) {
         return false;
     }
     s->horizon = s->after;
@@ -166,7 +166,7 @@ static bool read_filters(struct ledger_command *e, struct audit_search *s)
     return true;
 }
 
-static json_t *with_warnings(const struct audit_search *s, json_t *answer)
+static json_t *with_warnings(const struct audit_search *s, json_t *response)
 {
     json_t *warnings = json_array();
     if (s->store_trouble.cause[0] != '\0') {
@@ -175,8 +175,8 @@ static json_t *with_warnings(const struct audit_search *s, json_t *answer)
         json_array_append_new(warnings, field_string(text, SIZE_MAX));
         free(text);
     }
-    json_object_set_new(answer, "warnings", warnings);
-    return answer;
+    json_object_set_new(response, "warnings", warnings);
+    return response;
 }
 
 static void take_line(struct audit_search *s, json_t *line)
@@ -209,23 +209,23 @@ static json_t *sorted_tail(json_t *array, int (*compare)(const void *, const voi
     return tail;
 }
 
-json_t *handle_audit(struct ledger_command *e)
+json_t *handle_audit(struct ledger_command *cmd)
 {
     struct audit_search s = {.take = take_line};
     int64_t limit = USUAL_LINES;
-    if (!read_filters(e, &s) || !command_number(e->command, "limit", LINES_MAX, &limit)) {
-        return command_fail(e->command, COMMAND_INVALID);
+    if (!read_filters(cmd, &s) || !command_number(cmd->command, "limit", LINES_MAX, &limit)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
     s.result = json_array();
     s.most_per_ring = (size_t)limit + 1;
-    search(e->ledger, &s);
+    search(cmd->ledger, &s);
     bool has_more = json_array_size(s.result) > (size_t)limit;
     return with_warnings(&s, json_pack("{s:o,s:b,s:I}", "lines",
                                        sorted_tail(s.result, compare_seq, (size_t)limit), "more",
                                        has_more, "seq", (json_int_t)s.newest_seq));
 }
 
-json_t *audit_search_refusal(struct ledger_command *e, const char *id)
+json_t *audit_search_refusal(struct ledger_command *cmd, const char *id)
 {
     json_t *filters = json_pack("{s:s}", "verdict", "*refuse*");
     struct audit_search s = {filters,
@@ -234,11 +234,11 @@ json_t *audit_search_refusal(struct ledger_command *e, const char *id)
                              .most_per_ring = REFUSAL_LINES,
                              .take = take_line,
                              .result = json_array()};
-    search(e->ledger, &s);
+    search(cmd->ledger, &s);
     json_decref(filters);
     if (s.store_trouble.cause[0] != '\0') {
         json_decref(s.result);
-        return command_refuse(e->command, COMMAND_UNAVAILABLE, "%s", s.store_trouble.cause);
+        return command_refuse(cmd->command, COMMAND_UNAVAILABLE, "%s", s.store_trouble.cause);
     }
     return sorted_tail(s.result, compare_seq, REFUSAL_LINES);
 }
@@ -300,14 +300,14 @@ static int compare_rows(const void *a, const void *b)
     return order;
 }
 
-json_t *handle_summary(struct ledger_command *e)
+json_t *handle_summary(struct ledger_command *cmd)
 {
     struct audit_search s = {.take = take_into_summary, .most_per_ring = SIZE_MAX};
-    if (!read_filters(e, &s)) {
-        return command_fail(e->command, COMMAND_INVALID);
+    if (!read_filters(cmd, &s)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
     s.result = json_object();
-    search(e->ledger, &s);
+    search(cmd->ledger, &s);
 
     json_t *rows = json_array();
     const char *key = NULL;

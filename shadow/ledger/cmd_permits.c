@@ -1,4 +1,4 @@
-/* cmd_permits: the errands that make, list and revoke approvals and overrides. */
+/* cmd_permits: the commands that make, list and revoke approvals and overrides. */
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -12,17 +12,17 @@ enum {
 };
 
 /* An edit of the approvals, by an operator. */
-struct deed {
+struct approval_edit {
     struct persist_edit edit;
-    struct ledger_command *errand;
+    struct ledger_command *cmd;
     struct permit *approval;      /* to add; NULL to revoke the one that the request names */
     struct permit_list approvals; /* those that are not in force at the moment */
     json_t *earlier; /* an approval of the same refusal that is waiting to be used; or NULL */
 };
 
-static json_t *shown(const struct permit *permit)
+static json_t *shown_permit(const struct permit *permit)
 {
-    /* An override that came back from the journal has the members of a line. */
+    /* An override that came back from the override log has the members of a line. */
     static const char *const inner[] = {"verdict", "seq", "count", "spenders", "granted"};
     json_t *copy = permit_to_json(permit);
     for (size_t i = 0; i < COUNT_OF(inner); i++) {
@@ -32,7 +32,7 @@ static json_t *shown(const struct permit *permit)
 }
 
 /* With `memory`. */
-static json_t *usable(const struct ledger *l, const struct permit_list *list)
+static json_t *show_usable(const struct ledger *l, const struct permit_list *list)
 {
     json_t *copies = json_array();
     for (size_t i = 0; i < list->count; i++) {
@@ -40,7 +40,7 @@ static json_t *usable(const struct ledger *l, const struct permit_list *list)
         if (!permit_is_usable(permit, clock_unix_ms())) {
             continue;
         }
-        json_t *copy = shown(permit);
+        json_t *copy = shown_permit(permit);
         if (list == &l->overrides) {
             bool binds_fleet =
                 l->is_shared && permits_find(&l->stored_overrides, permit->id) != NULL;
@@ -51,21 +51,22 @@ static json_t *usable(const struct ledger *l, const struct permit_list *list)
     return copies;
 }
 
-json_t *handle_permits(struct ledger_command *e)
+json_t *handle_permits(struct ledger_command *cmd)
 {
-    struct ledger *l = e->ledger;
+    struct ledger *l = cmd->ledger;
     pthread_mutex_lock(&l->memory);
-    json_t *answer = json_pack("{s:o,s:o}", "approvals", usable(l, &l->approvals), "overrides",
-                               usable(l, &l->overrides));
+    json_t *response = json_pack("{s:o,s:o}", "approvals", show_usable(l, &l->approvals),
+                                 "overrides", show_usable(l, &l->overrides));
     pthread_mutex_unlock(&l->memory);
-    status_add_warnings(l, answer);
-    return answer;
+    status_add_warnings(l, response);
+    return response;
 }
 
 /* Adds who granted it to the permit, and returns its line for the audit log. */
-static json_t *sign(const struct ledger_command *e, struct permit *permit, const char *verdict)
+static json_t *grant_line(const struct ledger_command *cmd, struct permit *permit,
+                          const char *verdict)
 {
-    json_t *line = ledger_command_line(e->command, verdict);
+    json_t *line = ledger_command_line(cmd->command, verdict);
     permit_set_text(&permit->operator_name, field_text(line, "operator"));
     json_t *copy = permit_to_json(permit);
     json_object_update_missing(line, copy);
@@ -73,7 +74,7 @@ static json_t *sign(const struct ledger_command *e, struct permit *permit, const
     return line;
 }
 
-static void log_deed(struct ledger *l, const char *verdict, const json_t *permit)
+static void log_event(struct ledger *l, const char *verdict, const json_t *permit)
 {
     char *text = field_encode(permit);
     log_info(l->env->log, "an operator changed what is permitted", log_text("event", verdict),
@@ -82,27 +83,28 @@ static void log_deed(struct ledger *l, const char *verdict, const json_t *permit
     status_publish_metrics(l);
 }
 
-static json_t *revocation(const struct ledger_command *e, const char *verdict, const char *id)
+static json_t *revocation_line(const struct ledger_command *cmd, const char *verdict,
+                               const char *id)
 {
-    json_t *line = ledger_command_line(e->command, verdict);
+    json_t *line = ledger_command_line(cmd->command, verdict);
     field_set_word(line, "permit", id);
     return line;
 }
 
 /* These two return the line for the audit log, or NULL. */
-static json_t *add_approval(struct ledger_command *e, struct permit_list *approvals,
+static json_t *add_approval(struct ledger_command *cmd, struct permit_list *approvals,
                             struct permit *approval)
 {
     permits_tidy(approvals, clock_unix_ms());
     if (approvals->count >= APPROVALS_MAX) {
-        metric_add(e->ledger->too_many_approvals, 1);
+        metric_add(cmd->ledger->too_many_approvals, 1);
         return command_refuse(
-            e->command, COMMAND_CONFLICT,
+            cmd->command, COMMAND_CONFLICT,
             "%d approvals are waiting to be used, which is the limit: revoke some, "
             "or use an override",
             APPROVALS_MAX);
     }
-    json_t *line = sign(e, approval, "approval-granted");
+    json_t *line = grant_line(cmd, approval, "approval-granted");
     char now[CLOCK_TEXT_SIZE];
     struct permit stored = permit_copy(approval);
     permit_set_text(&stored.granted, clock_format(clock_unix_ms(), now));
@@ -110,87 +112,87 @@ static json_t *add_approval(struct ledger_command *e, struct permit_list *approv
     return line;
 }
 
-static json_t *revoke_approval(struct ledger_command *e, struct permit_list *approvals)
+static json_t *revoke_approval(struct ledger_command *cmd, struct permit_list *approvals)
 {
-    const char *id = field_text(e->command->request, "permit");
+    const char *id = field_text(cmd->command->request, "permit");
     if (!permits_revoke(approvals, id)) {
-        return command_refuse(e->command, COMMAND_NOT_FOUND,
+        return command_refuse(cmd->command, COMMAND_NOT_FOUND,
                               "there is no approval or override \"%.80s\": see holdfast permits",
                               id);
     }
-    return revocation(e, "approval-revoked", id);
+    return revocation_line(cmd, "approval-revoked", id);
 }
 
-static void swap(struct ledger *l, struct persist_edit *edit)
+static void swap_approvals(struct ledger *l, struct persist_edit *edit)
 {
-    persist_swap_approvals(l, &CONTAINER_OF(edit, struct deed, edit)->approvals);
+    persist_swap_approvals(l, &CONTAINER_OF(edit, struct approval_edit, edit)->approvals);
 }
 
-static bool make(struct ledger *l, struct persist_edit *edit, struct failure *failure)
+static bool make_edit(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
-    (void)failure; /* it is the errand's */
-    struct deed *d = CONTAINER_OF(edit, struct deed, edit);
+    (void)failure; /* it is the command's */
+    struct approval_edit *a = CONTAINER_OF(edit, struct approval_edit, edit);
     const struct permit *earlier = permits_find_refusal(
-        &l->approvals, d->approval != NULL ? d->approval->refusal_id : "", clock_unix_ms());
+        &l->approvals, a->approval != NULL ? a->approval->refusal_id : "", clock_unix_ms());
     if (earlier != NULL) {
-        d->earlier = shown(earlier);
+        a->earlier = shown_permit(earlier);
         return false;
     }
-    permits_fini(&d->approvals);
-    d->approvals = permits_copy(&l->approvals);
-    json_t *line = d->approval != NULL ? add_approval(d->errand, &d->approvals, d->approval)
-                                       : revoke_approval(d->errand, &d->approvals);
+    permits_fini(&a->approvals);
+    a->approvals = permits_copy(&l->approvals);
+    json_t *line = a->approval != NULL ? add_approval(a->cmd, &a->approvals, a->approval)
+                                       : revoke_approval(a->cmd, &a->approvals);
     if (line == NULL) {
         return false;
     }
     audit_add(l->audit, (struct audit_note){line, RING_PERMITS, .is_provisional = true},
               clock_unix_ms());
-    swap(l, edit);
+    swap_approvals(l, edit);
     return true;
 }
 
-static bool commit_deed(struct deed *d)
+static bool commit_edit(struct approval_edit *a)
 {
-    struct ledger_command *e = d->errand;
-    d->edit = (struct persist_edit){make, swap};
-    e->command->status = COMMAND_UNAVAILABLE;
-    bool ok = persist_begin(e->ledger, &e->command->failure) &&
-              persist_commit(e->ledger, &d->edit, &e->command->failure);
-    persist_end(e->ledger);
-    permits_fini(&d->approvals);
+    struct ledger_command *cmd = a->cmd;
+    a->edit = (struct persist_edit){make_edit, swap_approvals};
+    cmd->command->status = COMMAND_UNAVAILABLE;
+    bool ok = persist_begin(cmd->ledger, &cmd->command->failure) &&
+              persist_commit(cmd->ledger, &a->edit, &cmd->command->failure);
+    persist_end(cmd->ledger);
+    permits_fini(&a->approvals);
     return ok;
 }
 
-json_t *handle_approve(struct ledger_command *e)
+json_t *handle_approve(struct ledger_command *cmd)
 {
     struct permit approval;
-    if (!permit_init_approval(&approval, e->command->request, clock_unix_ms(),
-                              &e->command->failure)) {
-        return command_fail(e->command, COMMAND_INVALID);
+    if (!permit_init_approval(&approval, cmd->command->request, clock_unix_ms(),
+                              &cmd->command->failure)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
-    e->command->status = COMMAND_UNAVAILABLE;
-    struct deed d = {.errand = e, .approval = &approval};
-    bool stands = approval.refusal_id[0] == '\0' || refusal_look_up(e, &approval);
-    json_t *answer = stands && commit_deed(&d) ? permit_to_json(&approval) : NULL;
+    cmd->command->status = COMMAND_UNAVAILABLE;
+    struct approval_edit a = {.cmd = cmd, .approval = &approval};
+    bool stands = approval.refusal_id[0] == '\0' || refusal_look_up(cmd, &approval);
+    json_t *response = stands && commit_edit(&a) ? permit_to_json(&approval) : NULL;
     permit_fini(&approval);
-    if (answer != NULL) {
-        log_deed(e->ledger, "approval-granted", answer);
-        return answer;
+    if (response != NULL) {
+        log_event(cmd->ledger, "approval-granted", response);
+        return response;
     }
-    if (d.earlier != NULL) {
+    if (a.earlier != NULL) {
         json_object_set_new(
-            d.earlier, "warnings",
+            a.earlier, "warnings",
             json_pack("[o]", json_sprintf("%s has approved this refusal already. There is still "
                                           "one permit, for one change.",
-                                          field_text(d.earlier, "operator"))));
-    } else if (e->command->status == COMMAND_UNAVAILABLE) {
-        failure_wrap(&e->command->failure,
+                                          field_text(a.earlier, "operator"))));
+    } else if (cmd->command->status == COMMAND_UNAVAILABLE) {
+        failure_wrap(&cmd->command->failure,
                      "an approval needs the store (holdfast override does not)");
     }
-    return d.earlier;
+    return a.earlier;
 }
 
-/* The courier saves it. An override must not wait long for that. */
+/* The store sync thread saves it. An override must not wait long for that. */
 static bool reaches_fleet(struct ledger *l, const char *id)
 {
     for (uint64_t until_ms = clock_monotonic_ms() + SHARE_MS;; usleep(SHARE_POLL_MS * 1000)) {
@@ -206,16 +208,17 @@ static bool reaches_fleet(struct ledger *l, const char *id)
     }
 }
 
-/* Also says in the answer whom the deed binds. */
-static void journal_deed(struct ledger *l, json_t *line, json_t *answer, const char *if_lost)
+/* Also says in the response whom the command binds. */
+static void record_override_event(struct ledger *l, json_t *line, json_t *response,
+                                  const char *if_lost)
 {
     json_t *warnings = json_array();
     audit_add(l->audit, (struct audit_note){line, RING_PERMITS, .is_journaled = true},
               clock_unix_ms());
-    if (!ledger_write_journal(l)) {
+    if (!ledger_flush_override_log(l)) {
         json_array_append_new(warnings, json_string(if_lost));
     }
-    bool is_fleet_wide = l->is_shared && reaches_fleet(l, field_text(answer, "permit"));
+    bool is_fleet_wide = l->is_shared && reaches_fleet(l, field_text(response, "permit"));
     if (l->is_shared && !is_fleet_wide) {
         json_array_append_new(
             warnings,
@@ -223,21 +226,21 @@ static void journal_deed(struct ledger *l, json_t *line, json_t *answer, const c
                          "%s: run the command on each other instance that needs it.",
                          l->env->instance_id));
     }
-    field_set_word(answer, "binds", is_fleet_wide ? "fleet" : "instance");
-    field_set_word(answer, "instance", l->env->instance_id);
-    json_object_set_new(answer, "warnings", warnings);
+    field_set_word(response, "binds", is_fleet_wide ? "fleet" : "instance");
+    field_set_word(response, "instance", l->env->instance_id);
+    json_object_set_new(response, "warnings", warnings);
 }
 
-json_t *handle_override(struct ledger_command *e)
+json_t *handle_override(struct ledger_command *cmd)
 {
-    struct ledger *l = e->ledger;
+    struct ledger *l = cmd->ledger;
     struct permit permit;
-    if (!permit_init_override(&permit, e->command->request, clock_unix_ms(),
-                              &e->command->failure)) {
-        return command_fail(e->command, COMMAND_INVALID);
+    if (!permit_init_override(&permit, cmd->command->request, clock_unix_ms(),
+                              &cmd->command->failure)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
     permit_set_text(&permit.instance, l->env->instance_id);
-    json_t *line = sign(e, &permit, "override-granted");
+    json_t *line = grant_line(cmd, &permit, "override-granted");
     json_t *override = permit_to_json(&permit);
     pthread_mutex_lock(&l->memory);
     permits_tidy(&l->overrides, clock_unix_ms());
@@ -252,49 +255,51 @@ json_t *handle_override(struct ledger_command *e)
         permit_fini(&permit);
         json_decref(line);
         json_decref(override);
-        return command_refuse(e->command, COMMAND_CONFLICT,
+        return command_refuse(cmd->command, COMMAND_CONFLICT,
                               "%d overrides are in force, which is the limit: revoke some",
                               OVERRIDES_MAX);
     }
-    log_deed(l, "override-granted", override);
-    journal_deed(l, line, override,
-                 "The override is in force, but could not be written down: a restart may end it.");
+    log_event(l, "override-granted", override);
+    record_override_event(
+        l, line, override,
+        "The override is in force, but could not be written down: a restart may end it.");
     return override;
 }
 
-/* The line has its expiry, since after a restart the journal may be all that tells of it. */
-static json_t *revoke_override(struct ledger_command *e, const char *id)
+/* The line has its expiry, since after a restart the override log may be all that tells of it. */
+static json_t *revoke_override(struct ledger_command *cmd, const char *id)
 {
-    struct ledger *l = e->ledger;
+    struct ledger *l = cmd->ledger;
     json_t *line = NULL;
     pthread_mutex_lock(&l->memory);
     if (permits_revoke(&l->overrides, id)) {
         l->permits_are_unsaved = true;
-        line = revocation(e, "override-revoked", id);
+        line = revocation_line(cmd, "override-revoked", id);
         field_set_number(line, "expires_ms", permits_find(&l->overrides, id)->expires_ms);
     }
     pthread_mutex_unlock(&l->memory);
     return line;
 }
 
-json_t *handle_revoke(struct ledger_command *e)
+json_t *handle_revoke(struct ledger_command *cmd)
 {
-    struct ledger *l = e->ledger;
-    const char *id = field_text(e->command->request, "permit");
-    json_t *line = revoke_override(e, id);
+    struct ledger *l = cmd->ledger;
+    const char *id = field_text(cmd->command->request, "permit");
+    json_t *line = revoke_override(cmd, id);
     if (line == NULL && l->is_shared && persist_follow(l)) {
-        line = revoke_override(e, id);
+        line = revoke_override(cmd, id);
     }
-    if (line == NULL && !commit_deed(&(struct deed){.errand = e})) {
+    if (line == NULL && !commit_edit(&(struct approval_edit){.cmd = cmd})) {
         return NULL;
     }
-    json_t *answer =
+    json_t *response =
         json_pack("{s:s,s:s}", "permit", id, "revoked", line != NULL ? "override" : "approval");
-    log_deed(l, line != NULL ? "override-revoked" : "approval-revoked", answer);
+    log_event(l, line != NULL ? "override-revoked" : "approval-revoked", response);
     if (line != NULL) {
-        journal_deed(l, line, answer,
-                     "That could not be written down: a restart before the override's time is up "
-                     "may bring it back.");
+        record_override_event(
+            l, line, response,
+            "That could not be written down: a restart before the override's time is up "
+            "may bring it back.");
     }
-    return answer;
+    return response;
 }

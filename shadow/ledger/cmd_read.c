@@ -1,4 +1,4 @@
-/* cmd_read: the errands that only read the catalog. */
+/* cmd_read: the commands that only read the catalog. */
 #include "base/json.h"
 #include "policy/effective_rule.h"
 #include "shadow/audit/audit_format.h"
@@ -77,20 +77,20 @@ static bool report_begin(struct ledger_command *errand, struct topic_report *r)
     return true;
 }
 
-static json_t *report_end(struct ledger_command *e, struct topic_report *r, json_t *answer)
+static json_t *report_end(struct ledger_command *cmd, struct topic_report *r, json_t *response)
 {
     for (size_t i = 0; i < r->count; i++) {
         json_decref(r->rows[i].entry.record.others);
     }
     settings_release(r->settings);
     arena_fini(&r->arena);
-    if (answer != NULL) {
-        status_add_warnings(e->ledger, answer);
+    if (response != NULL) {
+        status_add_warnings(cmd->ledger, response);
     }
-    return answer;
+    return response;
 }
 
-/* Before the first sighting since the start, the record is all that there is. */
+/* Before the first observation since the start, the record is all that there is. */
 static const struct topic_facts *shown_facts(struct row *row)
 {
     if (row->entry.state == CATALOG_ENTRY_LIVE) {
@@ -134,7 +134,7 @@ static json_t *describe_topic(const struct row *row)
         field_set_time(topic, "deleted", row->entry.record.gone_at_ms);
     }
 
-    /* The recorded offsets: the watcher's last, but never lower than they have been. */
+    /* The recorded offsets: the scanner's last, but never lower than they have been. */
     int64_t records = facts_record_count(&row->entry.record.facts);
     if (records >= 0) {
         field_set_number(topic, "records", records);
@@ -142,15 +142,15 @@ static json_t *describe_topic(const struct row *row)
     return topic;
 }
 
-json_t *handle_topics(struct ledger_command *e)
+json_t *handle_topics(struct ledger_command *cmd)
 {
     struct topic_report r;
     int64_t limit = INT64_MAX;
-    if (!command_number(e->command, "limit", INT64_MAX, &limit)) {
-        return command_fail(e->command, COMMAND_INVALID);
+    if (!command_number(cmd->command, "limit", INT64_MAX, &limit)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
-    if (!report_begin(e, &r)) {
-        return command_fail(e->command, COMMAND_UNAVAILABLE);
+    if (!report_begin(cmd, &r)) {
+        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
     }
     for (size_t i = 0; i < r.count; i++) {
         r.rows[i].protection =
@@ -159,8 +159,8 @@ json_t *handle_topics(struct ledger_command *e)
     qsort(r.rows, r.count, sizeof *r.rows, compare_concern);
 
     json_t *topics = json_array();
-    bool wants_deleted = command_flag(e->command, "deleted");
-    bool wants_weak = command_flag(e->command, "weak");
+    bool wants_deleted = command_flag(cmd->command, "deleted");
+    bool wants_weak = command_flag(cmd->command, "weak");
     int64_t total = 0;
     for (size_t i = 0; i < r.count; i++) {
         if (exists(&r.rows[i].entry) != wants_deleted &&
@@ -168,7 +168,8 @@ json_t *handle_topics(struct ledger_command *e)
             json_array_append_new(topics, describe_topic(&r.rows[i]));
         }
     }
-    return report_end(e, &r, json_pack("{s:o,s:I}", "topics", topics, "total", (json_int_t)total));
+    return report_end(cmd, &r,
+                      json_pack("{s:o,s:I}", "topics", topics, "total", (json_int_t)total));
 }
 
 static void add_drift(json_t *list, struct resource resource, struct findings findings,
@@ -185,11 +186,11 @@ static void add_drift(json_t *list, struct resource resource, struct findings fi
     }
 }
 
-json_t *handle_drift(struct ledger_command *e)
+json_t *handle_drift(struct ledger_command *cmd)
 {
     struct topic_report r;
-    if (!report_begin(e, &r)) {
-        return command_fail(e->command, COMMAND_UNAVAILABLE);
+    if (!report_begin(cmd, &r)) {
+        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
     }
     json_t *drift = json_array();
     add_drift(drift, (struct resource){RESOURCE_CLUSTER, ""}, r.cluster_drift, 0);
@@ -199,21 +200,21 @@ json_t *handle_drift(struct ledger_command *e)
                   catalog_drift(entry, &r.settings->policy, &r.arena),
                   entry->record.drift_since_ms);
     }
-    return report_end(e, &r, json_pack("{s:o}", "drift", drift));
+    return report_end(cmd, &r, json_pack("{s:o}", "drift", drift));
 }
 
-json_t *handle_export(struct ledger_command *e)
+json_t *handle_export(struct ledger_command *cmd)
 {
     struct topic_report r;
-    if (!report_begin(e, &r)) {
-        return command_fail(e->command, COMMAND_UNAVAILABLE);
+    if (!report_begin(cmd, &r)) {
+        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
     }
     if (!r.was_scanned) { /* half a ledger would look like a whole one in version control */
         command_refuse(
-            e->command, COMMAND_UNAVAILABLE,
+            cmd->command, COMMAND_UNAVAILABLE,
             "the ledger is not complete, since holdfast has never scanned the cluster to "
             "the end: see holdfast status");
-        return report_end(e, &r, NULL);
+        return report_end(cmd, &r, NULL);
     }
     json_t *topics = json_array();
     for (size_t i = 0; i < r.count; i++) {
@@ -224,5 +225,5 @@ json_t *handle_export(struct ledger_command *e)
     field_set_number(document, "format", TOPIC_BASELINE_LIST_FORMAT);
     field_set_word(document, "cluster_id", r.cluster_id);
     json_object_set_new(document, "topics", topics);
-    return report_end(e, &r, json_pack("{s:o}", "ledger", document));
+    return report_end(cmd, &r, json_pack("{s:o}", "ledger", document));
 }

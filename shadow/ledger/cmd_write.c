@@ -1,4 +1,4 @@
-/* cmd_write: the errands in which an operator replaces records. Each changes all or nothing. */
+/* cmd_write: the commands in which an operator replaces records. Each changes all or nothing. */
 #include "base/clock.h"
 #include "base/json.h"
 #include "policy/effective_rule.h"
@@ -87,7 +87,7 @@ static void review(struct ledger *l, const struct revision *r)
         pthread_mutex_unlock(&l->memory);
     }
     settings_release(settings);
-    scanner_hurry(l->watcher);
+    scanner_hurry(l->scanner);
     status_publish_metrics(l);
 }
 
@@ -128,45 +128,46 @@ static bool make(struct ledger *l, struct persist_edit *edit, struct failure *fa
     return true;
 }
 
-/* With the book begun. `summary` is taken over. */
-static bool commit(struct ledger_command *e, struct revision *r, const char *verdict, char *summary)
+/* After persist_begin. `summary` is taken over. */
+static bool commit(struct ledger_command *cmd, struct revision *r, const char *verdict,
+                   char *summary)
 {
-    struct ledger *l = e->ledger;
+    struct ledger *l = cmd->ledger;
     r->edit = (struct persist_edit){make, swap};
-    r->lock_token = e->lock_token;
+    r->lock_token = cmd->lock_token;
     r->sets_cluster_id = r->cluster_id != NULL;
-    r->summary = ledger_command_line(e->command, verdict);
+    r->summary = ledger_command_line(cmd->command, verdict);
     field_set_word(r->summary, "text", summary);
-    bool ok = persist_commit(l, &r->edit, &e->command->failure);
+    bool ok = persist_commit(l, &r->edit, &cmd->command->failure);
     if (ok) {
         review(l, r);
         log_info(l->env->log, "an operator revised the ledger", log_text("event", verdict),
                  log_text("text", summary),
-                 log_text("reason", field_text(e->command->request, "reason")));
+                 log_text("reason", field_text(cmd->command->request, "reason")));
     } else {
-        e->command->status = COMMAND_UNAVAILABLE;
+        cmd->command->status = COMMAND_UNAVAILABLE;
     }
     free(summary);
     return ok;
 }
 
-static bool is_chosen(const struct ledger_command *e, const char *name)
+static bool is_chosen(const struct ledger_command *cmd, const char *name)
 {
-    const json_t *globs = json_object_get(e->command->request, "topics");
+    const json_t *globs = json_object_get(cmd->command->request, "topics");
     for (size_t i = 0; i < json_array_size(globs); i++) {
         const char *glob = json_string_value(json_array_get(globs, i));
         if (glob != NULL && glob_match(glob, slice_of(name))) {
             return true;
         }
     }
-    return command_flag(e->command, "all");
+    return command_flag(cmd->command, "all");
 }
 
-static void add_accepted(const struct ledger_command *e, struct revision *r,
+static void add_accepted(const struct ledger_command *cmd, struct revision *r,
                          struct resource resource, struct findings findings)
 {
     for (size_t i = 0; i < findings.count; i++) {
-        json_t *line = ledger_command_line(e->command, "drift-accepted");
+        json_t *line = ledger_command_line(cmd->command, "drift-accepted");
         field_set_resource(line, resource);
         audit_format_set_finding(line, &findings.items[i]);
         json_array_append_new(r->lines, line);
@@ -207,9 +208,9 @@ static void plan_acceptance(const struct ledger_command *errand, struct revision
 }
 
 /* During a recovery the records are what `restore` rebuilds from, and what shows the loss. */
-static bool gate_lets_accept(struct ledger_command *e, const struct revision *r)
+static bool gate_lets_accept(struct ledger_command *cmd, const struct revision *r)
 {
-    struct ledger *l = e->ledger;
+    struct ledger *l = cmd->ledger;
     pthread_mutex_lock(&l->memory);
     bool is_held =
         l->gate.is_closed || (l->gate.closes_by_itself && catalog_is_foreign(&l->catalog));
@@ -219,7 +220,7 @@ static bool gate_lets_accept(struct ledger_command *e, const struct revision *r)
     pthread_mutex_unlock(&l->memory);
     if (is_held) {
         command_refuse(
-            e->command, COMMAND_CONFLICT,
+            cmd->command, COMMAND_CONFLICT,
             "the recovery gate is closed, and accepting this would erase what the "
             "recovery needs. Run `holdfast gate check`; `holdfast restore` brings missing "
             "topics back, and `holdfast gate adopt --reason TEXT` accepts what is there");
@@ -227,30 +228,30 @@ static bool gate_lets_accept(struct ledger_command *e, const struct revision *r)
     return !is_held;
 }
 
-json_t *handle_accept(struct ledger_command *e)
+json_t *handle_accept(struct ledger_command *cmd)
 {
-    if (!permits_check_reason(e->command->request, &e->command->failure)) {
-        return command_fail(e->command, COMMAND_INVALID);
+    if (!permits_check_reason(cmd->command->request, &cmd->command->failure)) {
+        return command_fail(cmd->command, COMMAND_INVALID);
     }
     struct revision r = {.lines = json_array()};
-    json_t *answer = NULL;
-    e->command->status = COMMAND_UNAVAILABLE;
-    if (persist_begin(e->ledger, &e->command->failure)) {
-        plan_acceptance(e, &r);
+    json_t *response = NULL;
+    cmd->command->status = COMMAND_UNAVAILABLE;
+    if (persist_begin(cmd->ledger, &cmd->command->failure)) {
+        plan_acceptance(cmd, &r);
         if (json_array_size(r.lines) == 0) {
-            command_refuse(e->command, COMMAND_NOT_FOUND,
+            command_refuse(cmd->command, COMMAND_NOT_FOUND,
                            "no such drift has been seen: see holdfast drift list");
-        } else if (gate_lets_accept(e, &r) &&
-                   commit(e, &r, "drift-accepted",
+        } else if (gate_lets_accept(cmd, &r) &&
+                   commit(cmd, &r, "drift-accepted",
                           mem_format("accepted the drift of %zu topic%s%s", r.count,
                                      r.count == 1 ? "" : "s",
                                      r.cluster_id != NULL ? ", and another cluster" : ""))) {
-            answer = json_pack("{s:O}", "accepted", r.lines);
+            response = json_pack("{s:O}", "accepted", r.lines);
         }
     }
-    persist_end(e->ledger);
+    persist_end(cmd->ledger);
     revision_fini(&r);
-    return answer;
+    return response;
 }
 
 /* Unlike accepted drift, this lets recorded offsets go back. */
@@ -273,19 +274,19 @@ static struct topic_baseline adopted(const struct catalog_entry *e, int64_t unix
 }
 
 /* The request has "topics" or "all", and a "text". */
-json_t *handle_adopt(struct ledger_command *e)
+json_t *handle_adopt(struct ledger_command *cmd)
 {
-    struct ledger *l = e->ledger;
+    struct ledger *l = cmd->ledger;
     struct revision r = {.lines = json_array()};
-    json_t *answer = NULL;
-    e->command->status = COMMAND_UNAVAILABLE;
-    if (persist_begin(l, &e->command->failure)) {
+    json_t *response = NULL;
+    cmd->command->status = COMMAND_UNAVAILABLE;
+    if (persist_begin(l, &cmd->command->failure)) {
         pthread_mutex_lock(&l->memory);
-        const char *id = e->adopted->survey->cluster_id;
+        const char *id = cmd->adopted->snapshot->cluster_id;
         struct moment m;
         const struct settings *settings = ledger_moment(l, &m);
-        m.now_ms = e->adopted->began_ms;
-        catalog_believe(&l->catalog, e->adopted->survey, e->adopted->cluster, &m);
+        m.now_ms = cmd->adopted->began_ms;
+        catalog_believe(&l->catalog, cmd->adopted->snapshot, cmd->adopted->cluster, &m);
         settings_release(settings);
         catalog_note_all_deletions(&l->catalog); /* this cluster may have no record of them */
         for (struct catalog_entry *entry = l->catalog.entries; entry != NULL;
@@ -293,19 +294,20 @@ json_t *handle_adopt(struct ledger_command *e)
             if (catalog_entry_has_record(entry) && entry->state != CATALOG_ENTRY_UNSEEN &&
                 !entry->is_unreadable &&
                 !(entry->record.facts.gone && entry->state == CATALOG_ENTRY_ABSENT) &&
-                is_chosen(e, entry->name)) {
+                is_chosen(cmd, entry->name)) {
                 revision_add(&r, entry, adopted(entry, clock_unix_ms()));
             }
         }
         pthread_mutex_unlock(&l->memory);
         r.cluster_id = id[0] != '\0' ? mem_string(id) : NULL;
-        if (commit(e, &r, "gate-adopted", mem_string(field_text(e->command->request, "text")))) {
-            answer = json_object();
+        if (commit(cmd, &r, "gate-adopted",
+                   mem_string(field_text(cmd->command->request, "text")))) {
+            response = json_object();
         }
     }
     persist_end(l);
     revision_fini(&r);
-    return answer;
+    return response;
 }
 
 /* An imported record says nothing of offsets and dates, so those of the same log carry over. */
@@ -324,12 +326,12 @@ static struct topic_baseline merge(const struct topic_baseline *old,
     return next;
 }
 
-static void note_imported(const struct ledger_command *e, struct revision *r, const char *name,
+static void note_imported(const struct ledger_command *cmd, struct revision *r, const char *name,
                           const json_t *before, const json_t *after)
 {
     char *old_text = field_encode(before);
     char *new_text = after != NULL ? field_encode(after) : NULL;
-    json_t *line = ledger_command_line(e->command, "imported");
+    json_t *line = ledger_command_line(cmd->command, "imported");
     field_set_resource(line, (struct resource){RESOURCE_TOPIC, name});
     field_set_word(line, "text",
                    after != NULL ? "its record was replaced" : "its record was dropped");
@@ -340,13 +342,13 @@ static void note_imported(const struct ledger_command *e, struct revision *r, co
     free(old_text);
 }
 
-static void list_name(json_t *answer, const char *list, const char *name)
+static void list_name(json_t *response, const char *list, const char *name)
 {
-    json_array_append_new(json_object_get(answer, list), json_string(name));
+    json_array_append_new(json_object_get(response, list), json_string(name));
 }
 
 static void plan_record(const struct ledger_command *errand, const struct topic_baseline *imported,
-                        struct revision *r, json_t *answer)
+                        struct revision *r, json_t *response)
 {
     struct ledger *l = errand->ledger;
     const char *name = imported->facts.name;
@@ -364,10 +366,10 @@ static void plan_record(const struct ledger_command *errand, const struct topic_
         old.facts.name != NULL ? topic_baseline_write(&old, TOPIC_BASELINE_PORTABLE) : NULL;
     json_t *after = topic_baseline_write(&next, TOPIC_BASELINE_PORTABLE);
     if (json_equal(before, after)) {
-        field_set_number(answer, "unchanged", field_number(answer, "unchanged") + 1);
+        field_set_number(response, "unchanged", field_number(response, "unchanged") + 1);
         topic_baseline_fini(&next);
     } else {
-        list_name(answer, before != NULL ? "changed" : "added", name);
+        list_name(response, before != NULL ? "changed" : "added", name);
         revision_add(r, e, next);
         if (before != NULL) {
             note_imported(errand, r, name, before, after);
@@ -379,7 +381,8 @@ static void plan_record(const struct ledger_command *errand, const struct topic_
 }
 
 static void plan_pruning(const struct ledger_command *errand,
-                         const struct topic_baseline_list *list, struct revision *r, json_t *answer)
+                         const struct topic_baseline_list *list, struct revision *r,
+                         json_t *response)
 {
     struct ledger *l = errand->ledger;
     json_t *listed = json_object();
@@ -396,7 +399,7 @@ static void plan_pruning(const struct ledger_command *errand,
         pthread_mutex_unlock(&l->memory);
         note_imported(errand, r, e->name, before, NULL);
         json_decref(before);
-        list_name(answer, "dropped", e->name);
+        list_name(response, "dropped", e->name);
         revision_add(r, e, (struct topic_baseline){0});
         pthread_mutex_lock(&l->memory);
     }
@@ -404,56 +407,56 @@ static void plan_pruning(const struct ledger_command *errand,
     json_decref(listed);
 }
 
-static json_t *plan_import(const struct ledger_command *e, const struct topic_baseline_list *list,
+static json_t *plan_import(const struct ledger_command *cmd, const struct topic_baseline_list *list,
                            struct revision *r)
 {
-    struct ledger *l = e->ledger;
-    json_t *answer =
-        json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", command_flag(e->command, "dry_run"),
+    struct ledger *l = cmd->ledger;
+    json_t *response =
+        json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", command_flag(cmd->command, "dry_run"),
                   "added", "changed", "dropped", "unchanged", 0);
     for (size_t i = 0; i < list->count; i++) {
-        plan_record(e, &list->records[i], r, answer);
+        plan_record(cmd, &list->records[i], r, response);
     }
-    if (command_flag(e->command, "prune")) {
-        plan_pruning(e, list, r, answer);
+    if (command_flag(cmd->command, "prune")) {
+        plan_pruning(cmd, list, r, response);
     }
     pthread_mutex_lock(&l->memory);
     if (list->cluster_id[0] != '\0' &&
         !slice_is(slice_of(l->catalog.cluster_id), list->cluster_id)) {
         r->cluster_id = mem_string(list->cluster_id);
-        field_set_word(answer, "cluster_id", list->cluster_id);
+        field_set_word(response, "cluster_id", list->cluster_id);
     }
     pthread_mutex_unlock(&l->memory);
-    return answer;
+    return response;
 }
 
-json_t *handle_import(struct ledger_command *e)
+json_t *handle_import(struct ledger_command *cmd)
 {
     struct topic_baseline_list list;
     struct topic_baseline_mistake mistake;
-    if (!topic_baseline_list_read(json_object_get(e->command->request, "ledger"), &list,
+    if (!topic_baseline_list_read(json_object_get(cmd->command->request, "ledger"), &list,
                                   &mistake)) {
-        return command_refuse(e->command, COMMAND_INVALID, "%s", mistake.failure.cause);
+        return command_refuse(cmd->command, COMMAND_INVALID, "%s", mistake.failure.cause);
     }
     struct revision r = {.lines = json_array()};
-    json_t *answer = NULL;
-    e->command->status = COMMAND_UNAVAILABLE;
-    if (persist_begin(e->ledger, &e->command->failure)) {
-        answer = plan_import(e, &list, &r);
+    json_t *response = NULL;
+    cmd->command->status = COMMAND_UNAVAILABLE;
+    if (persist_begin(cmd->ledger, &cmd->command->failure)) {
+        response = plan_import(cmd, &list, &r);
     }
-    if (answer != NULL && !command_flag(e->command, "dry_run") &&
+    if (response != NULL && !command_flag(cmd->command, "dry_run") &&
         (r.count > 0 || r.cluster_id != NULL) &&
-        !commit(e, &r, "imported",
+        !commit(cmd, &r, "imported",
                 mem_format("added %zu records, changed %zu and dropped %zu%s",
-                           json_array_size(json_object_get(answer, "added")),
-                           json_array_size(json_object_get(answer, "changed")),
-                           json_array_size(json_object_get(answer, "dropped")),
+                           json_array_size(json_object_get(response, "added")),
+                           json_array_size(json_object_get(response, "changed")),
+                           json_array_size(json_object_get(response, "dropped")),
                            r.cluster_id != NULL ? ", and set the cluster's id" : ""))) {
-        json_decref(answer);
-        answer = NULL;
+        json_decref(response);
+        response = NULL;
     }
-    persist_end(e->ledger);
+    persist_end(cmd->ledger);
     revision_fini(&r);
     topic_baseline_list_fini(&list);
-    return answer;
+    return response;
 }

@@ -4,7 +4,7 @@
 #include "shadow/ledger/command_handlers.h"
 
 static const struct {
-    json_t *(*handle)(struct ledger_command *e);
+    json_t *(*handle)(struct ledger_command *cmd);
     bool may_want_scan; /* first, when the request says "fresh" */
     bool needs_lock;
     bool reads_memory; /* which should have what other instances did a moment ago */
@@ -24,9 +24,9 @@ static const struct {
 };
 
 struct pending_command {
-    struct ledger_command errand;
+    struct ledger_command cmd;
     enum ledger_command_kind kind;
-    struct lock_waiter turn;
+    struct lock_waiter waiter;
     struct scan_wait scan;
 };
 
@@ -40,63 +40,63 @@ json_t *ledger_command_line(const struct command *c, const char *verdict)
     return line;
 }
 
-static void end_trip(struct pending_command *t, json_t *answer)
+static void finish(struct pending_command *p, json_t *response)
 {
-    command_finish(t->errand.command, answer);
-    free(t);
+    command_finish(p->cmd.command, response);
+    free(p);
 }
 
-static void refuse_turn(struct lock_waiter *turn, const struct failure *failure)
+static void on_lock_refused(struct lock_waiter *waiter, const struct failure *failure)
 {
-    struct pending_command *t = CONTAINER_OF(turn, struct pending_command, turn);
-    end_trip(t, command_refuse(t->errand.command, COMMAND_UNAVAILABLE, "%s", failure->cause));
+    struct pending_command *p = CONTAINER_OF(waiter, struct pending_command, waiter);
+    finish(p, command_refuse(p->cmd.command, COMMAND_UNAVAILABLE, "%s", failure->cause));
 }
 
 static void run(struct task *task)
 {
-    struct pending_command *t = CONTAINER_OF(task, struct pending_command, turn.task);
-    if (kinds[t->kind].reads_memory && t->errand.ledger->is_shared) {
-        persist_follow(t->errand.ledger);
+    struct pending_command *p = CONTAINER_OF(task, struct pending_command, waiter.task);
+    if (kinds[p->kind].reads_memory && p->cmd.ledger->is_shared) {
+        persist_follow(p->cmd.ledger);
     }
-    end_trip(t, kinds[t->kind].handle(&t->errand));
+    finish(p, kinds[p->kind].handle(&p->cmd));
 }
 
-static bool take_turn(struct lock_waiter *turn)
+static bool on_lock_granted(struct lock_waiter *waiter)
 {
-    CONTAINER_OF(turn, struct pending_command, turn)->errand.lock_token = turn->token;
-    run(&turn->task);
+    CONTAINER_OF(waiter, struct pending_command, waiter)->cmd.lock_token = waiter->token;
+    run(&waiter->task);
     return false;
 }
 
-static void go_to_command_thread(struct scan_wait *scan)
+static void submit_to_executor(struct scan_wait *scan)
 {
-    struct pending_command *t = CONTAINER_OF(scan, struct pending_command, scan);
-    struct ledger *l = t->errand.ledger;
+    struct pending_command *p = CONTAINER_OF(scan, struct pending_command, scan);
+    struct ledger *l = p->cmd.ledger;
     struct failure failure;
-    if (!ledger_post(l, l->command_executor, &t->turn.task, run)) {
+    if (!ledger_post(l, l->command_executor, &p->waiter.task, run)) {
         ledger_not_running(&failure);
-        refuse_turn(&t->turn, &failure);
+        on_lock_refused(&p->waiter, &failure);
     }
 }
 
-static void dispatch(struct ledger_command errand, enum ledger_command_kind kind)
+static void dispatch(struct ledger_command cmd, enum ledger_command_kind kind)
 {
-    struct ledger *l = errand.ledger;
-    struct pending_command *t = mem_alloc(sizeof *t);
-    *t = (struct pending_command){
-        .errand = errand,
+    struct ledger *l = cmd.ledger;
+    struct pending_command *p = mem_alloc(sizeof *p);
+    *p = (struct pending_command){
+        .cmd = cmd,
         .kind = kind,
-        .turn = {.scope.is_cluster = true, .take = take_turn, .refuse = refuse_turn},
-        .scan = {.done = go_to_command_thread},
+        .waiter = {.scope.is_cluster = true, .take = on_lock_granted, .refuse = on_lock_refused},
+        .scan = {.done = submit_to_executor},
     };
     if (kinds[kind].needs_lock) {
-        lock_queue_queue(l, &t->turn);
-    } else if ((kinds[kind].may_want_scan && command_flag(t->errand.command, "fresh")) ||
+        lock_queue_add(l, &p->waiter);
+    } else if ((kinds[kind].may_want_scan && command_flag(p->cmd.command, "fresh")) ||
                (kind == LEDGER_COMMAND_APPROVE &&
-                field_text(errand.command->request, "id")[0] != '\0')) {
-        scanner_await_scan(l->watcher, &t->scan);
+                field_text(cmd.command->request, "id")[0] != '\0')) {
+        scanner_await_scan(l->scanner, &p->scan);
     } else {
-        go_to_command_thread(&t->scan);
+        submit_to_executor(&p->scan);
     }
 }
 

@@ -1,5 +1,5 @@
 /*
- * command: what an operator asks of the ledger. Requests and answers are JSON objects, whose
+ * command: what an operator asks of the ledger. Requests and responses are JSON objects, whose
  * members docs/ledger.md lists.
  *
  * Threads  Any may call, and none waits. The answer comes on any thread, perhaps during the call.
@@ -31,7 +31,7 @@ void ledger_command_submit(struct ledger *l, enum ledger_command_kind kind,
 
 /* The look at the cluster that an operator was shown, and adopts. */
 struct adopted_view {
-    const struct cluster_snapshot *survey;
+    const struct cluster_snapshot *snapshot;
     const struct cluster_facts *cluster; /* NULL if it could not be read */
     uint64_t began_ms;
 };

@@ -17,8 +17,8 @@
  *
  * Limits   A lock on more than LOCK_TOPICS_MAX topics covers the whole cluster. An instance has
  *          locks on 4,096 topics in the list; its further ones wait outside.
- * Threads  All but the lock_scope functions need the book's lock. A change to the list takes effect
- *          with the book's next commit.
+ * Threads  All but the lock_scope functions need the persist lock. A change to the list takes
+ * effect with the book's next commit.
  */
 #pragma once
 

@@ -10,13 +10,13 @@
 #include "shadow/ledger/ledger_internal.h"
 
 enum {
-    JOURNAL_FLUSH_MS = 1000,
+    OVERRIDE_LOG_FLUSH_MS = 1000,
 };
 
-static int flush_journal(void *ledger)
+static int flush_override_log(void *ledger)
 {
-    ledger_write_journal(ledger);
-    return JOURNAL_FLUSH_MS;
+    ledger_flush_override_log(ledger);
+    return OVERRIDE_LOG_FLUSH_MS;
 }
 
 static void report_drift(void *context, struct resource resource, struct findings findings)
@@ -37,25 +37,25 @@ struct ledger *ledger_new(const struct context *env, const struct client *client
 {
     struct ledger *l = mem_alloc(sizeof *l);
     pthread_mutex_init(&l->memory, NULL);
-    pthread_mutex_init(&l->journal_lock, NULL);
+    pthread_mutex_init(&l->override_log_lock, NULL);
     l->env = env;
     l->client = client;
     l->audit = audit_new(env->instance_id, env->metrics);
-    l->tallies = produce_counters_new(env->metrics);
+    l->counters = produce_counters_new(env->metrics);
     l->persist = persist_new(env->metrics);
     l->lock_queue = lock_queue_new(l);
     l->lookups = lookups_new(l);
-    l->watcher = scanner_new(l);
-    l->command_executor = executor_new(
-        (struct executor_config){.name = "ledger-command", .context = l, .tick = flush_journal});
-    l->courier = store_sync_new(l);
+    l->scanner = scanner_new(l);
+    l->command_executor = executor_new((struct executor_config){
+        .name = "ledger-command", .context = l, .tick = flush_override_log});
+    l->store_sync = store_sync_new(l);
     l->deleted_topics = deleted_topics_new(l);
     const struct settings *settings = settings_acquire(env->settings);
     l->is_shared = store_is_shared(settings);
     settings_release(settings);
     l->locks = guard_locks_new(env, l->is_shared);
     l->catalog = (struct catalog){
-        .shares_sightings = l->is_shared, .report_drift = report_drift, .context = l};
+        .shares_observations = l->is_shared, .report_drift = report_drift, .context = l};
     random_fill(l->id_key, sizeof l->id_key); /* unless the store has one */
     l->too_many_approvals = metrics_limit(env->metrics, "permits.approvals");
     l->too_many_overrides = metrics_limit(env->metrics, "permits.overrides");
@@ -94,23 +94,24 @@ static void set_running(struct ledger *l, bool is_running)
 void ledger_start(struct ledger *l)
 {
     const struct settings *settings = settings_acquire(l->env->settings);
-    struct override_log *journal = override_log_open(settings->state_dir, replay, l);
+    struct override_log *override_log = override_log_open(settings->state_dir, replay, l);
     settings_release(settings);
-    pthread_mutex_lock(&l->journal_lock);
-    l->journal = journal;
-    pthread_mutex_unlock(&l->journal_lock);
+    pthread_mutex_lock(&l->override_log_lock);
+    l->override_log = override_log;
+    pthread_mutex_unlock(&l->override_log_lock);
 
-    if (!l->is_shared) { /* else the courier does: the caller's loop must not wait for Redis */
+    if (!l->is_shared) { /* else the store sync thread does: the caller's loop must not wait for
+                            Redis */
         persist_connect(l);
     }
     status_publish_metrics(l);
     set_running(l, true);
     l->was_started = true;
-    store_sync_start(l->courier);
+    store_sync_start(l->store_sync);
     lock_queue_start(l->lock_queue);
     deleted_topics_start(l->deleted_topics);
     executor_start(l->command_executor);
-    scanner_start(l->watcher);
+    scanner_start(l->scanner);
 }
 
 void ledger_stop(struct ledger *l)
@@ -120,26 +121,26 @@ void ledger_stop(struct ledger *l)
     }
     l->was_started = false;
     set_running(l, false);
-    lock_queue_stop(l->lock_queue); /* first, since the watcher may be waiting for these two */
+    lock_queue_stop(l->lock_queue); /* first, since the scanner may be waiting for these two */
     deleted_topics_stop(l->deleted_topics);
-    scanner_stop(l->watcher);
+    scanner_stop(l->scanner);
     executor_stop(l->command_executor);
-    ledger_write_journal(l);
-    store_sync_stop(l->courier);
+    ledger_flush_override_log(l);
+    store_sync_stop(l->store_sync);
 }
 
 void ledger_free(struct ledger *l)
 {
     deleted_topics_free(l->deleted_topics);
-    store_sync_free(l->courier);
+    store_sync_free(l->store_sync);
     executor_free(l->command_executor);
-    scanner_free(l->watcher);
+    scanner_free(l->scanner);
     lookups_free(l->lookups);
     lock_queue_free(l->lock_queue);
     guard_locks_free(l->locks);
     persist_free(l->persist);
-    override_log_close(l->journal);
-    produce_counters_free(l->tallies);
+    override_log_close(l->override_log);
+    produce_counters_free(l->counters);
     audit_free(l->audit);
     catalog_fini(&l->catalog);
     permits_fini(&l->approvals);
@@ -147,7 +148,7 @@ void ledger_free(struct ledger *l)
     approval_returns_fini(&l->returns);
     permits_fini(&l->overrides);
     permits_fini(&l->stored_overrides);
-    pthread_mutex_destroy(&l->journal_lock);
+    pthread_mutex_destroy(&l->override_log_lock);
     pthread_mutex_destroy(&l->memory);
     free(l);
 }
@@ -192,16 +193,17 @@ bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct 
     return was_troubled != (now != NULL);
 }
 
-bool ledger_write_journal(struct ledger *l)
+bool ledger_flush_override_log(struct ledger *l)
 {
     struct failure failure;
     struct buffer lines = {0};
-    pthread_mutex_lock(&l->journal_lock);
-    if (l->journal != NULL) {
+    pthread_mutex_lock(&l->override_log_lock);
+    if (l->override_log != NULL) {
         audit_take_journaled(l->audit, &lines);
     }
-    bool ok = lines.size == 0 || override_log_append(l->journal, buffer_slice(&lines), &failure);
-    pthread_mutex_unlock(&l->journal_lock);
+    bool ok =
+        lines.size == 0 || override_log_append(l->override_log, buffer_slice(&lines), &failure);
+    pthread_mutex_unlock(&l->override_log_lock);
     if (!ok) {
         log_error(l->env->log, "could not write the local record of overrides",
                   log_text("cause", failure.cause), log_slice("lines", buffer_slice(&lines)));
@@ -225,9 +227,10 @@ size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override *
     return count;
 }
 
-struct metric *ledger_tally(struct ledger *l, enum tally_kind kind, const struct actor *actor)
+struct metric *ledger_produce_counter(struct ledger *l, enum produce_counter_kind kind,
+                                      const struct actor *actor)
 {
-    return produce_counters_find(l->tallies, kind, actor);
+    return produce_counters_find(l->counters, kind, actor);
 }
 
 enum peek_result ledger_peek_topic(struct ledger *l, struct slice name, struct arena *arena,
@@ -270,9 +273,9 @@ void ledger_notice(struct ledger *l, struct slice topic)
 {
     pthread_mutex_lock(&l->memory);
     struct catalog_entry *e = catalog_find(&l->catalog, topic);
-    if (e != NULL) { /* else the watcher's next glance finds it */
+    if (e != NULL) { /* else the scanner's next quick scan finds it */
         e->look_due_ms = clock_monotonic_ms();
     }
     pthread_mutex_unlock(&l->memory);
-    scanner_hurry(l->watcher);
+    scanner_hurry(l->scanner);
 }

@@ -1,10 +1,10 @@
 /*
  * ledger: each topic's recorded configuration, the approvals and overrides, and the audit log.
  *
- * The guard takes a request's changes through a hearing: ledger_open, then ledger_reserve if any is
- * to be forwarded, then always ledger_close. From open to close it holds a guard lock on its
+ * The guard takes a request's changes through a transaction: ledger_open, then ledger_reserve if
+ * any is to be forwarded, then always ledger_close. From open to close it holds a guard lock on its
  * topics, so changes to one topic are judged one after the other, by all instances that share the
- * store. A hearing about all topics waits for every other.
+ * store. A transaction about all topics waits for every other.
  *
  * Invariants  A change that the broker made is in the record before ledger_close comes back.
  *             An approval is durably spent before ledger_reserve comes back.
@@ -26,7 +26,7 @@ struct ledger *ledger_new(const struct context *env, const struct client *client
 /* Loads the records, or from a shared store begins to. A store that fails is tried again. */
 void ledger_start(struct ledger *l);
 
-/* Ends every step and errand under way. It is prompt if the client has been stopped. */
+/* Ends every step and command under way. It is prompt if the client has been stopped. */
 void ledger_stop(struct ledger *l);
 void ledger_free(struct ledger *l);
 
@@ -75,31 +75,36 @@ struct change_txn {
 
     /* For ledger_close; the actor for ledger_reserve too. */
     struct actor actor;
-    const struct change_outcome *rulings;
+    union {
+        const struct change_outcome *outcomes, *rulings;
+    }; /* OLD rulings */
     size_t change_outcome_count;
     const struct approval_use *returns; /* reserved for changes that failed or were not sent */
     size_t return_count;
 };
 
 /* Takes the lock and gathers facts. It fails if the store could not record the outcome. */
-void ledger_open(struct ledger *l, struct change_txn *h);
+void ledger_open(struct ledger *l, struct change_txn *txn);
 
 /* Says in the store that changes are about to be forwarded. It fails if the lock has been lost. */
-void ledger_reserve(struct ledger *l, struct change_txn *h);
+void ledger_reserve(struct ledger *l, struct change_txn *txn);
 
 /* Records the changes that were done, writes the audit log and frees the lock. After an open that
  * failed it does what it can, at once: an override or observe mode may have let changes pass. */
-void ledger_close(struct ledger *l, struct change_txn *h);
+void ledger_close(struct ledger *l, struct change_txn *txn);
 
-/* Copies a ruling that needed no hearing into the audit log. Repeats of one become a count. */
-void ledger_audit(struct ledger *l, const struct actor *actor, const struct change_outcome *ruling);
+/* Copies an outcome that needed no transaction into the audit log. Repeats of one become a count.
+ */
+void ledger_audit(struct ledger *l, const struct actor *actor,
+                  const struct change_outcome *outcome);
 
 /* The overrides in force, copied into the arena. They need neither the store nor the cluster. */
 size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides);
 
 /* A counter of Produce requests, which the ledger moves into the audit log from time to time. It
  * lives as long as the ledger; past a limit, further actors share one. */
-struct metric *ledger_tally(struct ledger *l, enum tally_kind kind, const struct actor *actor);
+struct metric *ledger_produce_counter(struct ledger *l, enum produce_counter_kind kind,
+                                      const struct actor *actor);
 
 /* What the ledger has in memory, copied into the arena, for paths that cannot wait. */
 enum peek_result {
@@ -108,7 +113,7 @@ enum peek_result {
     PEEK_NOT_READY, /* the records are not loaded, or there has never been a scan */
 };
 
-/* The record, with `partitions` as the watcher last saw them. */
+/* The record, with `partitions` as the scanner last saw them. */
 enum peek_result ledger_peek_topic(struct ledger *l, struct slice name, struct arena *arena,
                                    struct topic_facts *topic);
 
@@ -123,3 +128,12 @@ void ledger_notice(struct ledger *l, struct slice topic);
 
 /* Says that the ledger is not running, and returns false. */
 bool ledger_not_running(struct failure *failure);
+
+/* OLD NAMES, until proxy/guard has moved. */
+#define TALLY_ACKS_FORCED PRODUCE_ACKS_FORCED
+#define TALLY_ACKS_WOULD_FORCE PRODUCE_ACKS_WOULD_FORCE
+#define TALLY_WRITES_REFUSED PRODUCE_WRITES_REFUSED
+#define TALLY_WRITES_WOULD_REFUSE PRODUCE_WRITES_WOULD_REFUSE
+#define TALLY_KIND_COUNT PRODUCE_COUNTER_KINDS
+#define tally_kind produce_counter_kind
+#define ledger_tally ledger_produce_counter

@@ -1,21 +1,20 @@
 /*
  * ledger_internal: the inside of the ledger, which its files share.
+ * Several threads, so that no kind of waiting holds up another kind of work:
+ *   ledger-locks    (lock_queue.c) gets guard locks, and runs transactions and all else that
+ *                   changes records. Up to eight ledger-lookup threads gather the facts for it.
+ *   ledger-scanner  looks at the cluster, and hands what it saw to the lock queue.
+ *   ledger-command  runs operators' commands. It never waits for the cluster.
+ *   ledger-sync     (store_sync.c) follows the store, and saves what nobody waits for.
+ *   ledger-deleted  keeps the records of deleted topics in the cluster.
  *
- * Five threads, so that no kind of waiting holds up another kind of work:
- *   the clerk    gets guard locks, and takes hearings and all else that changes records. It starts
- *                short-lived threads for their look-ups.
- *   the watcher  looks at the cluster, and hands what it saw to the clerk.
- *   the desk     answers operators. It never waits for the cluster.
- *   the courier  follows the store, and saves what nobody waits for.
- *   a fifth      keeps the records of deleted topics in the cluster.
- *
- * Memory is the working copy, and the book is its copy in the store, which other instances may
+ * Memory is the working copy. persist.c keeps its copy in the store, which other instances may
  * write as well.
  *
- * Invariants  Locks are taken in this order: the book's, `memory`, the audit log's.
+ * Invariants  Locks are taken in this order: the persist lock, `memory`, the audit log's.
  *             Relay loops take `memory`, so nobody holds it while waiting for store or cluster.
- *             While this instance has a lock on the whole cluster, only the clerk removes catalog
- * entries.
+ *             While this instance has a lock on the whole cluster, only the lock queue removes
+ *             catalog entries.
  */
 #pragma once
 
@@ -33,30 +32,30 @@ struct ledger {
     const struct context *env;
     const struct client *client;
     struct audit *audit;
-    struct produce_counters *tallies;
+    struct produce_counters *counters;
     struct persist *persist;
-    struct guard_locks *locks; /* under the book's lock */
+    struct guard_locks *locks; /* under the persist lock */
     struct lock_queue *lock_queue;
-    struct lookups *lookups;     /* the clerk's alone, like the next two */
-    struct txn_state *reserving; /* hearings that wait for its next commit */
+    struct lookups *lookups;     /* the lock queue's alone, like the next two */
+    struct txn_state *reserving; /* transactions that wait for its next commit */
     struct txn_state *closing;
-    struct scanner *watcher;
+    struct scanner *scanner;
     struct executor *command_executor;
-    struct store_sync *courier;
+    struct store_sync *store_sync;
     struct deleted_topics *deleted_topics;
     struct metric *too_many_approvals;
     struct metric *too_many_overrides;
     bool was_started;
     bool is_shared; /* the store */
 
-    pthread_mutex_t journal_lock;
-    struct override_log *journal;
+    pthread_mutex_t override_log_lock;
+    struct override_log *override_log;
 
     pthread_mutex_t memory; /* for all that follows */
     bool is_running;
     bool is_loaded; /* from the store, once; it stays so when the store fails later */
     struct catalog catalog;
-    struct permit_list approvals; /* changed only with the book's lock held too */
+    struct permit_list approvals; /* changed only with the persist lock held too */
     struct approval_returns returns;
     struct permit_list overrides;
     struct permit_list stored_overrides; /* as the store last had them */
@@ -73,9 +72,9 @@ struct ledger {
     bool is_cluster_in_doubt; /* it may have gone back, and has yet to be compared */
 
     /* With a shared store. */
-    char scanner_id[INSTANCE_ID_SIZE]; /* who has the watcher's lease; may be empty */
+    char scanner_id[INSTANCE_ID_SIZE]; /* who has the scanner's lease; may be empty */
     uint64_t watches_until_ms;         /* if that is this instance; else 0 */
-    bool is_blind;                     /* its last glance at the cluster failed */
+    bool is_blind;                     /* its last quick scan of the cluster failed */
 };
 
 /* ledger.c */
@@ -89,8 +88,8 @@ bool ledger_is_watching(const struct ledger *l); /* with `memory` */
 /* Sets one of the two troubles, or clears it for NULL. Returns whether it began or ended. */
 bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now);
 
-/* Writes what the journal lacks. It logs its own failure. */
-bool ledger_write_journal(struct ledger *l);
+/* Writes what the override log lacks. It logs its own failure. */
+bool ledger_flush_override_log(struct ledger *l);
 
 /* The time, with the newest policy. Release the settings when done with it. */
 MUST_USE const struct settings *ledger_moment(struct ledger *l, struct moment *m);
@@ -98,13 +97,13 @@ MUST_USE const struct settings *ledger_moment(struct ledger *l, struct moment *m
 /* persist.c: loading and saving. */
 
 struct persist *persist_new(struct metrics *metrics);
-void persist_close(struct persist *b);
-void persist_free(struct persist *b);
+void persist_close(struct persist *p);
+void persist_free(struct persist *p);
 
 /* Opens and loads the store, unless it is open. Like the others, it logs when the store fails. */
 void persist_connect(struct ledger *l);
 
-/* Takes the book's lock, whatever it returns. On true, memory has all that is in the store. It
+/* Takes the persist lock, whatever it returns. On true, memory has all that is in the store. It
  * waits for the first persist_connect. */
 MUST_USE bool persist_begin(struct ledger *l, struct failure *failure);
 void persist_end(struct ledger *l);
@@ -126,26 +125,26 @@ MUST_USE bool persist_commit(struct ledger *l, struct persist_edit *edit, struct
 /* For an edit: doing this twice puts the approvals back. */
 void persist_swap_approvals(struct ledger *l, struct permit_list *approvals);
 
-/* Both begin and end the book, and the first saves between. */
+/* Both take and release the persist lock, and the first saves between. */
 bool persist_catch_up(struct ledger *l);
 bool persist_follow(struct ledger *l);
 
-/* lock_queue.c: turns at the guard locks. */
+/* lock_queue.c: waiting for the guard locks. */
 
 struct lock_waiter {
     struct task task;
-    struct lock_scope scope; /* which the clerk frees */
+    struct lock_scope scope; /* which the lock queue frees */
 
     /* It takes no lock, and needs only a moment at which no change to the whole cluster is on its
      * way. It goes ahead if the store is down. */
     bool only_looks;
 
-    /* One of these is called, once. `take` runs on the clerk's thread with the lock, and returns
-     * whether it keeps that. */
-    bool (*take)(struct lock_waiter *turn);
-    void (*refuse)(struct lock_waiter *turn, const struct failure *failure);
+    /* One of these is called, once. `take` runs on the lock queue's thread with the lock, and
+     * returns whether it keeps that. */
+    bool (*take)(struct lock_waiter *waiter);
+    void (*refuse)(struct lock_waiter *waiter, const struct failure *failure);
 
-    /* Set by the clerk, and zero at first. */
+    /* Set by the lock queue, and zero at first. */
     struct ledger *ledger;
     struct lock_waiter *next;
     uint64_t deadline_ms;
@@ -155,16 +154,16 @@ struct lock_waiter {
 };
 
 struct lock_queue *lock_queue_new(struct ledger *l);
-void lock_queue_start(struct lock_queue *c);
-void lock_queue_stop(struct lock_queue *c);
-void lock_queue_free(struct lock_queue *c);
-void lock_queue_queue(struct ledger *l, struct lock_waiter *turn);
-struct executor *lock_queue_executor(struct lock_queue *c);
+void lock_queue_start(struct lock_queue *q);
+void lock_queue_stop(struct lock_queue *q);
+void lock_queue_free(struct lock_queue *q);
+void lock_queue_add(struct ledger *l, struct lock_waiter *waiter);
+struct executor *lock_queue_executor(struct lock_queue *q);
 
-/* Only on the clerk's thread, like all that follows of change_txn.c and change_lookups.c. */
-void lock_queue_release(struct lock_queue *c, int64_t token);
+/* Only on the lock queue's thread, like all that follows of change_txn.c and change_lookups.c. */
+void lock_queue_release(struct lock_queue *q, int64_t token);
 
-/* change_txn.c: reserves and closes the hearings that wait for that. */
+/* change_txn.c: reserves and closes the transactions that wait for that. */
 void change_txns_commit(struct ledger *l);
 
 /* change_lookups.c */
@@ -181,29 +180,29 @@ void lookups_add(struct lookups *lookups, struct lookup_wait *wait);
 void lookups_start(struct lookups *lookups); /* for those added, as far as there is room */
 bool lookups_are_running(const struct lookups *lookups);
 
-/* change_facts.c: fills in a hearing's two views. */
-MUST_USE bool change_facts_gather(struct ledger *l, struct change_txn *h);
+/* change_facts.c: fills in a transaction's two views. */
+MUST_USE bool change_facts_gather(struct ledger *l, struct change_txn *txn);
 
-/* Whether the brokers must be read again before this survey is observed. It takes `memory`. */
-bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey);
+/* Whether the brokers must be read again before this snapshot is observed. It takes `memory`. */
+bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapshot *snapshot);
 
 /* scanner.c */
 
 struct scanner *scanner_new(struct ledger *l);
-void scanner_start(struct scanner *w);
-void scanner_stop(struct scanner *w);
-void scanner_free(struct scanner *w);
-void scanner_hurry(struct scanner *w);
+void scanner_start(struct scanner *s);
+void scanner_stop(struct scanner *s);
+void scanner_free(struct scanner *s);
+void scanner_hurry(struct scanner *s);
 
 /* `done` is called, on any thread, once a scan that began after the wait has ended or failed. */
 struct scan_wait {
     struct task task;
-    struct scanner *watcher;
+    struct scanner *scanner;
     struct scan_wait *next;
     void (*done)(struct scan_wait *wait);
 };
 
-void scanner_await_scan(struct scanner *w, struct scan_wait *wait);
+void scanner_await_scan(struct scanner *s, struct scan_wait *wait);
 
 /* deleted_topics.c */
 
@@ -227,13 +226,13 @@ void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *
 /* store_sync.c */
 
 struct store_sync *store_sync_new(struct ledger *l);
-void store_sync_start(struct store_sync *c);
-void store_sync_stop(struct store_sync *c); /* saves, and closes the store for a successor */
-void store_sync_free(struct store_sync *c);
+void store_sync_start(struct store_sync *s);
+void store_sync_stop(struct store_sync *s); /* saves, and closes the store for a successor */
+void store_sync_free(struct store_sync *s);
 
 /* status.c */
 
 void status_publish_metrics(struct ledger *l);
 
-/* Adds the "warnings" that say why an answer may be incomplete or old. */
-void status_add_warnings(struct ledger *l, json_t *answer);
+/* Adds the "warnings" that say why a response may be incomplete or old. */
+void status_add_warnings(struct ledger *l, json_t *response);

@@ -1,5 +1,5 @@
 /*
- * lock_queue: the thread that gets each waiting turn its guard lock.
+ * lock_queue: the thread that gets each waiter its guard lock.
  *
  * Each step does all that has come in since the last, so many changes at once share their commits.
  */
@@ -12,13 +12,13 @@ enum {
     POLL_MS = 250,
 };
 
-static const struct metric_family turns_family = {
+static const struct metric_family grants_family = {
     "holdfast_guard_lock_turns_total",
     METRIC_COUNTER,
     "Times that this instance took the guard lock, for a client's change or an operator's.",
     {0}};
 
-struct turn_list {
+struct waiter_list {
     struct lock_waiter *first;
     struct lock_waiter **end;
 };
@@ -26,22 +26,22 @@ struct turn_list {
 struct lock_queue {
     struct ledger *ledger;
     struct executor *executor;
-    struct metric *turns;
+    struct metric *grants;
     struct metric *overdue;
-    struct turn_list waiting;
+    struct waiter_list waiting;
     bool has_news; /* a lock was released within the last step */
 };
 
-static void list_init(struct turn_list *list)
+static void list_init(struct waiter_list *list)
 {
-    *list = (struct turn_list){.end = &list->first};
+    *list = (struct waiter_list){.end = &list->first};
 }
 
-static void list_append(struct turn_list *list, struct lock_waiter *turn)
+static void list_append(struct waiter_list *list, struct lock_waiter *waiter)
 {
-    turn->next = NULL;
-    *list->end = turn;
-    list->end = &turn->next;
+    waiter->next = NULL;
+    *list->end = waiter;
+    list->end = &waiter->next;
 }
 
 static int tick(void *context);
@@ -49,201 +49,201 @@ static void finish(void *context);
 
 struct lock_queue *lock_queue_new(struct ledger *l)
 {
-    struct lock_queue *c = mem_alloc(sizeof *c);
-    c->ledger = l;
-    c->executor = executor_new((struct executor_config){
-        .name = "ledger-locks", .context = c, .tick = tick, .finish = finish});
-    c->turns = metrics_series(l->env->metrics, &turns_family, NULL);
-    c->overdue = metrics_limit(l->env->metrics, "guard.wait");
-    list_init(&c->waiting);
-    return c;
+    struct lock_queue *q = mem_alloc(sizeof *q);
+    q->ledger = l;
+    q->executor = executor_new((struct executor_config){
+        .name = "ledger-locks", .context = q, .tick = tick, .finish = finish});
+    q->grants = metrics_series(l->env->metrics, &grants_family, NULL);
+    q->overdue = metrics_limit(l->env->metrics, "guard.wait");
+    list_init(&q->waiting);
+    return q;
 }
 
-void lock_queue_free(struct lock_queue *c)
+void lock_queue_free(struct lock_queue *q)
 {
-    executor_free(c->executor);
-    free(c);
+    executor_free(q->executor);
+    free(q);
 }
 
-struct executor *lock_queue_executor(struct lock_queue *c)
+struct executor *lock_queue_executor(struct lock_queue *q)
 {
-    return c->executor;
+    return q->executor;
 }
 
-void lock_queue_release(struct lock_queue *c, int64_t token)
+void lock_queue_release(struct lock_queue *q, int64_t token)
 {
-    (void)!persist_begin(c->ledger, &(struct failure){""});
-    guard_lock_release(c->ledger->locks, token);
-    persist_end(c->ledger);
-    c->has_news = true;
+    (void)!persist_begin(q->ledger, &(struct failure){""});
+    guard_lock_release(q->ledger->locks, token);
+    persist_end(q->ledger);
+    q->has_news = true;
 }
 
 static void on_queued(struct task *task)
 {
-    struct lock_waiter *turn = CONTAINER_OF(task, struct lock_waiter, task);
-    list_append(&turn->ledger->lock_queue->waiting, turn);
+    struct lock_waiter *waiter = CONTAINER_OF(task, struct lock_waiter, task);
+    list_append(&waiter->ledger->lock_queue->waiting, waiter);
 }
 
-static void refuse(struct lock_waiter *turn)
+static void refuse(struct lock_waiter *waiter)
 {
-    lock_scope_fini(&turn->scope);
-    turn->refuse(turn, &turn->failure);
+    lock_scope_fini(&waiter->scope);
+    waiter->refuse(waiter, &waiter->failure);
 }
 
-void lock_queue_queue(struct ledger *l, struct lock_waiter *turn)
+void lock_queue_add(struct ledger *l, struct lock_waiter *waiter)
 {
-    turn->ledger = l;
-    turn->deadline_ms = clock_monotonic_ms() + WAIT_MS;
-    if (!ledger_post(l, l->lock_queue->executor, &turn->task, on_queued)) {
-        ledger_not_running(&turn->failure);
-        refuse(turn);
+    waiter->ledger = l;
+    waiter->deadline_ms = clock_monotonic_ms() + WAIT_MS;
+    if (!ledger_post(l, l->lock_queue->executor, &waiter->task, on_queued)) {
+        ledger_not_running(&waiter->failure);
+        refuse(waiter);
     }
 }
 
-/* With the book begun. Turns join the store's list in their own order. */
-static void request_locks(struct lock_queue *c)
+/* After persist_begin. Waiters join the store's list in their own order. */
+static void request_locks(struct lock_queue *q)
 {
-    for (struct lock_waiter *turn = c->waiting.first; turn != NULL; turn = turn->next) {
-        if (!turn->only_looks && turn->token == 0) {
-            turn->token = guard_lock_request(c->ledger->locks, &turn->scope);
-            if (turn->token == 0) {
+    for (struct lock_waiter *waiter = q->waiting.first; waiter != NULL; waiter = waiter->next) {
+        if (!waiter->only_looks && waiter->token == 0) {
+            waiter->token = guard_lock_request(q->ledger->locks, &waiter->scope);
+            if (waiter->token == 0) {
                 return;
             }
         }
     }
 }
 
-/* With the book begun. Otherwise the turn's failure says what it waits for. */
-static bool may_go(struct lock_queue *c, struct lock_waiter *turn)
+/* After persist_begin. Otherwise the waiter's failure says what it waits for. */
+static bool may_go(struct lock_queue *q, struct lock_waiter *waiter)
 {
-    struct ledger *l = c->ledger;
-    if (turn->only_looks) {
+    struct ledger *l = q->ledger;
+    if (waiter->only_looks) {
         return !guard_locks_are_forwarding(l->locks, NULL) ||
-               failure_set(&turn->failure, "a change to the whole cluster is on its way");
+               failure_set(&waiter->failure, "a change to the whole cluster is on its way");
     }
     if (clock_monotonic_ms() < l->persist->calm_at_ms) {
-        return failure_set(&turn->failure, "the store has only just come back");
+        return failure_set(&waiter->failure, "the store has only just come back");
     }
     /* A look-up may outlast its lock, and removes entries that an operator's revision points to. */
-    if (turn->scope.is_cluster && lookups_are_running(l->lookups)) {
-        return failure_set(&turn->failure, "earlier changes are still being looked up");
+    if (waiter->scope.is_cluster && lookups_are_running(l->lookups)) {
+        return failure_set(&waiter->failure, "earlier changes are still being looked up");
     }
-    return turn->token != 0 ? guard_lock_take(l->locks, turn->token, &turn->failure)
-                            : failure_set(&turn->failure, "too many changes are waiting");
+    return waiter->token != 0 ? guard_lock_take(l->locks, waiter->token, &waiter->failure)
+                              : failure_set(&waiter->failure, "too many changes are waiting");
 }
 
-/* Those that waited while the cluster was failing should hear of that. */
-static void explain_wait(struct lock_queue *c, struct lock_waiter *turn)
+/* Those that waited while the cluster was failing should be told of that. */
+static void explain_wait(struct lock_queue *q, struct lock_waiter *waiter)
 {
-    struct ledger *l = c->ledger;
-    struct failure waited_for = turn->failure;
+    struct ledger *l = q->ledger;
+    struct failure waited_for = waiter->failure;
     pthread_mutex_lock(&l->memory);
     const char *trouble = l->cluster_trouble.cause;
-    failure_set(&turn->failure, "other guarded changes kept the lock for %d s: %s%s%s",
+    failure_set(&waiter->failure, "other guarded changes kept the lock for %d s: %s%s%s",
                 WAIT_MS / 1000, waited_for.cause, trouble[0] != '\0' ? "; " : "", trouble);
     pthread_mutex_unlock(&l->memory);
-    turn->is_overdue = true;
-    metric_add(c->overdue, 1);
+    waiter->is_overdue = true;
+    metric_add(q->overdue, 1);
 }
 
-static void sort_out(struct lock_queue *c, struct turn_list *granted, struct turn_list *refused)
+static void sort_out(struct lock_queue *q, struct waiter_list *granted, struct waiter_list *refused)
 {
-    struct ledger *l = c->ledger;
+    struct ledger *l = q->ledger;
     struct failure failure;
     bool has_store = persist_begin(l, &failure);
     if (has_store) {
-        request_locks(c);
+        request_locks(q);
         has_store = !guard_locks_are_unsaved(l->locks) || persist_save(l, false, &failure);
     }
-    struct lock_waiter *turn = c->waiting.first;
-    list_init(&c->waiting);
-    for (struct lock_waiter *next; turn != NULL; turn = next) {
-        next = turn->next;
-        struct turn_list *list = &c->waiting;
-        if (!has_store && !turn->only_looks) {
-            turn->failure = failure;
+    struct lock_waiter *waiter = q->waiting.first;
+    list_init(&q->waiting);
+    for (struct lock_waiter *next; waiter != NULL; waiter = next) {
+        next = waiter->next;
+        struct waiter_list *list = &q->waiting;
+        if (!has_store && !waiter->only_looks) {
+            waiter->failure = failure;
             list = refused;
-        } else if (may_go(c, turn)) {
+        } else if (may_go(q, waiter)) {
             list = granted;
-        } else if (turn->deadline_ms <= clock_monotonic_ms()) {
-            explain_wait(c, turn);
+        } else if (waiter->deadline_ms <= clock_monotonic_ms()) {
+            explain_wait(q, waiter);
             list = refused;
         }
         if (list == refused) {
-            guard_lock_release(l->locks, turn->token);
-            c->has_news = true;
+            guard_lock_release(l->locks, waiter->token);
+            q->has_news = true;
         }
-        list_append(list, turn);
+        list_append(list, waiter);
     }
     persist_end(l);
 }
 
-static void serve_waiting(struct lock_queue *c)
+static void serve_waiting(struct lock_queue *q)
 {
-    struct turn_list granted;
-    struct turn_list refused;
+    struct waiter_list granted;
+    struct waiter_list refused;
     list_init(&granted);
     list_init(&refused);
-    sort_out(c, &granted, &refused);
-    for (struct lock_waiter *turn = refused.first, *next; turn != NULL; turn = next) {
-        next = turn->next;
-        refuse(turn);
+    sort_out(q, &granted, &refused);
+    for (struct lock_waiter *waiter = refused.first, *next; waiter != NULL; waiter = next) {
+        next = waiter->next;
+        refuse(waiter);
     }
-    for (struct lock_waiter *turn = granted.first, *next; turn != NULL; turn = next) {
-        next = turn->next;
-        int64_t token = turn->token;
-        metric_add(c->turns, token != 0);
-        lock_scope_fini(&turn->scope);
-        if (!turn->take(turn) && token != 0) {
-            lock_queue_release(c, token);
+    for (struct lock_waiter *waiter = granted.first, *next; waiter != NULL; waiter = next) {
+        next = waiter->next;
+        int64_t token = waiter->token;
+        metric_add(q->grants, token != 0);
+        lock_scope_fini(&waiter->scope);
+        if (!waiter->take(waiter) && token != 0) {
+            lock_queue_release(q, token);
         }
     }
 }
 
 static int tick(void *context)
 {
-    struct lock_queue *c = context;
-    struct ledger *l = c->ledger;
+    struct lock_queue *q = context;
+    struct ledger *l = q->ledger;
     change_txns_commit(l);
-    if (c->has_news && c->waiting.first == NULL) {
+    if (q->has_news && q->waiting.first == NULL) {
         persist_catch_up(l);
     }
-    c->has_news = false;
-    if (c->waiting.first != NULL) {
-        serve_waiting(c);
+    q->has_news = false;
+    if (q->waiting.first != NULL) {
+        serve_waiting(q);
     }
     lookups_start(l->lookups);
 
-    if (c->has_news) {
+    if (q->has_news) {
         return 0;
     }
-    if (c->waiting.first == NULL) {
+    if (q->waiting.first == NULL) {
         return EXECUTOR_NO_TIMEOUT;
     }
-    return c->ledger->is_shared ? SHARED_POLL_MS : POLL_MS;
+    return q->ledger->is_shared ? SHARED_POLL_MS : POLL_MS;
 }
 
 static void finish(void *context)
 {
-    struct lock_queue *c = context;
-    while (c->waiting.first != NULL) {
-        struct lock_waiter *turn = c->waiting.first;
-        c->waiting.first = turn->next;
-        lock_queue_release(c, turn->token);
-        ledger_not_running(&turn->failure);
-        refuse(turn);
+    struct lock_queue *q = context;
+    while (q->waiting.first != NULL) {
+        struct lock_waiter *waiter = q->waiting.first;
+        q->waiting.first = waiter->next;
+        lock_queue_release(q, waiter->token);
+        ledger_not_running(&waiter->failure);
+        refuse(waiter);
     }
-    for (int timeout_ms = tick(c); lookups_are_running(c->ledger->lookups); timeout_ms = tick(c)) {
-        executor_run_once(c->executor, timeout_ms);
+    for (int timeout_ms = tick(q); lookups_are_running(q->ledger->lookups); timeout_ms = tick(q)) {
+        executor_run_once(q->executor, timeout_ms);
     }
 }
 
-void lock_queue_start(struct lock_queue *c)
+void lock_queue_start(struct lock_queue *q)
 {
-    executor_start(c->executor);
+    executor_start(q->executor);
 }
 
-void lock_queue_stop(struct lock_queue *c)
+void lock_queue_stop(struct lock_queue *q)
 {
-    executor_stop(c->executor);
+    executor_stop(q->executor);
 }

@@ -23,27 +23,27 @@ static const struct metric_family store_commits = {
 
 struct persist *persist_new(struct metrics *metrics)
 {
-    struct persist *b = mem_alloc(sizeof *b);
-    pthread_mutex_init(&b->lock, NULL);
-    pthread_cond_init(&b->tried, NULL);
-    b->is_lost = true;
+    struct persist *p = mem_alloc(sizeof *p);
+    pthread_mutex_init(&p->lock, NULL);
+    pthread_cond_init(&p->tried, NULL);
+    p->is_lost = true;
     metrics_series(metrics, &store_commits, NULL);
-    return b;
+    return p;
 }
 
-void persist_close(struct persist *b)
+void persist_close(struct persist *p)
 {
-    store_close(b->store);
-    b->store = NULL;
-    b->is_current = b->is_verified = false;
+    store_close(p->store);
+    p->store = NULL;
+    p->is_current = p->is_verified = false;
 }
 
-void persist_free(struct persist *b)
+void persist_free(struct persist *p)
 {
-    persist_close(b);
-    pthread_cond_destroy(&b->tried);
-    pthread_mutex_destroy(&b->lock);
-    free(b);
+    persist_close(p);
+    pthread_cond_destroy(&p->tried);
+    pthread_mutex_destroy(&p->lock);
+    free(p);
 }
 
 struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const char *kind,
@@ -56,9 +56,9 @@ struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const cha
 
 bool persist_fail(struct ledger *l, const struct failure *failure)
 {
-    struct persist *b = l->persist;
-    persist_close(b);
-    b->failure = *failure;
+    struct persist *p = l->persist;
+    persist_close(p);
+    p->failure = *failure;
     metric_set(metrics_series(l->env->metrics, &store_up, NULL), 0);
     if (ledger_set_trouble(l, &l->store_trouble, failure)) {
         log_error(l->env->log, "cannot use the store: guarded changes are refused until it is back",
@@ -70,19 +70,19 @@ bool persist_fail(struct ledger *l, const struct failure *failure)
 /* Only the caller of this opens the store, so nobody else waits for one that does not answer. */
 void persist_connect(struct ledger *l)
 {
-    struct persist *b = l->persist;
-    pthread_mutex_lock(&b->lock);
-    bool is_open = b->store != NULL;
-    pthread_mutex_unlock(&b->lock);
+    struct persist *p = l->persist;
+    pthread_mutex_lock(&p->lock);
+    bool is_open = p->store != NULL;
+    pthread_mutex_unlock(&p->lock);
     if (is_open) {
         return;
     }
     struct failure failure;
     struct store *store = store_connect(l->env, &failure);
-    pthread_mutex_lock(&b->lock);
-    b->store = store;
-    b->was_tried = true;
-    pthread_cond_broadcast(&b->tried);
+    pthread_mutex_lock(&p->lock);
+    p->store = store;
+    p->was_tried = true;
+    pthread_cond_broadcast(&p->tried);
     /* Reading comes first: it leaves a damaged store untouched, and works on a full disk. */
     if (store == NULL || !persist_read(l, &failure)) {
         persist_fail(l, &failure);
@@ -92,18 +92,18 @@ void persist_connect(struct ledger *l)
         pthread_mutex_unlock(&l->memory);
         (void)!persist_save(l, false, &failure);
     }
-    pthread_mutex_unlock(&b->lock);
+    pthread_mutex_unlock(&p->lock);
 }
 
 bool persist_begin(struct ledger *l, struct failure *failure)
 {
-    struct persist *b = l->persist;
-    pthread_mutex_lock(&b->lock);
-    while (!b->was_tried) {
-        pthread_cond_wait(&b->tried, &b->lock);
+    struct persist *p = l->persist;
+    pthread_mutex_lock(&p->lock);
+    while (!p->was_tried) {
+        pthread_cond_wait(&p->tried, &p->lock);
     }
-    if (b->store == NULL) {
-        *failure = b->failure;
+    if (p->store == NULL) {
+        *failure = p->failure;
         return false;
     }
     return persist_read(l, failure) || persist_fail(l, failure);

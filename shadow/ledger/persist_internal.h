@@ -13,7 +13,7 @@
  * or rolled back, or it was away for long. It then reads everything, and writes back what it
  * knows better.
  *
- * Threads  All of this needs the book's lock.
+ * Threads  All of this needs the persist lock.
  */
 #pragma once
 

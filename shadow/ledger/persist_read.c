@@ -127,7 +127,7 @@ static bool take_value(struct ledger_reader *r, struct slice kind, int64_t revis
 
 static bool take_key(struct ledger_reader *r, struct slice key, json_t *value)
 {
-    struct persist *b = r->ledger->persist;
+    struct persist *p = r->ledger->persist;
     struct slice kind = key;
     int64_t revision = 0;
     slice_split(&kind, '/');
@@ -135,8 +135,8 @@ static bool take_key(struct ledger_reader *r, struct slice key, json_t *value)
                        slice_to_int64(slice_split(&kind, '/'), &revision) && revision > 0 &&
                        revision < INT64_MAX / 2;
     if (!r->has_place) {
-        r->has_place = revision == b->revision && slice_is(kind, PERSIST_HEAD) &&
-                       field_number(value, "stamp") == b->stamp;
+        r->has_place = revision == p->revision && slice_is(kind, PERSIST_HEAD) &&
+                       field_number(value, "stamp") == p->stamp;
         return true;
     }
     if (slice_equal(key, PERSIST_AUDIT_KEY)) {
@@ -172,7 +172,7 @@ static bool on_entry(void *context, struct slice key, struct slice bytes)
  * make another cluster the recorded one. */
 static bool take_identity(struct ledger *l, const json_t *head, struct failure *failure)
 {
-    struct persist *b = l->persist;
+    struct persist *p = l->persist;
     struct catalog *c = &l->catalog;
     struct uuid key;
     if (!uuid_parse(slice_of(field_text(head, "id_key")), &key)) {
@@ -181,11 +181,11 @@ static bool take_identity(struct ledger *l, const json_t *head, struct failure *
     int64_t born_at_ms = field_stamp(head, "born_at");
     int64_t set_at_ms = field_stamp(head, "cluster_id_set_at");
     const char *id = field_text(head, "cluster_id");
-    bool is_older = b->born_at_ms == 0 || born_at_ms < b->born_at_ms;
-    bool is_same = born_at_ms == b->born_at_ms;
+    bool is_older = p->born_at_ms == 0 || born_at_ms < p->born_at_ms;
+    bool is_same = born_at_ms == p->born_at_ms;
     pthread_mutex_lock(&l->memory);
     if (is_older || is_same) {
-        b->born_at_ms = born_at_ms;
+        p->born_at_ms = born_at_ms;
         memcpy(l->id_key, key.bytes, sizeof l->id_key);
     }
     if (id[0] != '\0' &&
@@ -196,7 +196,7 @@ static bool take_identity(struct ledger *l, const json_t *head, struct failure *
     }
     c->metadata_offset = field_stamp(head, "metadata_offset");
     c->was_scanned |= field_flag(head, "scanned");
-    c->head_is_unsaved |= born_at_ms != b->born_at_ms ||
+    c->head_is_unsaved |= born_at_ms != p->born_at_ms ||
                           c->was_scanned != field_flag(head, "scanned") ||
                           (c->cluster_id != NULL && strcmp(c->cluster_id, id) != 0);
     pthread_mutex_unlock(&l->memory);
@@ -217,9 +217,9 @@ static void take_audit_head(struct ledger *l, json_t *stored)
 
 static void begin_whole(struct ledger *l)
 {
-    struct persist *b = l->persist;
-    b->revision = b->stamp = b->cluster_revision = b->permits_revision = b->locks_revision = 0;
-    b->is_verified = false;
+    struct persist *p = l->persist;
+    p->revision = p->stamp = p->cluster_revision = p->permits_revision = p->locks_revision = 0;
+    p->is_verified = false;
     pthread_mutex_lock(&l->memory);
     for (struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
         e->revision = 0;
@@ -272,29 +272,29 @@ static bool take_ends(const struct ledger_reader *r)
 /* Everything is read without a claim: keys that move meanwhile move ahead of the reader. */
 static enum store_result read_once(struct ledger *l, struct failure *failure)
 {
-    struct persist *b = l->persist;
-    struct ledger_reader r = {l, .is_whole = b->is_lost, .in_doubt = b->is_lost && l->is_loaded,
+    struct persist *p = l->persist;
+    struct ledger_reader r = {l, .is_whole = p->is_lost, .in_doubt = p->is_lost && l->is_loaded,
                               .failure = failure};
     const struct settings *settings = ledger_moment(l, &r.moment);
     if (r.is_whole) {
         begin_whole(l);
     }
     char key[PERSIST_KEY_SIZE];
-    struct slice first = persist_key(key, b->revision, PERSIST_HEAD, "");
-    r.has_place = b->revision == 0;
+    struct slice first = persist_key(key, p->revision, PERSIST_HEAD, "");
+    r.has_place = p->revision == 0;
     enum store_result result =
         r.is_whole
-            ? store_read(b->store, LEDGER_SPACE, first, on_entry, &r, failure)
-            : store_snapshot(b->store, LEDGER_SPACE, first, &b->claim, on_entry, &r, failure);
+            ? store_read(p->store, LEDGER_SPACE, first, on_entry, &r, failure)
+            : store_snapshot(p->store, LEDGER_SPACE, first, &p->claim, on_entry, &r, failure);
     settings_release(settings);
     metric_add(metrics_series(l->env->metrics, &entries_read, NULL), r.records);
 
     if (r.is_damaged || (result == STORE_OK && r.has_place && !take_ends(&r))) {
         result = STORE_FAILED;
-        b->is_lost = true;
+        p->is_lost = true;
     } else if (result == STORE_OK) {
-        b->is_lost = !r.has_place;
-        b->is_current = r.has_place && !r.is_whole;
+        p->is_lost = !r.has_place;
+        p->is_current = r.has_place && !r.is_whole;
     }
     if (result == STORE_OK && !r.has_place) {
         log_warn(l->env->log, "the store was lost or rolled back, or has moved far on: writing "
@@ -308,15 +308,15 @@ static enum store_result read_once(struct ledger *l, struct failure *failure)
 
 bool persist_read(struct ledger *l, struct failure *failure)
 {
-    struct persist *b = l->persist;
-    if (b->is_current) {
+    struct persist *p = l->persist;
+    if (p->is_current) {
         struct store_claim claim;
-        if (store_peek(b->store, (struct slice[]){LEDGER_SPACE}, &claim, 1, failure) != STORE_OK) {
+        if (store_peek(p->store, (struct slice[]){LEDGER_SPACE}, &claim, 1, failure) != STORE_OK) {
             return false;
         }
-        b->is_current = store_claims_equal(claim, b->claim);
+        p->is_current = store_claims_equal(claim, p->claim);
     }
-    for (int tries = 0; !b->is_current; tries++) {
+    for (int tries = 0; !p->is_current; tries++) {
         if (tries == TRIES_MAX) {
             return failure_set(failure, "the ledger in the store changes faster than it is read");
         }
@@ -324,10 +324,10 @@ bool persist_read(struct ledger *l, struct failure *failure)
             return false;
         }
     }
-    if (!b->is_verified) {
+    if (!p->is_verified) {
         guard_locks_drop_judging(l->locks);
-        b->is_verified = audit_verify(l->audit, b->store, failure);
-        b->calm_at_ms = l->is_shared ? clock_monotonic_ms() + CALM_MS : 0;
+        p->is_verified = audit_verify(l->audit, p->store, failure);
+        p->calm_at_ms = l->is_shared ? clock_monotonic_ms() + CALM_MS : 0;
     }
-    return b->is_verified;
+    return p->is_verified;
 }

@@ -4,9 +4,9 @@
 #include "base/random.h"
 #include "shadow/ledger/persist_internal.h"
 
-struct writing {
+struct persist_writer {
     struct ledger *ledger;
-    struct store_txn batch;
+    struct store_txn txn;
     int64_t revision;
     struct name_map topics;  /* number: whether it has a record */
     struct name_map dropped; /* as in the catalog */
@@ -19,20 +19,21 @@ struct writing {
 };
 
 /* Moves a key to this revision. `value` is taken over, and NULL only deletes. */
-static void move(struct writing *w, int64_t from, const char *kind, const char *name, json_t *value)
+static void move(struct persist_writer *w, int64_t from, const char *kind, const char *name,
+                 json_t *value)
 {
     char key[PERSIST_KEY_SIZE];
     if (from > 0) {
-        store_txn_put(&w->batch, persist_key(key, from, kind, name), NULL);
+        store_txn_put(&w->txn, persist_key(key, from, kind, name), NULL);
     }
     if (value != NULL) {
-        store_txn_put(&w->batch, persist_key(key, w->revision, kind, name), value);
+        store_txn_put(&w->txn, persist_key(key, w->revision, kind, name), value);
     }
     json_decref(value);
 }
 
 /* Returns whether any is left. Relay loops get `memory` between one topic and the next. */
-static bool collect_topic(struct writing *w)
+static bool collect_topic(struct persist_writer *w)
 {
     struct ledger *l = w->ledger;
     struct catalog *c = &l->catalog;
@@ -47,7 +48,7 @@ static bool collect_topic(struct writing *w)
     }
     if (is_unsaved && catalog_entry_has_record(e)) {
         e->record.born_at_ms = e->record.born_at_ms != 0 ? e->record.born_at_ms : clock_unix_ms();
-        value = catalog_write_entry(e, c->shares_sightings);
+        value = catalog_write_entry(e, c->shares_observations);
     }
     bool has_more = c->unsaved_count > 0;
     pthread_mutex_unlock(&l->memory);
@@ -64,7 +65,7 @@ static bool collect_topic(struct writing *w)
     return has_more;
 }
 
-static void collect_rest(struct writing *w)
+static void collect_rest(struct persist_writer *w)
 {
     struct ledger *l = w->ledger;
     struct catalog *c = &l->catalog;
@@ -89,7 +90,7 @@ static void collect_rest(struct writing *w)
     }
 }
 
-static void collect_head(struct writing *w)
+static void collect_head(struct persist_writer *w)
 {
     struct ledger *l = w->ledger;
     struct uuid key;
@@ -118,11 +119,11 @@ static void collect_head(struct writing *w)
     move(w, w->revision - PERSIST_HEADS, PERSIST_HEAD, "", head);
 }
 
-static void collect_audit(struct writing *w)
+static void collect_audit(struct persist_writer *w)
 {
-    size_t before = w->batch.count;
-    struct audit_head audit = audit_collect(w->ledger->audit, &w->batch);
-    if (w->batch.count == before) {
+    size_t before = w->txn.count;
+    struct audit_head audit = audit_collect(w->ledger->audit, &w->txn);
+    if (w->txn.count == before) {
         return;
     }
     json_t *ends = json_array();
@@ -131,15 +132,15 @@ static void collect_audit(struct writing *w)
     }
     json_t *head = json_pack("{s:I,s:o,s:O}", "seq", (json_int_t)audit.seq, "ends", ends,
                              "journals", audit.journals);
-    store_txn_put(&w->batch, PERSIST_AUDIT_KEY, head);
+    store_txn_put(&w->txn, PERSIST_AUDIT_KEY, head);
     json_decref(head);
 }
 
 /* With `memory`. */
-static void note_saved(struct writing *w)
+static void note_saved(struct persist_writer *w)
 {
     struct ledger *l = w->ledger;
-    struct persist *b = l->persist;
+    struct persist *p = l->persist;
     NAME_MAP_EACH (topic, &w->topics) {
         struct catalog_entry *e = catalog_find(&l->catalog, slice_of(topic->name));
         bool is_stored = topic->number != 0;
@@ -150,22 +151,22 @@ static void note_saved(struct writing *w)
         }
     }
     if (w->permits != NULL) {
-        b->permits_revision = w->revision;
+        p->permits_revision = w->revision;
         permits_fini(&l->stored_overrides);
         l->stored_overrides = permits_from_json(json_object_get(w->permits, "overrides"));
     }
-    b->cluster_revision = w->has_cluster ? w->revision : b->cluster_revision;
-    b->revision = w->revision;
-    b->stamp = w->stamp;
-    b->born_at_ms = w->born_at_ms;
+    p->cluster_revision = w->has_cluster ? w->revision : p->cluster_revision;
+    p->revision = w->revision;
+    p->stamp = w->stamp;
+    p->born_at_ms = w->born_at_ms;
     if (w->has_locks) {
-        b->locks_revision = w->revision;
+        p->locks_revision = w->revision;
         guard_locks_note_saved(l->locks);
     }
 }
 
 /* With `memory`. */
-static void note_unsaved(struct writing *w)
+static void note_unsaved(struct persist_writer *w)
 {
     struct ledger *l = w->ledger;
     struct catalog *c = &l->catalog;
@@ -186,9 +187,9 @@ static void note_unsaved(struct writing *w)
 
 enum store_result persist_write(struct ledger *l, size_t most, struct failure *failure)
 {
-    struct persist *b = l->persist;
-    struct writing w = {l, .revision = b->revision + 1};
-    CHECK(b->store != NULL && b->is_current);
+    struct persist *p = l->persist;
+    struct persist_writer w = {l, .revision = p->revision + 1};
+    CHECK(p->store != NULL && p->is_current);
     collect_rest(&w);
     bool has_more = true;
     while (has_more && name_map_count(&w.topics) < most) {
@@ -197,18 +198,17 @@ enum store_result persist_write(struct ledger *l, size_t most, struct failure *f
     /* A lock is freed with the last of the records that were changed under it. */
     w.has_locks = !has_more && guard_locks_are_unsaved(l->locks);
     if (w.has_locks) {
-        move(&w, b->locks_revision, PERSIST_LOCKS, "", guard_locks_write(l->locks));
+        move(&w, p->locks_revision, PERSIST_LOCKS, "", guard_locks_write(l->locks));
     }
-    bool is_revision = w.has_head || w.batch.count > 0 || name_map_count(&w.dropped) > 0;
+    bool is_revision = w.has_head || w.txn.count > 0 || name_map_count(&w.dropped) > 0;
     if (is_revision) {
         collect_head(&w);
     }
     collect_audit(&w);
 
-    enum store_result result = w.batch.count == 0
-                                   ? STORE_OK
-                                   : store_commit(b->store, LEDGER_SPACE, &b->claim,
-                                                  w.batch.changes, w.batch.count, failure);
+    enum store_result result = w.txn.count == 0 ? STORE_OK
+                                                : store_commit(p->store, LEDGER_SPACE, &p->claim,
+                                                               w.txn.changes, w.txn.count, failure);
     audit_saved(l->audit, result == STORE_OK);
     pthread_mutex_lock(&l->memory);
     if (result != STORE_OK) {
@@ -217,7 +217,7 @@ enum store_result persist_write(struct ledger *l, size_t most, struct failure *f
         note_saved(&w);
     }
     pthread_mutex_unlock(&l->memory);
-    store_txn_fini(&w.batch);
+    store_txn_fini(&w.txn);
     name_map_clear(&w.topics);
     name_map_clear(&w.dropped);
     json_decref(w.permits);

@@ -176,7 +176,7 @@ void ledger_rescan(struct ledger *l)
 {
     struct refresh refresh = {.wait.done = on_refreshed};
     completion_init(&refresh.done);
-    scanner_await_scan(l->watcher, &refresh.wait);
+    scanner_await_scan(l->scanner, &refresh.wait);
     completion_wait(&refresh.done);
 }
 

@@ -1,10 +1,10 @@
 /*
  * scanner: the thread that keeps the catalog fresh.
  *
- * Each tick starts with a glance: one Metadata request, which shows every topic's shape and health.
- * Reading a topic's configuration and offsets, a look, costs far more. So a tick looks at the
- * topics that the glance or passing traffic made suspect, and at one batch of the others. A pass
- * is the run of ticks that looks at all of them; a scan is a pass without pauses.
+ * Each tick starts with a quick scan: one Metadata request, which shows every topic's shape and
+ * health. Reading a topic's configuration and offsets, a look, costs far more. So a tick looks at
+ * the topics that the quick scan or passing traffic made suspect, and at one batch of the others. A
+ * pass is the run of ticks that looks at all of them; a scan is a pass without pauses.
  *
  * Of the instances that share a store, only the one with the lease does that. The others read what
  * it saves, look at the topics that they have changed themselves, and scan when an operator asks.
@@ -16,21 +16,21 @@
 
 enum {
     TICK_MS = 5 * 1000,
-    FLOOR_TICK_MS = 2 * 1000, /* when a rule refuses writes by the count of in-sync replicas */
+    FLOOR_TICK_MS = 2 * 1000, /* when a rule refuses writes by the size of the ISR */
     RETRY_MS = 2 * 1000,
     HURRY_MS = 250,            /* gives what was noticed the time to happen */
-    PARTITIONS_PER_MS = 4,     /* glances at a large cluster are spaced out to this rate */
+    PARTITIONS_PER_MS = 4,     /* quick scans of a large cluster are spaced out to this rate */
     PASS_MS = 10 * 1000 - 100, /* the least from one pass to the next: every second tick */
     CLUSTER_MS_PER_BROKER = 1000,
     BATCH = 200,
 };
 
-static const struct metric_family glances = {
+static const struct metric_family quick_scans_family = {
     "holdfast_ledger_metadata_requests_total",
     METRIC_COUNTER,
     "Times that this instance's watcher asked the cluster for all its topics.",
     {0}};
-static const struct metric_family looks = {
+static const struct metric_family lookups_family = {
     "holdfast_ledger_topic_lookups_total",
     METRIC_COUNTER,
     "Topics whose configuration and offsets this instance's watcher asked for.",
@@ -57,10 +57,10 @@ struct scanner {
     struct failure brokers_trouble; /* why their configuration could not be read; or empty */
 };
 
-/* What the watcher saw, on its way to the catalog through the clerk. */
+/* What the scanner saw, on its way to the catalog through the lock queue. */
 struct scan_result {
-    struct lock_waiter turn;
-    struct cluster_snapshot survey;
+    struct lock_waiter waiter;
+    struct cluster_snapshot snapshot;
     const struct cluster_facts *cluster;
     uint64_t began_ms;
     struct completion done;
@@ -80,45 +80,45 @@ static void end_waits(void *context);
 
 struct scanner *scanner_new(struct ledger *l)
 {
-    struct scanner *w = mem_alloc(sizeof *w);
-    w->ledger = l;
-    w->executor = executor_new((struct executor_config){
-        .name = "ledger-scanner", .context = w, .tick = tick, .finish = end_waits});
-    w->pass_is_over = true;
-    metrics_series(l->env->metrics, &glances, NULL);
-    metrics_series(l->env->metrics, &looks, NULL);
-    return w;
+    struct scanner *s = mem_alloc(sizeof *s);
+    s->ledger = l;
+    s->executor = executor_new((struct executor_config){
+        .name = "ledger-scanner", .context = s, .tick = tick, .finish = end_waits});
+    s->pass_is_over = true;
+    metrics_series(l->env->metrics, &quick_scans_family, NULL);
+    metrics_series(l->env->metrics, &lookups_family, NULL);
+    return s;
 }
 
-void scanner_free(struct scanner *w)
+void scanner_free(struct scanner *s)
 {
-    executor_free(w->executor);
-    free(w);
+    executor_free(s->executor);
+    free(s);
 }
 
-/* With the book's lock. Whoever changes a topic has it looked at afterwards. */
-static void leave_out_changing(const struct ledger *l, struct cluster_snapshot *survey)
+/* With the persist lock. Whoever changes a topic has it looked at afterwards. */
+static void leave_out_changing(const struct ledger *l, struct cluster_snapshot *snapshot)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        if (!guard_locks_are_forwarding(l->locks, survey->topics[i].facts.name)) {
-            survey->topics[kept++] = survey->topics[i];
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        if (!guard_locks_are_forwarding(l->locks, snapshot->topics[i].facts.name)) {
+            snapshot->topics[kept++] = snapshot->topics[i];
         }
     }
-    survey->topic_count = kept;
+    snapshot->topic_count = kept;
 }
 
-static bool take_report(struct lock_waiter *turn)
+static bool apply_result(struct lock_waiter *waiter)
 {
-    struct scan_result *r = CONTAINER_OF(turn, struct scan_result, turn);
-    struct ledger *l = turn->ledger;
+    struct scan_result *r = CONTAINER_OF(waiter, struct scan_result, waiter);
+    struct ledger *l = waiter->ledger;
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
     m.now_ms = r->began_ms;
     (void)!persist_begin(l, &(struct failure){""});
-    leave_out_changing(l, &r->survey);
+    leave_out_changing(l, &r->snapshot);
     pthread_mutex_lock(&l->memory);
-    catalog_observe(&l->catalog, &r->survey, r->cluster, &m);
+    catalog_observe(&l->catalog, &r->snapshot, r->cluster, &m);
     catalog_trim(&l->catalog, CATALOG_GONE_MAX);
     pthread_mutex_unlock(&l->memory);
     persist_end(l);
@@ -129,20 +129,20 @@ static bool take_report(struct lock_waiter *turn)
     return false;
 }
 
-static void refuse_report(struct lock_waiter *turn, const struct failure *failure)
+static void refuse_result(struct lock_waiter *waiter, const struct failure *failure)
 {
-    struct scan_result *r = CONTAINER_OF(turn, struct scan_result, turn);
+    struct scan_result *r = CONTAINER_OF(waiter, struct scan_result, waiter);
     *r->failure = *failure;
     completion_signal(&r->done);
 }
 
-/* Between a change's forwarding and its answer, its effect would be taken for drift. */
-static bool hand_in(struct scanner *w, struct scan_result *r)
+/* Between a change's forwarding and its response, its effect would be taken for drift. */
+static bool submit_result(struct scanner *s, struct scan_result *r)
 {
-    r->turn =
-        (struct lock_waiter){.only_looks = true, .take = take_report, .refuse = refuse_report};
+    r->waiter =
+        (struct lock_waiter){.only_looks = true, .take = apply_result, .refuse = refuse_result};
     completion_init(&r->done);
-    lock_queue_queue(w->ledger, &r->turn);
+    lock_queue_add(s->ledger, &r->waiter);
     completion_wait(&r->done);
     return r->was_taken;
 }
@@ -159,10 +159,10 @@ static bool has_same_offsets(const struct topic_facts *recorded, const struct to
 }
 
 /* A marked log that has not moved costs no request. */
-static void compare_markers(struct ledger *l, struct cluster_snapshot *survey)
+static void compare_markers(struct ledger *l, struct cluster_snapshot *snapshot)
 {
-    for (size_t i = 0; i < survey->topic_count && ledger_is_running(l); i++) {
-        struct topic_snapshot *s = &survey->topics[i];
+    for (size_t i = 0; i < snapshot->topic_count && ledger_is_running(l); i++) {
+        struct topic_snapshot *s = &snapshot->topics[i];
         if (!log_marker_is_needed(s)) {
             continue;
         }
@@ -174,34 +174,34 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *survey)
                        has_same_offsets(&r.facts, &s->facts);
         pthread_mutex_unlock(&l->memory);
         if (!is_idle) {
-            log_marker_compare(l->client, survey, s, r.marker, r.offsets_at_ms);
+            log_marker_compare(l->client, snapshot, s, r.marker, r.offsets_at_ms);
         }
     }
 }
 
-static bool look(struct scanner *w, const char *const *names, size_t count, bool with_cluster,
-                 struct failure *failure)
+static bool look_up_topics(struct scanner *s, const char *const *names, size_t count,
+                           bool with_cluster, struct failure *failure)
 {
-    const struct client *client = w->ledger->client;
+    const struct client *client = s->ledger->client;
     struct arena arena = {0};
     struct cluster_facts cluster;
     struct scan_result r = {.began_ms = clock_monotonic_ms(), .failure = failure};
-    metric_add(metrics_series(w->ledger->env->metrics, &looks, NULL), (int64_t)count);
-    bool ok = topic_facts_read_partitions(client, names, count, &arena, &r.survey, failure) &&
-              topic_facts_read_configs(client, &r.survey, &arena, failure);
-    if (ok && (with_cluster || change_facts_outdates_brokers(w->ledger, &r.survey))) {
-        w->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.survey.node_count;
-        if (topic_facts_read_brokers(client, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
-            w->brokers_trouble.cause[0] = '\0';
+    metric_add(metrics_series(s->ledger->env->metrics, &lookups_family, NULL), (int64_t)count);
+    bool ok = topic_facts_read_partitions(client, names, count, &arena, &r.snapshot, failure) &&
+              topic_facts_read_configs(client, &r.snapshot, &arena, failure);
+    if (ok && (with_cluster || change_facts_outdates_brokers(s->ledger, &r.snapshot))) {
+        s->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.snapshot.node_count;
+        if (topic_facts_read_brokers(client, &r.snapshot, &arena, &cluster, &s->brokers_trouble)) {
+            s->brokers_trouble.cause[0] = '\0';
             r.cluster = &cluster;
         }
     }
     if (ok) {
-        topic_facts_read_reassignments(client, &r.survey);
+        topic_facts_read_reassignments(client, &r.snapshot);
         topic_facts_read_offsets(client,
-                                 &r.survey); /* those that are missing keep their last record */
-        compare_markers(w->ledger, &r.survey);
-        ok = hand_in(w, &r);
+                                 &r.snapshot); /* those that are missing keep their last record */
+        compare_markers(s->ledger, &r.snapshot);
+        ok = submit_result(s, &r);
     }
     arena_fini(&arena);
     return ok;
@@ -225,13 +225,13 @@ static uint64_t tick_ms(const struct policy_settings *policy, size_t partitions)
     return partitions / PARTITIONS_PER_MS > TICK_MS ? partitions / PARTITIONS_PER_MS : TICK_MS;
 }
 
-static bool glance(struct scanner *w, uint64_t began_ms, struct failure *failure)
+static bool quick_scan(struct scanner *s, uint64_t began_ms, struct failure *failure)
 {
-    struct ledger *l = w->ledger;
+    struct ledger *l = s->ledger;
     struct arena arena = {0};
     struct cluster_snapshot all;
     bool ok = topic_facts_read_partitions(l->client, NULL, 0, &arena, &all, failure);
-    metric_add(metrics_series(l->env->metrics, &glances, NULL), 1);
+    metric_add(metrics_series(l->env->metrics, &quick_scans_family, NULL), 1);
     if (ok) {
         struct moment m;
         const struct settings *settings = ledger_moment(l, &m);
@@ -245,25 +245,25 @@ static bool glance(struct scanner *w, uint64_t began_ms, struct failure *failure
             }
             partitions += (size_t)all.topics[i].facts.partition_count;
         }
-        w->next_tick_ms = began_ms + tick_ms(m.policy, partitions);
-        w->earliest_tick_ms = began_ms + partitions / PARTITIONS_PER_MS;
+        s->next_tick_ms = began_ms + tick_ms(m.policy, partitions);
+        s->earliest_tick_ms = began_ms + partitions / PARTITIONS_PER_MS;
         settings_release(settings);
     }
     arena_fini(&arena);
     return ok;
 }
 
-static struct plan make_plan(struct scanner *w, uint64_t glanced_at_ms, size_t routine_max,
+static struct plan make_plan(struct scanner *s, uint64_t quick_scan_at_ms, size_t routine_max,
                              struct arena *arena)
 {
-    struct ledger *l = w->ledger;
-    struct plan plan = {.ends_pass = !w->pass_is_over};
+    struct ledger *l = s->ledger;
+    struct plan plan = {.ends_pass = !s->pass_is_over};
     pthread_mutex_lock(&l->memory);
     plan.names = arena_array(arena, HASH_CNT(by_name, l->catalog.entries) + 1, sizeof *plan.names);
     for (const struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
-        if (catalog_wants_look(e, glanced_at_ms, 0)) {
+        if (catalog_wants_look(e, quick_scan_at_ms, 0)) {
             plan.has_suspects = true;
-        } else if (w->pass_is_over || !catalog_wants_look(e, glanced_at_ms, w->pass_began_ms)) {
+        } else if (s->pass_is_over || !catalog_wants_look(e, quick_scan_at_ms, s->pass_began_ms)) {
             continue;
         } else if (routine_max == 0) {
             plan.ends_pass = false;
@@ -277,22 +277,22 @@ static struct plan make_plan(struct scanner *w, uint64_t glanced_at_ms, size_t r
     return plan;
 }
 
-static void end_pass(struct scanner *w)
+static void end_pass(struct scanner *s)
 {
-    struct ledger *l = w->ledger;
+    struct ledger *l = s->ledger;
     pthread_mutex_lock(&l->memory);
-    l->pass_began_at_ms = w->pass_began_unix_ms;
+    l->pass_began_at_ms = s->pass_began_unix_ms;
     l->catalog.head_is_unsaved = l->catalog.head_is_unsaved || !l->catalog.was_scanned;
     l->catalog.was_scanned = true;
     struct catalog_counts counts = catalog_count(&l->catalog);
     pthread_mutex_unlock(&l->memory);
-    if (!w->has_scanned) {
+    if (!s->has_scanned) {
         persist_catch_up(l);
         log_info(l->env->log, "scanned the cluster", log_number("topics", (int64_t)counts.live),
                  log_number("drifted", (int64_t)counts.drifted),
-                 log_number("ms", (int64_t)(clock_monotonic_ms() - w->pass_began_ms)));
+                 log_number("ms", (int64_t)(clock_monotonic_ms() - s->pass_began_ms)));
     }
-    w->pass_is_over = w->has_scanned = true;
+    s->pass_is_over = s->has_scanned = true;
 }
 
 /* A cluster whose metadata log is shorter than this has lost topics, and not had them deleted. */
@@ -308,57 +308,57 @@ static void note_metadata_offset(struct ledger *l)
     }
 }
 
-/* After a glance that began at `began_ms`. */
-static bool look_as_due(struct scanner *w, uint64_t began_ms, struct failure *failure)
+/* After a quick scan that began at `began_ms`. */
+static bool look_as_due(struct scanner *s, uint64_t began_ms, struct failure *failure)
 {
-    bool is_awaited = w->waits != NULL;
+    bool is_awaited = s->waits != NULL;
     if (is_awaited ||
-        (w->pass_is_over && (!w->has_scanned || began_ms >= w->pass_began_ms + PASS_MS))) {
-        w->pass_began_ms = began_ms;
-        w->pass_began_unix_ms = clock_unix_ms() - (int64_t)(clock_monotonic_ms() - began_ms);
-        w->pass_is_over = false;
+        (s->pass_is_over && (!s->has_scanned || began_ms >= s->pass_began_ms + PASS_MS))) {
+        s->pass_began_ms = began_ms;
+        s->pass_began_unix_ms = clock_unix_ms() - (int64_t)(clock_monotonic_ms() - began_ms);
+        s->pass_is_over = false;
     }
     struct arena arena = {0};
-    bool is_scan = is_awaited || !w->has_scanned;
-    struct plan plan = make_plan(w, began_ms, is_scan ? SIZE_MAX : BATCH, &arena);
+    bool is_scan = is_awaited || !s->has_scanned;
+    struct plan plan = make_plan(s, began_ms, is_scan ? SIZE_MAX : BATCH, &arena);
 
     /* A new topic's inherited values come from the brokers', which must then be fresh. */
-    bool with_cluster = is_scan || plan.has_suspects || began_ms >= w->cluster_due_ms;
+    bool with_cluster = is_scan || plan.has_suspects || began_ms >= s->cluster_due_ms;
     if (is_scan || plan.has_suspects) {
-        note_metadata_offset(w->ledger);
+        note_metadata_offset(s->ledger);
     }
     bool ok = true;
     for (size_t done = 0; ok && (done < plan.count || (done == 0 && plan.ends_pass));
          done += BATCH) {
         size_t count = plan.count - done < BATCH ? plan.count - done : BATCH;
-        ok = look(w, plan.names + done, count, with_cluster && done == 0, failure);
+        ok = look_up_topics(s, plan.names + done, count, with_cluster && done == 0, failure);
     }
     arena_fini(&arena);
     if (ok && plan.ends_pass) {
-        end_pass(w);
+        end_pass(s);
     }
     return ok;
 }
 
 static void end_waits(void *context)
 {
-    struct scanner *w = context;
-    while (w->waits != NULL) {
-        struct scan_wait *wait = w->waits;
-        w->waits = wait->next;
+    struct scanner *s = context;
+    while (s->waits != NULL) {
+        struct scan_wait *wait = s->waits;
+        s->waits = wait->next;
         wait->done(wait);
     }
 }
 
-static void log_trouble(struct scanner *w, const struct failure *trouble)
+static void log_trouble(struct scanner *s, const struct failure *trouble)
 {
-    if (trouble != NULL && !w->has_logged_trouble) {
-        log_warn(w->ledger->env->log, "cannot keep the ledger fresh",
+    if (trouble != NULL && !s->has_logged_trouble) {
+        log_warn(s->ledger->env->log, "cannot keep the ledger fresh",
                  log_text("cause", trouble->cause));
-    } else if (trouble == NULL && w->has_logged_trouble) {
-        log_info(w->ledger->env->log, "the ledger is kept fresh again");
+    } else if (trouble == NULL && s->has_logged_trouble) {
+        log_info(s->ledger->env->log, "the ledger is kept fresh again");
     }
-    w->has_logged_trouble = trouble != NULL;
+    s->has_logged_trouble = trouble != NULL;
 }
 
 static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
@@ -367,37 +367,37 @@ static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struc
     completion_signal(&CONTAINER_OF(wait, struct scanner, deleted)->deleted_read);
 }
 
-static void watch(struct scanner *w)
+static void scan(struct scanner *s)
 {
-    struct ledger *l = w->ledger;
+    struct ledger *l = s->ledger;
     struct failure failure;
     /* So that once the first scan has ended, the guard can judge any creation. */
-    if (!w->has_scanned) {
-        w->deleted = (struct deleted_topics_wait){.done = on_deleted_topics_read};
-        completion_init(&w->deleted_read);
-        deleted_topics_await(l->deleted_topics, &w->deleted);
-        completion_wait(&w->deleted_read);
+    if (!s->has_scanned) {
+        s->deleted = (struct deleted_topics_wait){.done = on_deleted_topics_read};
+        completion_init(&s->deleted_read);
+        deleted_topics_await(l->deleted_topics, &s->deleted);
+        completion_wait(&s->deleted_read);
     }
     uint64_t began_ms = clock_monotonic_ms();
-    bool is_reachable = glance(w, began_ms, &failure);
+    bool is_reachable = quick_scan(s, began_ms, &failure);
     const struct failure *trouble = &failure;
-    if (is_reachable && look_as_due(w, began_ms, &failure)) {
-        trouble = w->brokers_trouble.cause[0] != '\0' ? &w->brokers_trouble : NULL;
+    if (is_reachable && look_as_due(s, began_ms, &failure)) {
+        trouble = s->brokers_trouble.cause[0] != '\0' ? &s->brokers_trouble : NULL;
     } else {
-        w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+        s->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
     }
     pthread_mutex_lock(&l->memory);
     l->is_blind = !is_reachable;
     pthread_mutex_unlock(&l->memory);
     ledger_set_trouble(l, &l->cluster_trouble, trouble);
-    if (is_reachable && ledger_is_running(l)) { /* else the scout has said why */
-        log_trouble(w, trouble);
+    if (is_reachable && ledger_is_running(l)) { /* else the cluster monitor has said why */
+        log_trouble(s, trouble);
     }
 }
 
-static void look_at_due(struct scanner *w)
+static void look_at_due(struct scanner *s)
 {
-    struct ledger *l = w->ledger;
+    struct ledger *l = s->ledger;
     struct arena arena = {0};
     struct failure failure;
     const char *names[BATCH];
@@ -410,101 +410,101 @@ static void look_at_due(struct scanner *w)
         }
     }
     pthread_mutex_unlock(&l->memory);
-    w->may_have_due = count > 0;
+    s->may_have_due = count > 0;
     if (count > 0) {
-        look(w, names, count, true, &failure); /* if it fails, they stay due */
+        look_up_topics(s, names, count, true, &failure); /* if it fails, they stay due */
     }
     arena_fini(&arena);
 }
 
 /* Cut off from the store, an instance would take the others' approved changes for drift. It then
- * keeps up only the counts of in-sync replicas, and only if writes are refused by them. */
-static void follow(struct scanner *w, bool has_store)
+ * keeps up only the ISR sizes, and only if writes are refused by them. */
+static void follow(struct scanner *s, bool has_store)
 {
     struct failure failure;
-    const struct settings *settings = settings_acquire(w->ledger->env->settings);
+    const struct settings *settings = settings_acquire(s->ledger->env->settings);
     bool needs_health = refuses_by_health(&settings->policy);
     settings_release(settings);
-    w->next_tick_ms = clock_monotonic_ms() + TICK_MS;
-    if (has_store && w->may_have_due) {
-        look_at_due(w);
+    s->next_tick_ms = clock_monotonic_ms() + TICK_MS;
+    if (has_store && s->may_have_due) {
+        look_at_due(s);
     } else if (!has_store && needs_health) {
-        glance(w, clock_monotonic_ms(), &failure);
+        quick_scan(s, clock_monotonic_ms(), &failure);
     }
 }
 
-static void refresh(struct scanner *w)
+static void refresh(struct scanner *s)
 {
-    struct ledger *l = w->ledger;
+    struct ledger *l = s->ledger;
     pthread_mutex_lock(&l->memory);
     bool is_loaded = l->is_loaded;
     bool has_store = l->store_trouble.cause[0] == '\0';
     bool is_watching = ledger_is_watching(l);
     pthread_mutex_unlock(&l->memory);
     if (!is_loaded) { /* what the cluster shows would take the place of the records */
-        w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
-    } else if (is_watching || w->waits != NULL) {
-        watch(w);
+        s->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+    } else if (is_watching || s->waits != NULL) {
+        scan(s);
     } else {
-        follow(w, has_store);
+        follow(s, has_store);
     }
     status_publish_metrics(l);
-    end_waits(w);
+    end_waits(s);
 }
 
 static int tick(void *context)
 {
-    struct scanner *w = context;
-    if (w->next_tick_ms == 0) {
-        persist_follow(w->ledger); /* waits for the records */
+    struct scanner *s = context;
+    if (s->next_tick_ms == 0) {
+        persist_follow(s->ledger); /* waits for the records */
     }
     uint64_t now_ms = clock_monotonic_ms();
-    if (w->waits == NULL && now_ms < w->next_tick_ms) {
-        return (int)(w->next_tick_ms - now_ms);
+    if (s->waits == NULL && now_ms < s->next_tick_ms) {
+        return (int)(s->next_tick_ms - now_ms);
     }
-    refresh(w);
+    refresh(s);
     return 0;
 }
 
-void scanner_start(struct scanner *w)
+void scanner_start(struct scanner *s)
 {
-    executor_start(w->executor);
+    executor_start(s->executor);
 }
 
-void scanner_stop(struct scanner *w)
+void scanner_stop(struct scanner *s)
 {
-    executor_stop(w->executor);
+    executor_stop(s->executor);
 }
 
 static void on_hurry(struct task *task)
 {
-    struct scanner *w = CONTAINER_OF(task, struct scanner, hurry);
+    struct scanner *s = CONTAINER_OF(task, struct scanner, hurry);
     uint64_t soon_ms = clock_monotonic_ms() + HURRY_MS;
-    soon_ms = soon_ms > w->earliest_tick_ms ? soon_ms : w->earliest_tick_ms;
-    w->next_tick_ms = soon_ms < w->next_tick_ms ? soon_ms : w->next_tick_ms;
-    w->may_have_due = true;
-    w->is_hurried = false;
+    soon_ms = soon_ms > s->earliest_tick_ms ? soon_ms : s->earliest_tick_ms;
+    s->next_tick_ms = soon_ms < s->next_tick_ms ? soon_ms : s->next_tick_ms;
+    s->may_have_due = true;
+    s->is_hurried = false;
 }
 
-void scanner_hurry(struct scanner *w)
+void scanner_hurry(struct scanner *s)
 {
-    if (!atomic_exchange(&w->is_hurried, true) &&
-        !ledger_post(w->ledger, w->executor, &w->hurry, on_hurry)) {
-        w->is_hurried = false;
+    if (!atomic_exchange(&s->is_hurried, true) &&
+        !ledger_post(s->ledger, s->executor, &s->hurry, on_hurry)) {
+        s->is_hurried = false;
     }
 }
 
 static void on_wait(struct task *task)
 {
     struct scan_wait *wait = CONTAINER_OF(task, struct scan_wait, task);
-    wait->next = wait->watcher->waits;
-    wait->watcher->waits = wait;
+    wait->next = wait->scanner->waits;
+    wait->scanner->waits = wait;
 }
 
-void scanner_await_scan(struct scanner *w, struct scan_wait *wait)
+void scanner_await_scan(struct scanner *s, struct scan_wait *wait)
 {
-    wait->watcher = w;
-    if (!ledger_post(w->ledger, w->executor, &wait->task, on_wait)) {
+    wait->scanner = s;
+    if (!ledger_post(s->ledger, s->executor, &wait->task, on_wait)) {
         wait->done(wait);
     }
 }

@@ -1,4 +1,4 @@
-/* status: the ledger's metrics, its section of the status, and the warnings on its answers. */
+/* status: the ledger's metrics, its section of the status, and the warnings on its responses. */
 #include "base/clock.h"
 #include "base/json.h"
 #include "shadow/ledger/ledger_internal.h"
@@ -127,13 +127,13 @@ static json_t *doubts(const struct snapshot *s)
     return warnings;
 }
 
-void status_add_warnings(struct ledger *l, json_t *answer)
+void status_add_warnings(struct ledger *l, json_t *response)
 {
     struct snapshot s = take_snapshot(l);
     if (s.pass_began_at_ms != 0) {
-        field_set_time(answer, "fresh_since", s.pass_began_at_ms);
+        field_set_time(response, "fresh_since", s.pass_began_at_ms);
     }
-    json_object_set_new(answer, "warnings", doubts(&s));
+    json_object_set_new(response, "warnings", doubts(&s));
 }
 
 json_t *ledger_command_status(struct ledger *l)

@@ -1,8 +1,8 @@
 /*
  * store_sync: the thread that follows what other instances commit, saves what nobody is waiting to
- * see saved, and bids for the watcher's lease.
+ * see saved, and requests the scanner's lease.
  *
- * The lease's note is how the others learn that the watcher is at work: the Unix time since which
+ * The lease's note is how the others learn that the scanner is at work: the Unix time since which
  * it has looked at every topic, a space, and its trouble if it has one.
  */
 #include <inttypes.h>
@@ -12,15 +12,15 @@
 #include "shadow/audit/produce_counters.h"
 #include "shadow/ledger/persist_internal.h"
 
-#define WATCHER_LEASE slice_of("ledger/watcher")
+#define SCANNER_LEASE slice_of("ledger/watcher")
 
 enum {
     TICK_MS = 500,
     COUNTS_MS = 10 * 1000, /* a flood costs one commit in this time */
     YIELD_MS = 2000,       /* the longest that a save gives way to a guard lock's holder */
-    BID_MS = 2000,
+    LEASE_RENEW_MS = 2000,
     LEASE_MS = 10 * 1000,
-    BLIND_MS = 10 * 1000, /* a watcher that cannot see the cluster this long lets another try */
+    BLIND_MS = 10 * 1000, /* a scanner that cannot see the cluster this long lets another try */
 };
 
 struct store_sync {
@@ -29,8 +29,9 @@ struct store_sync {
 
     uint64_t counts_at_ms;
     uint64_t saved_at_ms;
-    uint64_t bid_at_ms;
-    uint64_t sighted_at_ms; /* the last bid at which this instance was no blind watcher */
+    uint64_t lease_due_ms;
+    uint64_t
+        saw_cluster_at_ms; /* the last lease request at which this instance was no blind scanner */
     bool has_lease;
 };
 
@@ -38,23 +39,23 @@ static int tick(void *context);
 
 struct store_sync *store_sync_new(struct ledger *l)
 {
-    struct store_sync *c = mem_alloc(sizeof *c);
-    c->ledger = l;
-    c->executor =
-        executor_new((struct executor_config){.name = "ledger-sync", .context = c, .tick = tick});
-    return c;
+    struct store_sync *s = mem_alloc(sizeof *s);
+    s->ledger = l;
+    s->executor =
+        executor_new((struct executor_config){.name = "ledger-sync", .context = s, .tick = tick});
+    return s;
 }
 
-void store_sync_free(struct store_sync *c)
+void store_sync_free(struct store_sync *s)
 {
-    executor_free(c->executor);
-    free(c);
+    executor_free(s->executor);
+    free(s);
 }
 
 /* `until_ms` is 0 if the lease is not this instance's. */
-static void take_lease(struct store_sync *c, const struct store_lease *lease, uint64_t until_ms)
+static void take_lease(struct store_sync *s, const struct store_lease *lease, uint64_t until_ms)
 {
-    struct ledger *l = c->ledger;
+    struct ledger *l = s->ledger;
     struct slice note = slice_of(lease->note);
     int64_t fresh_ms = 0;
     pthread_mutex_lock(&l->memory);
@@ -66,73 +67,73 @@ static void take_lease(struct store_sync *c, const struct store_lease *lease, ui
         failure_set(&l->cluster_trouble, "%s", note.size > 0 ? (const char *)note.data : "");
     }
     pthread_mutex_unlock(&l->memory);
-    if (until_ms != 0 && !c->has_lease) {
+    if (until_ms != 0 && !s->has_lease) {
         log_info(l->env->log, "this instance now watches the cluster");
-    } else if (until_ms == 0 && c->has_lease) {
+    } else if (until_ms == 0 && s->has_lease) {
         log_info(l->env->log, "this instance no longer watches the cluster");
     }
-    c->has_lease = until_ms != 0;
+    s->has_lease = until_ms != 0;
     if (begins) {
-        scanner_hurry(l->watcher);
+        scanner_hurry(l->scanner);
     }
 }
 
-static bool give_up_lease(struct store_sync *c, struct failure *failure)
+static bool give_up_lease(struct store_sync *s, struct failure *failure)
 {
-    struct ledger *l = c->ledger;
-    take_lease(c, &(struct store_lease){0}, 0);
+    struct ledger *l = s->ledger;
+    take_lease(s, &(struct store_lease){0}, 0);
     return store_lease_release(l->persist->store, l->env->instance_id,
-                               (struct slice[]){WATCHER_LEASE}, 1, failure) == STORE_OK;
+                               (struct slice[]){SCANNER_LEASE}, 1, failure) == STORE_OK;
 }
 
-/* With the book begun. */
-static bool bid(struct store_sync *c, struct failure *failure)
+/* After persist_begin. */
+static bool request_lease(struct store_sync *s, struct failure *failure)
 {
-    struct ledger *l = c->ledger;
+    struct ledger *l = s->ledger;
     uint64_t now_ms = clock_monotonic_ms();
     char note[STORE_NOTE_SIZE];
     pthread_mutex_lock(&l->memory);
-    bool is_blind = c->has_lease && l->is_blind;
+    bool is_blind = s->has_lease && l->is_blind;
     (void)snprintf(note, sizeof note, "%" PRId64 " %.480s", l->pass_began_at_ms,
                    l->cluster_trouble.cause);
     pthread_mutex_unlock(&l->memory);
 
-    c->sighted_at_ms = is_blind ? c->sighted_at_ms : now_ms;
-    if (now_ms >= c->sighted_at_ms + BLIND_MS) {
-        c->bid_at_ms = now_ms + 2 * BID_MS;
-        return give_up_lease(c, failure);
+    s->saw_cluster_at_ms = is_blind ? s->saw_cluster_at_ms : now_ms;
+    if (now_ms >= s->saw_cluster_at_ms + BLIND_MS) {
+        s->lease_due_ms = now_ms + 2 * LEASE_RENEW_MS;
+        return give_up_lease(s, failure);
     }
-    c->bid_at_ms = now_ms + BID_MS;
-    struct store_bid bid = {WATCHER_LEASE, note, .ttl_ms = LEASE_MS};
+    s->lease_due_ms = now_ms + LEASE_RENEW_MS;
+    struct store_bid bid = {SCANNER_LEASE, note, .ttl_ms = LEASE_MS};
     if (store_lease_take(l->persist->store, l->env->instance_id, &bid, 1, failure) != STORE_OK) {
         return false;
     }
-    take_lease(c, &bid.lease, bid.award != STORE_REFUSED ? now_ms + LEASE_MS : 0);
+    take_lease(s, &bid.lease, bid.award != STORE_REFUSED ? now_ms + LEASE_MS : 0);
     return true;
 }
 
 /* Runs at least once, which matters: other threads wait for the first try to open the store. */
 static int tick(void *context)
 {
-    struct store_sync *c = context;
-    struct ledger *l = c->ledger;
+    struct store_sync *s = context;
+    struct ledger *l = s->ledger;
     struct failure failure;
     uint64_t now_ms = clock_monotonic_ms();
-    bool with_counts = now_ms >= c->counts_at_ms;
+    bool with_counts = now_ms >= s->counts_at_ms;
     if (with_counts) {
-        produce_counters_drain(l->tallies, l->audit, clock_unix_ms());
+        produce_counters_drain(l->counters, l->audit, clock_unix_ms());
     }
     persist_connect(l);
     bool ok = persist_begin(l, &failure);
     guard_locks_tick(l->locks);
-    if (ok && (!guard_locks_want_quiet(l->locks) || now_ms >= c->saved_at_ms + YIELD_MS)) {
+    if (ok && (!guard_locks_want_quiet(l->locks) || now_ms >= s->saved_at_ms + YIELD_MS)) {
         ok = persist_save(l, with_counts, &failure);
-        c->saved_at_ms = now_ms;
+        s->saved_at_ms = now_ms;
     }
-    if (with_counts && (!ok || c->saved_at_ms == now_ms)) {
-        c->counts_at_ms = now_ms + COUNTS_MS;
+    if (with_counts && (!ok || s->saved_at_ms == now_ms)) {
+        s->counts_at_ms = now_ms + COUNTS_MS;
     }
-    if (ok && l->is_shared && now_ms >= c->bid_at_ms && !bid(c, &failure)) {
+    if (ok && l->is_shared && now_ms >= s->lease_due_ms && !request_lease(s, &failure)) {
         persist_fail(l, &failure);
     }
     audit_expire(l->audit, clock_unix_ms());
@@ -140,23 +141,23 @@ static int tick(void *context)
     return TICK_MS;
 }
 
-void store_sync_start(struct store_sync *c)
+void store_sync_start(struct store_sync *s)
 {
-    executor_start(c->executor);
+    executor_start(s->executor);
 }
 
-void store_sync_stop(struct store_sync *c)
+void store_sync_stop(struct store_sync *s)
 {
-    struct ledger *l = c->ledger;
-    executor_stop(c->executor);
+    struct ledger *l = s->ledger;
+    executor_stop(s->executor);
 
     struct failure failure;
-    produce_counters_drain(l->tallies, l->audit, clock_unix_ms());
+    produce_counters_drain(l->counters, l->audit, clock_unix_ms());
     if (!l->is_shared) { /* Redis might keep a stop waiting */
         persist_connect(l);
     }
-    if (persist_begin(l, &failure) && persist_save(l, true, &failure) && c->has_lease) {
-        (void)!give_up_lease(c, &failure);
+    if (persist_begin(l, &failure) && persist_save(l, true, &failure) && s->has_lease) {
+        (void)!give_up_lease(s, &failure);
     }
     persist_close(l->persist);
     persist_end(l);

@@ -155,18 +155,19 @@ static void the_journal_adds_only_what_the_store_lacks(void **state)
 static void no_count_is_lost_past_the_limit_on_clients(void **state)
 {
     struct bench *b = *state;
-    struct produce_counters *tallies = produce_counters_new(b->metrics);
+    struct produce_counters *counters = produce_counters_new(b->metrics);
     for (int i = 0; i < 4500; i++) {
         char *name = mem_format("%d", i);
         metric_add(
-            produce_counters_find(tallies, TALLY_ACKS_FORCED, &(struct actor){name, name, ""}), 2);
+            produce_counters_find(counters, PRODUCE_ACKS_FORCED, &(struct actor){name, name, ""}),
+            2);
         free(name);
     }
-    produce_counters_drain(tallies, b->audit, 0);
-    produce_counters_drain(tallies, b->audit, 0);
+    produce_counters_drain(counters, b->audit, 0);
+    produce_counters_drain(counters, b->audit, 0);
     assert_int_equal(unsaved(b->audit).lines, 4001);
     assert_int_equal(unsaved(b->audit).count, 9000);
-    produce_counters_free(tallies);
+    produce_counters_free(counters);
 }
 
 int main(void)

@@ -141,7 +141,7 @@ static void a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted(
         gate_state_set_cluster_id(fleet, "new");
         open_to(&fleet, GATE_OPEN, 2);
 
-        char *cause = gate_word_other_cluster("old", is_adopted ? "new" : "a third");
+        char *cause = gate_other_cluster_cause("old", is_adopted ? "new" : "a third");
         hold(&straggler, cause, 3);
         join(&straggler, fleet);
         assert_int_equal(gate_state_holds(straggler), !is_adopted);
@@ -151,9 +151,29 @@ static void a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted(
     }
 }
 
+static void a_saved_state_is_written_back_as_it_was(void **state)
+{
+    (void)state;
+    static const char saved[] =
+        "{\"format\":1,\"serial\":9,\"stage\":\"consumers\","
+        "\"topics\":{\"t\":{\"id\":\"i\",\"cause\":\"c\"}},\"groups\":{\"g\":\"skip\"},"
+        "\"accepted\":{\"p\":true},\"holds\":[3,5],\"cluster_id\":\"one\",\"since_ms\":7,"
+        "\"cause\":\"why\",\"steps\":2}";
+    struct failure failure;
+    struct gate_state *decoded = gate_state_decode(slice_of(saved), &failure);
+    assert_non_null(decoded);
+    char *text = gate_state_encode(decoded);
+    assert_string_equal(text, saved);
+    free(text);
+    gate_state_release(decoded);
+    assert_null(gate_state_decode(slice_of("{\"format\":2}"), &failure));
+    assert_string_equal(failure.cause, "it was written by a newer holdfast");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_saved_state_is_written_back_as_it_was),
         cmocka_unit_test(no_copy_opens_past_a_hold_that_no_opening_knew_of_and_all_come_to_agree),
         cmocka_unit_test(decisions_made_through_two_instances_at_once_both_count),
         cmocka_unit_test(a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted),

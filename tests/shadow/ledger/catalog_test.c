@@ -1,4 +1,4 @@
-/* Each test is a trace of sightings and guarded changes to one topic, in virtual time. */
+/* Each test is a trace of observations and guarded changes to one topic, in virtual time. */
 #include "shadow/ledger/catalog.h"
 
 #include "base/format.h"
@@ -57,7 +57,7 @@ static struct moment tick(struct world *w)
 }
 
 /* With no partitions, it is absent. */
-static struct cluster_snapshot survey_of(struct world *w, const char *name, struct shape shape)
+static struct cluster_snapshot snapshot_of(struct world *w, const char *name, struct shape shape)
 {
     struct topic_snapshot *s = arena_array(&w->arena, 1, sizeof *s);
     int32_t replicas = shape.replicas > 0 ? shape.replicas : 3;
@@ -82,9 +82,9 @@ static struct cluster_snapshot survey_of(struct world *w, const char *name, stru
 static void see(struct world *w, const char *name, const struct cluster_facts *cluster,
                 struct shape shape)
 {
-    struct cluster_snapshot survey = survey_of(w, name, shape);
+    struct cluster_snapshot snapshot = snapshot_of(w, name, shape);
     struct moment m = tick(w);
-    catalog_observe(&w->catalog, &survey, cluster, &m);
+    catalog_observe(&w->catalog, &snapshot, cluster, &m);
 }
 
 static void pass(struct world *w, struct change change)
@@ -138,7 +138,7 @@ static void a_lagging_broker_is_not_drift_until_its_time_is_up(void **state)
     struct world *w = *state;
     SEE(w, 1, 2, .retention_days = 1);
     pass_retention(w, RESOURCE_TOPIC, 30);
-    struct cluster_snapshot stale = survey_of(w, "t", (struct shape){1, 2, .retention_days = 1});
+    struct cluster_snapshot stale = snapshot_of(w, "t", (struct shape){1, 2, .retention_days = 1});
     assert_true(catalog_contradicts(&w->catalog, &stale, NULL, w->now_ms));
     SEE(w, 1, 2, .retention_days = 30);
     SEE(w, 1, 2, .retention_days = 1);
@@ -168,7 +168,7 @@ static void a_look_that_began_before_a_change_is_dropped_however_late_it_comes(v
     struct world *w = *state;
     SEE(w, 1, 2, .retention_days = 14);
     struct moment began = tick(w);
-    struct cluster_snapshot slow = survey_of(w, "t", (struct shape){1, 2, .retention_days = 14});
+    struct cluster_snapshot slow = snapshot_of(w, "t", (struct shape){1, 2, .retention_days = 14});
     pass_retention(w, RESOURCE_TOPIC, 7);
     w->now_ms += CATALOG_SETTLE_MS;
     catalog_observe(&w->catalog, &slow, NULL, &began);
@@ -338,7 +338,7 @@ static void take(struct world *w, json_t *stored, bool in_doubt)
 {
     struct failure failure;
     struct moment m = tick(w);
-    w->catalog.shares_sightings = true;
+    w->catalog.shares_observations = true;
     assert_true(catalog_take_entry(&w->catalog, stored, 1, in_doubt, &m, &failure));
     json_decref(stored);
 }
@@ -355,7 +355,7 @@ static void a_follower_has_the_drift_and_the_health_and_reports_neither(void **s
 {
     struct world *w = *state;
     struct world *follower = another(w);
-    w->catalog.shares_sightings = true;
+    w->catalog.shares_observations = true;
     SEE(w, 1, 2, .retention_days = 9);
     SEE(w, 1, 2, .retention_days = 2);
     json_decref(save(w));

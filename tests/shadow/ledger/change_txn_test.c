@@ -1,4 +1,4 @@
-/* The whole ledger, on a real store, in front of a cluster of one topic whose answers can lag. */
+/* The whole ledger, on a real store, in front of a cluster of one topic whose responses can lag. */
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -25,7 +25,7 @@ struct bench {
     struct mailbox *mailbox;
 
     _Atomic int64_t retention_ms;
-    atomic_int stale_answers; /* that still show a retention of 1 */
+    atomic_int stale_responses; /* that still show a retention of 1 */
     atomic_bool is_down;
 };
 
@@ -56,7 +56,7 @@ static bool configs(void *context, const struct address *address, enum config_ow
 {
     (void)address, (void)owner, (void)count, (void)failure;
     struct bench *b = context;
-    long long retention_ms = atomic_fetch_sub(&b->stale_answers, 1) > 0 ? 1 : b->retention_ms;
+    long long retention_ms = atomic_fetch_sub(&b->stale_responses, 1) > 0 ? 1 : b->retention_ms;
     views->values = arena_array(arena, 1, sizeof *views->values);
     views->values[0] = (struct config_value){slice_of("retention.ms"),
                                              slice_of(arena_format(arena, "%lld", retention_ms)),
@@ -141,13 +141,13 @@ static void begin(struct bench *b, struct call *c)
     ledger_open(b->ledger, &c->change_txn);
 }
 
-static bool open_hearing(struct bench *b, struct call *c)
+static bool open_txn(struct bench *b, struct call *c)
 {
     begin(b, c);
     return await(c);
 }
 
-static void close_hearing(struct bench *b, struct call *c)
+static void close_txn(struct bench *b, struct call *c)
 {
     ledger_close(b->ledger, &c->change_txn);
     await(c);
@@ -216,30 +216,30 @@ static int64_t retention_in(const struct view *view)
     return config_get(&view->topics[0].config, SETTING_RETENTION_MS);
 }
 
-static void the_next_hearing_waits_and_sees_the_change_past_a_lagging_broker(void **state)
+static void the_next_transaction_waits_and_sees_the_change_past_a_lagging_broker(void **state)
 {
     struct bench *b = *state;
     struct call first;
     struct call second;
-    assert_true(open_hearing(b, &first));
+    assert_true(open_txn(b, &first));
     begin(b, &second);
-    assert_int_equal(usable_approvals(b), 0); /* the desk is free meanwhile */
+    assert_int_equal(usable_approvals(b), 0); /* the command thread is free meanwhile */
     assert_false(second.is_back);
 
     struct config_edit edit = {slice_of("retention.ms"), slice_of("30"), EDIT_SET};
     struct change change = {
         CHANGE_EDIT_CONFIG, {RESOURCE_TOPIC, "t"}, .edits = &edit, .edit_count = 1};
-    first.change_txn.rulings =
+    first.change_txn.outcomes =
         &(struct change_outcome){&change, &(struct verdict){0}, .result = RESULT_DONE};
     first.change_txn.change_outcome_count = 1;
     b->retention_ms = 30;
-    b->stale_answers = 1;
-    close_hearing(b, &first);
+    b->stale_responses = 1;
+    close_txn(b, &first);
 
     assert_true(await(&second));
     assert_int_equal(retention_in(&second.change_txn.recorded), 30);
     assert_int_equal(retention_in(&second.change_txn.live), 30);
-    close_hearing(b, &second);
+    close_txn(b, &second);
 }
 
 static void an_approval_is_spent_for_good_if_holdfast_dies_after_reserving_it(void **state)
@@ -247,13 +247,13 @@ static void an_approval_is_spent_for_good_if_holdfast_dies_after_reserving_it(vo
     struct bench *b = *state;
     struct call c;
     struct approval_use use = {approve(b), NO_PARTITION};
-    assert_true(open_hearing(b, &c));
+    assert_true(open_txn(b, &c));
     assert_true(reserve(b, &c, &use, 1));
     copy_store(b, "store.db", "crashed");
 
     c.change_txn.returns = &use;
     c.change_txn.return_count = 1;
-    close_hearing(b, &c);
+    close_txn(b, &c);
     assert_int_equal(usable_approvals(b), 1);
 
     stop(b);
@@ -270,18 +270,18 @@ static void a_reservation_is_all_or_nothing_and_by_partition(void **state)
     struct bench *b = *state;
     struct call c;
     const char *id = approve(b);
-    assert_true(open_hearing(b, &c));
+    assert_true(open_txn(b, &c));
     assert_false(reserve(b, &c, (struct approval_use[]){{id, 0}, {"revoked", 0}}, 2));
     assert_true(reserve(b, &c, (struct approval_use[]){{id, 0}, {id, 1}}, 2));
     assert_false(reserve(b, &c, (struct approval_use[]){{id, 1}}, 1));
     c.change_txn.returns = &(struct approval_use){id, 0};
     c.change_txn.return_count = 1;
-    close_hearing(b, &c);
+    close_txn(b, &c);
 
-    assert_true(open_hearing(b, &c));
+    assert_true(open_txn(b, &c));
     assert_int_equal(c.change_txn.approvals[0].spent_count, 1);
     assert_int_equal(c.change_txn.approvals[0].spent_partitions[0], 1);
-    close_hearing(b, &c);
+    close_txn(b, &c);
 }
 
 static void a_reservation_that_the_store_does_not_take_fails_and_spends_nothing(void **state)
@@ -290,14 +290,14 @@ static void a_reservation_that_the_store_does_not_take_fails_and_spends_nothing(
     struct call c;
     struct approval_use use = {approve(b), NO_PARTITION};
     json_decref(ask(b, LEDGER_COMMAND_TOPICS, json_pack("{s:b}", "fresh", true)));
-    assert_true(open_hearing(b, &c));
+    assert_true(open_txn(b, &c));
     struct failure failure;
     assert_true(file_replace(scratch_path(b->settings, "store.db-wal"), slice_of(""), &failure));
     assert_true(file_replace(scratch_path(b->settings, "store.db"),
                              slice_of("not a database, by any means"), &failure));
     assert_false(reserve(b, &c, &use, 1));
     assert_contains(c.change_txn.failure.cause, "store.db");
-    close_hearing(b, &c);
+    close_txn(b, &c);
     assert_int_equal(usable_approvals(b), 1);
 }
 
@@ -367,12 +367,12 @@ static void a_failed_open_names_its_cause_and_holds_no_lock(void **state)
     struct call failed;
     struct call next;
     b->is_down = true;
-    assert_false(open_hearing(b, &failed));
+    assert_false(open_txn(b, &failed));
     assert_contains(failed.change_txn.failure.cause, "no broker answers");
     b->is_down = false;
-    assert_true(open_hearing(b, &next));
-    close_hearing(b, &failed);
-    close_hearing(b, &next);
+    assert_true(open_txn(b, &next));
+    close_txn(b, &failed);
+    close_txn(b, &next);
 }
 
 static void every_step_comes_back_after_the_stop_and_before_the_start(void **state)
@@ -380,19 +380,19 @@ static void every_step_comes_back_after_the_stop_and_before_the_start(void **sta
     struct bench *b = *state;
     struct call holder;
     struct call waiter;
-    assert_true(open_hearing(b, &holder));
+    assert_true(open_txn(b, &holder));
     begin(b, &waiter);
     ledger_stop(b->ledger);
     assert_false(await(&waiter));
     assert_false(reserve(b, &holder, NULL, 0));
-    close_hearing(b, &waiter);
-    close_hearing(b, &holder);
+    close_txn(b, &waiter);
+    close_txn(b, &holder);
     ledger_free(b->ledger);
 
     b->ledger = ledger_new(&b->env, fake_client_of(&b->client));
-    assert_false(open_hearing(b, &waiter));
+    assert_false(open_txn(b, &waiter));
     assert_contains(waiter.change_txn.failure.cause, "try again");
-    close_hearing(b, &waiter);
+    close_txn(b, &waiter);
 }
 
 static void an_override_outlives_a_restart_and_a_torn_line_but_not_its_revocation(void **state)
@@ -423,7 +423,7 @@ int main(void)
 #define CASE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stored_permits_are_written_back_as_they_were),
-        CASE(the_next_hearing_waits_and_sees_the_change_past_a_lagging_broker),
+        CASE(the_next_transaction_waits_and_sees_the_change_past_a_lagging_broker),
         CASE(an_approval_is_spent_for_good_if_holdfast_dies_after_reserving_it),
         CASE(a_reservation_is_all_or_nothing_and_by_partition),
         CASE(a_reservation_that_the_store_does_not_take_fails_and_spends_nothing),

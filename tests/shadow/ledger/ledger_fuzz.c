@@ -28,7 +28,7 @@ static void read_shared(json_t *stored)
 {
     struct policy_settings policy = {0};
     struct moment m = {&policy, 10, 10};
-    struct catalog c = {.shares_sightings = true};
+    struct catalog c = {.shares_observations = true};
     struct failure failure;
     catalog_take_cluster(&c, stored, &m);
     json_decref(catalog_write_cluster(&c));
@@ -118,7 +118,7 @@ static void read_permit(json_t *object, struct arena *arena)
     permits_fini(&list);
 }
 
-static void read_answers(struct slice body, int16_t version, struct arena *arena)
+static void read_responses(struct slice body, int16_t version, struct arena *arena)
 {
     struct config_view *views = NULL;
     size_t count = 0;
@@ -152,7 +152,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } else if (data[0] == 'y') {
         read_import(input);
     } else {
-        read_answers(input, (int16_t)(1 + data[0] % 11), &arena);
+        read_responses(input, (int16_t)(1 + data[0] % 11), &arena);
     }
     arena_fini(&arena);
     return 0;
