@@ -1,10 +1,10 @@
 """How long a crowd of new clients takes to create a topic each."""
 
 import asyncio
+import socket
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
@@ -34,24 +34,28 @@ def distance(port: int, target_port: int, round_trip_ms: int) -> Iterator[None]:
         delay_s = round_trip_ms / 2000
         await asyncio.gather(carry(reader, far_writer, delay_s), carry(far_reader, writer, delay_s))
 
-    loop = asyncio.new_event_loop()
-    server = loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", port, backlog=1024))
-    thread = threading.Thread(target=loop.run_forever)
+    async def serve_until_stopped() -> None:
+        async with await asyncio.start_server(serve, sock=listener, backlog=1024):
+            await asyncio.to_thread(stop.wait)
+
+    stop = threading.Event()
+    listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+    thread = threading.Thread(target=asyncio.run, args=[serve_until_stopped()])
     thread.start()
     try:
         yield
     finally:
-        loop.call_soon_threadsafe(loop.stop)
+        stop.set()
         thread.join()
-        server.close()
 
 
 def seconds_to_create(bootstrap: str, count: int) -> float:
     began = time.monotonic()
     clients = [AdminClient({"bootstrap.servers": bootstrap, "log_level": 0}) for _ in range(count)]
-    made = [each.create_topics([NewTopic(unique(), 1, 1)]).popitem()[1] for each in clients]
-    for creation in futures.as_completed(made):
-        creation.result()
+    by_topic = [each.create_topics([NewTopic(unique(), 1, 1)]) for each in clients]
+    for creations_of_client in by_topic:
+        for creation in creations_of_client.values():
+            creation.result(timeout=120)
     return time.monotonic() - began
 
 

@@ -19,7 +19,7 @@ from tools.bench.queue_runs import (
 from tools.bench.results import Comparison, Part, Plan, interleave
 
 KAFKA, PLAIN, RABBIT = "Kafka share group", "plain consumer group", "RabbitMQ quorum queue"
-OURS = {"share door": HOLDFAST_SHARE, "lanes": LANES}
+OURS = {"share consumers": HOLDFAST_SHARE, "lanes": LANES}
 CONTENDERS = {**OURS, KAFKA: SHARE_GROUP}
 
 PARTITIONS = 4
@@ -85,7 +85,7 @@ def rate(plan: Plan) -> Iterator[Comparison]:
             backlog = bench.fill(sized(plan, 500_000), 100, PARTITIONS)
             peers = {
                 name: partial(bench.sample, CONTENDERS[name], backlog, batch=DEFAULT_POLL, **DRAIN)
-                for name in ("share door", KAFKA)
+                for name in ("share consumers", KAFKA)
             }
             yield from compare_rates(small_polls, interleave(peers, plan.rounds))
 
