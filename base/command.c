@@ -46,20 +46,17 @@ bool command_number(struct command *c, const char *key, int64_t max, int64_t *nu
 
 static void wake_waiter(struct command *c)
 {
-    sem_post(c->context);
+    completion_signal(c->context);
 }
 
-void command_prepare_wait(struct command *c, sem_t *finished)
+void command_prepare_wait(struct command *c, struct completion *finished)
 {
-    sem_init(finished, 0, 0);
+    completion_init(finished);
     c->done = wake_waiter;
     c->context = finished;
 }
 
 void command_wait(struct command *c)
 {
-    while (sem_wait(c->context) != 0) {
-        /* interrupted by a signal */
-    }
-    sem_destroy(c->context);
+    completion_wait(c->context);
 }

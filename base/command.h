@@ -10,9 +10,9 @@
 #pragma once
 
 #include <jansson.h>
-#include <semaphore.h>
 #include <stdint.h>
 
+#include "base/executor.h"
 #include "base/failure.h"
 
 enum command_status {
@@ -51,6 +51,6 @@ bool command_flag(const struct command *c, const char *key);
 MUST_USE bool command_number(struct command *c, const char *key, int64_t max, int64_t *number);
 
 /* For a thread that may block: call the first, submit the command, and call the second. They set
- * `done` and `context`, and initialise and destroy the semaphore. */
-void command_prepare_wait(struct command *c, sem_t *finished);
+ * `done` and `context`. */
+void command_prepare_wait(struct command *c, struct completion *finished);
 void command_wait(struct command *c);

@@ -15,7 +15,6 @@
 /* As runner_submit_command. If another instance executed the command, its `response` is set and
  * only `topic` and `count` are filled in. Otherwise queue_command_json() makes the response. */
 void fleet_submit_command(struct fleet *fleet, struct queue_command *q);
-#define fleet_give fleet_submit_command /* OLD NAME */
 
 /* Responds with {"queues": [...], "warnings": [...]}, with the queues of every instance that
  * has answered, and a warning for each that has not. */

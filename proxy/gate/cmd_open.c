@@ -162,7 +162,7 @@ static bool revise_ledger(struct gate_command *cmd, int64_t lost_records)
                                 check->live.cluster.broker_count > 0 ? &check->live.cluster : NULL,
                                 check->began_ms};
     struct command adoption = {.request = request, .peer = cmd->command->peer};
-    sem_t finished;
+    struct completion finished;
     command_prepare_wait(&adoption, &finished);
     ledger_command_adopt(cmd->ledger, &view, &adoption);
     command_wait(&adoption);

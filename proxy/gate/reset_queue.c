@@ -18,10 +18,11 @@ enum move_result move_queue(struct fleet *fleet, const char *group, const struct
                                  .topic = topic->name,
                                  .targets = targets,
                                  .target_count = (size_t)topic->partition_count};
-    sem_t finished;
+    struct completion finished;
     command_prepare_wait(&seek.command, &finished);
-    fleet_give(fleet, &seek);
+    fleet_submit_command(fleet, &seek);
     command_wait(&seek.command);
+    json_decref(seek.command.response);
     arena_fini(&seek.arena);
     failure_set(failure, "cannot move its queue of %s: %s", topic->name,
                 seek.command.failure.cause);

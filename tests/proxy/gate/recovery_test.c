@@ -243,7 +243,7 @@ static enum command_status run(struct rig *r, enum gate_command_kind kind, json_
     json_decref(r->last.response);
     r->last = (struct command){.request = request, .peer = "127.0.0.1"};
     field_set_word(request, "reason", "a test");
-    sem_t finished;
+    struct completion finished;
     command_prepare_wait(&r->last, &finished);
     gate_commands_submit(r->commands, kind, &r->last);
     command_wait(&r->last);

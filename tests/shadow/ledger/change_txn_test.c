@@ -165,7 +165,7 @@ static bool reserve(struct bench *b, struct call *c, const struct approval_use *
 static json_t *ask(struct bench *b, enum ledger_command_kind kind, json_t *request)
 {
     struct command command = {.request = request, .peer = "127.0.0.1"};
-    sem_t finished;
+    struct completion finished;
     command_prepare_wait(&command, &finished);
     ledger_command_submit(b->ledger, kind, &command);
     command_wait(&command);
