@@ -1,5 +1,5 @@
 /*
- * api_versions: ApiVersions: responses cut to what holdfast understands, and the features in them.
+ * api_versions: ApiVersions responses, cut to what holdfast understands, and the features in them.
  */
 #pragma once
 

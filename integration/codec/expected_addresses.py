@@ -1,4 +1,4 @@
-"""What must become of the addresses in an answer, worked out on Kafka's reading of it."""
+"""What must become of the addresses in a response, worked out on Kafka's reading of it."""
 
 from typing import Any
 
@@ -47,17 +47,17 @@ def rewrite_coordinator(coordinator: Node, message: Any) -> None:
             coordinator["error_message"] = message
 
 
-def rewrite(api: str, answer: Node, got: Node) -> None:
-    """Changes `answer` into what a client should get."""
+def rewrite(api: str, response: Node, got: Node) -> None:
+    """Changes `response` into what a client should get."""
     if api == "FindCoordinator":
-        pairs = zip([answer, *answer["coordinators"]], [got, *got["coordinators"]], strict=True)
+        pairs = zip([response, *response["coordinators"]], [got, *got["coordinators"]], strict=True)
         for coordinator, rewritten in pairs:
             rewrite_coordinator(coordinator, rewritten["error_message"])
     elif api == "DescribeQuorum":
-        for node in answer["nodes"]:
+        for node in response["nodes"]:
             node["listeners"] = []
-    elif "brokers" in answer:
-        of_brokers = answer.get("endpoint_type", ENDPOINT_TYPE_BROKERS) == ENDPOINT_TYPE_BROKERS
-        rewrite_list(answer["brokers"], of_brokers)
+    elif "brokers" in response:
+        of_brokers = response.get("endpoint_type", ENDPOINT_TYPE_BROKERS) == ENDPOINT_TYPE_BROKERS
+        rewrite_list(response["brokers"], of_brokers)
     else:
-        rewrite_list(answer["node_endpoints"])
+        rewrite_list(response["node_endpoints"])

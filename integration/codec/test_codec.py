@@ -102,9 +102,9 @@ def test_refusals_are_responses_that_kafka_reads(wire, oracle):
         lib.fail_row(asked, lib.ERROR_POLICY_VIOLATION, wire.slice(cause), wire.arena)
         with wire.output() as (buffer, written):
             lib.admin_response_encode(asked, api.key, version, buffer)
-        answer = response.read(written)
-        assert set(everywhere(answer, "error_code")) == {lib.ERROR_POLICY_VIOLATION}, api.name
-        messages = list(everywhere(answer, "error_message"))
+        refusal = response.read(written)
+        assert set(everywhere(refusal, "error_code")) == {lib.ERROR_POLICY_VIOLATION}, api.name
+        messages = list(everywhere(refusal, "error_message"))
         assert not messages or cause in messages, api.name
 
 

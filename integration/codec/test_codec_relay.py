@@ -17,7 +17,7 @@ def test_table_offers_all_that_a_broker_does(wire, oracle):
         kafkas = oracle.newest.apis[api.name]
         if "BROKER" in kafkas["listeners"] and len(api.versions) - 1 != kafkas["newest_stable"]:
             short[api.name] = len(api.versions) - 1
-    # From version 16 on, a Fetch answer has addresses after its records.
+    # From version 16 on, a Fetch response has addresses after its records.
     assert short.pop("Fetch") == 15
     # Only brokers call a share group's state coordinator.
     assert all("ShareGroupState" in name and newest == -1 for name, newest in short.items()), short

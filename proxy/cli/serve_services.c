@@ -32,6 +32,11 @@ static json_t *read_ledger_status(void *ledger)
     return ledger_command_status(ledger);
 }
 
+static bool has_group(void *fleet, struct slice group_id)
+{
+    return fleet_has_group(fleet, group_id);
+}
+
 struct services *services_new(const struct context *env, const struct client *client,
                               struct relay *relay, struct admin *admin)
 {
@@ -47,7 +52,7 @@ struct services *services_new(const struct context *env, const struct client *cl
     s->fleet = fleet_new(env, s->runner);
     runner_set_gate(s->runner, s->gate);
     s->gate_commands = gate_commands_new(env, client, s->gate, s->ledger, s->fleet);
-    s->guard = guard_new(env, s->ledger, s->fleet);
+    s->guard = guard_new(env, s->ledger, (struct guard_queues){s->runner, has_group, s->fleet});
     s->queue_frontends = queue_frontends_new(env, s->fleet);
 
     relay_add_gate_hook(relay, gate_filter_checkpoint(s->gate_filter));

@@ -63,10 +63,9 @@ static void refuse(struct guarded_request *r, size_t i)
 {
     const struct item_state *state = &r->states[i];
     struct resource resource = state->change.resource;
-    uint64_t unfinished =
-        resource.kind == RESOURCE_TOPIC
-            ? runner_unfinished(fleet_runner(r->guard->fleet), slice_of(resource.name))
-            : 0;
+    uint64_t unfinished = resource.kind == RESOURCE_TOPIC
+                              ? runner_unfinished(r->guard->queues.runner, slice_of(resource.name))
+                              : 0;
     request_items_reject(
         &r->list.items[i],
         r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
@@ -471,7 +470,7 @@ static void record_outcomes(struct guarded_request *r)
         respond(r);
         return;
     }
-    txn->rulings = outcomes;
+    txn->outcomes = outcomes;
     txn->returns = txn->returns != NULL ? txn->returns : returns; /* set after a stall */
     txn->resume = on_closed;
     ledger_close(r->guard->ledger, txn);

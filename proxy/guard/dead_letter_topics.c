@@ -295,7 +295,7 @@ void dead_letter_topics_create(const struct guard *g, struct request_ctx *ctx, s
         source = arena_string(arena, slice_head(name, name.size - strlen(DLQ_SUFFIX)));
     }
     struct early_creation *c = arena_array(arena, 1, sizeof *c);
-    *c = (struct early_creation){ctx, fleet_runner(g->fleet), .done = done, .context = context};
+    *c = (struct early_creation){ctx, g->queues.runner, .done = done, .context = context};
     c->request = (struct dlq_topic_request){.name = arena_string(arena, name),
                                             .source = source,
                                             .mailbox = request_ctx_mailbox(ctx),

@@ -58,13 +58,13 @@ enum produce_plan force_acks_plan(void *guard, const struct produce_query *query
     case TREAT_KEEP:
         return PRODUCE_KEEP;
     case TREAT_FORCE:
-        producer_state_count(p, guard, TALLY_ACKS_FORCED);
+        producer_state_count(p, guard, PRODUCE_ACKS_FORCED);
         return PRODUCE_FORCE;
     case TREAT_WOULD_FORCE:
-        producer_state_count(p, guard, TALLY_ACKS_WOULD_FORCE);
+        producer_state_count(p, guard, PRODUCE_ACKS_WOULD_FORCE);
         return PRODUCE_KEEP;
     case TREAT_WOULD_REJECT:
-        producer_state_count(p, guard, TALLY_WRITES_WOULD_REFUSE);
+        producer_state_count(p, guard, PRODUCE_WRITES_WOULD_REFUSE);
         return PRODUCE_KEEP;
     default:
         return PRODUCE_HOLD;
@@ -80,9 +80,9 @@ static void treat_acks(struct produce_request *w, const struct admin_part *topic
     const struct known_topic *t = produce_request_topic(w, topic);
     enum treatment treatment =
         t != NULL ? producer_state_treatment(&t->effective) : w->producer->treatment;
-    w->counts[TALLY_ACKS_WOULD_FORCE] |= treatment == TREAT_WOULD_FORCE;
-    w->counts[TALLY_WRITES_WOULD_REFUSE] |= treatment == TREAT_WOULD_REJECT;
-    w->counts[TALLY_ACKS_FORCED] |=
+    w->counts[PRODUCE_ACKS_WOULD_FORCE] |= treatment == TREAT_WOULD_FORCE;
+    w->counts[PRODUCE_WRITES_WOULD_REFUSE] |= treatment == TREAT_WOULD_REJECT;
+    w->counts[PRODUCE_ACKS_FORCED] |=
         treatment == TREAT_FORCE || treatment == TREAT_REJECT || treatment == TREAT_BY_TOPIC;
 }
 
@@ -90,7 +90,7 @@ static void treat_acks(struct produce_request *w, const struct admin_part *topic
 static void count_request(struct produce_request *w)
 {
     producer_state_trim(w->producer);
-    for (enum tally_kind kind = 0; kind < TALLY_KIND_COUNT; kind++) {
+    for (enum produce_counter_kind kind = 0; kind < PRODUCE_COUNTER_KINDS; kind++) {
         if (w->counts[kind]) {
             producer_state_count(w->producer, w->guard, kind);
         }
@@ -103,7 +103,7 @@ void force_acks_pass(struct produce_request *w)
         treat_acks(w, &w->request.items.parts[i]);
     }
     count_request(w);
-    if (w->counts[TALLY_ACKS_FORCED]) {
+    if (w->counts[PRODUCE_ACKS_FORCED]) {
         request_ctx_pass_forced(w->ctx);
     } else {
         request_ctx_pass(w->ctx);
@@ -123,5 +123,5 @@ void force_acks_forward_rest(struct produce_request *w)
         }
     }
     count_request(w);
-    partial_write(w->ctx, list, w->counts[TALLY_ACKS_FORCED]);
+    partial_write(w->ctx, list, w->counts[PRODUCE_ACKS_FORCED]);
 }

@@ -18,18 +18,19 @@ static const struct metric_family findings_family = {
     {"action", "verdict"},
 };
 
-struct guard *guard_new(const struct context *env, struct ledger *ledger, struct fleet *fleet)
+struct guard *guard_new(const struct context *env, struct ledger *ledger,
+                        struct guard_queues queues)
 {
-    static const char *const verdicts[TALLY_KIND_COUNT] = {
-        [TALLY_ACKS_FORCED] = "forced",
-        [TALLY_ACKS_WOULD_FORCE] = "would-force",
-        [TALLY_WRITES_REFUSED] = "refused",
-        [TALLY_WRITES_WOULD_REFUSE] = "would-refuse",
+    static const char *const verdicts[PRODUCE_COUNTER_KINDS] = {
+        [PRODUCE_ACKS_FORCED] = "forced",
+        [PRODUCE_ACKS_WOULD_FORCE] = "would-force",
+        [PRODUCE_WRITES_REFUSED] = "refused",
+        [PRODUCE_WRITES_WOULD_REFUSE] = "would-refuse",
     };
     struct guard *g = mem_alloc(sizeof *g);
-    *g = (struct guard){.env = env, .ledger = ledger, .fleet = fleet};
+    *g = (struct guard){.env = env, .ledger = ledger, .queues = queues};
     g->advances = mem_alloc(GUARD_ADVANCE_SLOTS * sizeof *g->advances);
-    for (size_t i = 0; i < TALLY_KIND_COUNT; i++) {
+    for (size_t i = 0; i < PRODUCE_COUNTER_KINDS; i++) {
         g->writes[i] = metrics_series(env->metrics, &writes_family, &verdicts[i]);
     }
     static const enum decision alarming[] = {DECISION_REFUSED, DECISION_OBSERVED,

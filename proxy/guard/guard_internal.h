@@ -11,8 +11,8 @@ enum {
 struct guard {
     const struct context *env;
     struct ledger *ledger;
-    struct fleet *fleet;
-    struct metric *writes[TALLY_KIND_COUNT];
+    struct guard_queues queues;
+    struct metric *writes[PRODUCE_COUNTER_KINDS];
     _Atomic uint64_t *advances; /* GUARD_ADVANCE_SLOTS of them, for offset_reset.c */
 };
 

@@ -217,7 +217,7 @@ void offset_reset_request(const struct guard *g, struct request_ctx *ctx)
         request_ctx_pass(ctx);
     } else if (guard_charge(ctx, r.allocated_bytes)) {
         s->is_refusable = decision == DECISION_REFUSED;
-        s->has_queue = is_plain && fleet_has_group(g->fleet, s->request.group_id);
+        s->has_queue = is_plain && g->queues.has_group(g->queues.context, s->request.group_id);
         probe_group_state(ctx, s->request.group_id, on_group, s);
     }
 }

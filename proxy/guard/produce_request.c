@@ -255,7 +255,7 @@ static void evaluate_item(struct produce_request *w, struct item *item,
     if (cause == NULL) {
         return;
     }
-    w->counts[t->effective.observe ? TALLY_WRITES_WOULD_REFUSE : TALLY_WRITES_REFUSED] = true;
+    w->counts[t->effective.observe ? PRODUCE_WRITES_WOULD_REFUSE : PRODUCE_WRITES_REFUSED] = true;
     if (t->effective.observe) {
         return;
     }

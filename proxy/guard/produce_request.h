@@ -14,7 +14,7 @@ struct produce_request {
     uint64_t now_ms;
     struct admin_part request;
     struct request_items list; /* made only when something may be refused */
-    bool counts[TALLY_KIND_COUNT];
+    bool counts[PRODUCE_COUNTER_KINDS];
 };
 
 static inline bool acks_is_weak(int16_t acks)

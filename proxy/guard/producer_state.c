@@ -105,10 +105,11 @@ void producer_state_free(struct producer_state *p)
     free(p);
 }
 
-void producer_state_count(struct producer_state *p, const struct guard *g, enum tally_kind kind)
+void producer_state_count(struct producer_state *p, const struct guard *g,
+                          enum produce_counter_kind kind)
 {
     if (p->counters[kind] == NULL) {
-        p->counters[kind] = ledger_tally(g->ledger, kind, &p->actor);
+        p->counters[kind] = ledger_produce_counter(g->ledger, kind, &p->actor);
     }
     metric_add(p->counters[kind], 1);
     metric_add(g->writes[kind], 1);

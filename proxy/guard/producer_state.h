@@ -47,7 +47,7 @@ struct producer_state {
     bool has_floors;     /* some topic's writes may be refused below a floor */
     bool has_rejections; /* or for their acks, if only in observe mode */
     struct actor actor;  /* its texts are in `names` */
-    struct metric *counters[TALLY_KIND_COUNT];
+    struct metric *counters[PRODUCE_COUNTER_KINDS];
     struct known_topic *by_name;
     struct known_topic *by_id;
     char names[];
@@ -60,7 +60,8 @@ void producer_state_free(struct producer_state *p);
 enum treatment producer_state_treatment(const struct effective_rule *effective);
 
 /* Counts one request, in the metrics and for the audit log. */
-void producer_state_count(struct producer_state *p, const struct guard *g, enum tally_kind kind);
+void producer_state_count(struct producer_state *p, const struct guard *g,
+                          enum produce_counter_kind kind);
 
 /* NULL for an id that was not learnt. Entries stay valid until producer_state_trim. */
 struct known_topic *producer_state_find(struct producer_state *p, struct topic_ref ref);

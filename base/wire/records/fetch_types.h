@@ -1,18 +1,7 @@
-/*
- * fetch_types: connections of holdfast's own on which it fetches from the log. Like the topology,
- * this interface is filled in by the scout, a layer above.
- *
- * Invariants  A tap is one connection, and never reconnects. After a failure it is only closed.
- * Limits      An answer has the records that were asked for, or one larger batch of up to 128 MiB.
- * Threads     One at a time for each tap, and never a relay loop. Calls block for up to 15 s.
- */
+/* fetch_types: what a fetch_conn is asked to read, and one partition's data for record_batch.h. */
 #pragma once
 
-#include "base/address.h"
 #include "base/arena.h"
-
-struct context;
-struct fetch_conn;
 
 struct aborted_transaction {
     int64_t producer_id;
@@ -46,13 +35,4 @@ struct fetch_conn_request {
     size_t count;
     int32_t wait_ms; /* for any record */
     int32_t max_bytes;
-};
-
-struct fetch_conn_ops {
-    /* This and later calls are called off once `stop_fd` is readable. NULL after a failure. */
-    struct fetch_conn *(*open)(const struct context *env, const struct address *broker, int stop_fd,
-                               struct failure *failure);
-    bool (*read)(struct fetch_conn *tap, const struct fetch_conn_request *request,
-                 struct arena *arena, struct failure *failure);
-    void (*close)(struct fetch_conn *tap);
 };
