@@ -55,13 +55,13 @@ struct services *services_new(const struct context *env, const struct client *cl
     s->guard = guard_new(env, s->ledger, (struct guard_queues){s->runner, has_group, s->fleet});
     s->queue_frontends = queue_frontends_new(env, s->fleet);
 
-    relay_add_gate_hook(relay, gate_filter_checkpoint(s->gate_filter));
-    relay_add_filter(relay, queue_frontends_stage(s->queue_frontends));
+    relay_add_gate_hook(relay, gate_filter_hook(s->gate_filter));
+    relay_add_filter(relay, queue_frontends_lanes_filter(s->queue_frontends));
     relay_add_filter(relay, dead_letter_topics_filter());
     relay_add_filter(relay, guard_filter(s->guard));
-    relay_add_filter(relay, queue_frontends_share_stage(s->queue_frontends));
+    relay_add_filter(relay, queue_frontends_share_filter(s->queue_frontends));
     if (fleet_is_shared(s->fleet)) {
-        relay_add_filter(relay, owner_chain_stage(s->fleet));
+        relay_add_filter(relay, owner_chain_filter(s->fleet));
     }
 
     s->admin_services = (struct admin_services){s->ledger, s->gate_commands, s->fleet};

@@ -28,6 +28,3 @@ struct request_filter queue_frontends_lanes_filter(struct queue_frontends *front
 
 /* Goes behind the guard, which then evaluates a change of offsets whoever carries it out. */
 struct request_filter queue_frontends_share_filter(struct queue_frontends *frontends);
-
-#define queue_frontends_stage queue_frontends_lanes_filter       /* OLD NAME */
-#define queue_frontends_share_stage queue_frontends_share_filter /* OLD NAME */

@@ -21,5 +21,3 @@ bool owner_chain_may_relay(const struct request_ctx *ctx);
 
 /* The cause, when nobody may. */
 #define OWNER_CHAIN_CANNOT_RELAY "a share group is to be relayed, and the broker lacks this request"
-
-#define owner_chain_stage owner_chain_filter /* OLD NAME */
