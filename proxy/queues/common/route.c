@@ -1,6 +1,4 @@
-/* Sends a request to the instance that owns its group or its lane. queue_request.h has the
- * contract.
- */
+/* Sends a request to the owner of its group or its lane. queue_request.h has the contract. */
 #include "base/hash.h"
 #include "proxy/fleet/forward_request.h"
 #include "proxy/queues/common/queue_request.h"
@@ -34,7 +32,7 @@ static bool is_plainly_here(struct fleet *fleet, const struct route_key *key)
 
 static void on_end(struct forward_request *forward, enum forward_request_end end,
                    struct slice text);
-static void keep(const struct routing *routing, enum forward_request_end end);
+static void stay_local(const struct routing *routing, enum forward_request_end end);
 
 void queue_request_route(struct queue_request *req, struct route_key key, queue_request_fn *next)
 {
@@ -49,8 +47,8 @@ void queue_request_route(struct queue_request *req, struct route_key key, queue_
     }
     struct request_ctx *ctx = req->ctx;
     conn->peer_clients = conn->peer_clients != NULL ? conn->peer_clients : peer_clients_new();
-    key.is_local_only |=
-        request_ctx_is_remote(ctx); /* only a client's own instance looks for the owner */
+    /* Only a client's own instance looks for the owner. */
+    key.is_local_only |= request_ctx_is_remote(ctx);
     key.is_impatient = req->is_impatient;
     key.creates_group = req->creates_group && !key.is_local_only;
     struct routing *routing = arena_array(request_ctx_arena(ctx), 1, sizeof *routing);
@@ -72,13 +70,13 @@ static void on_end(struct forward_request *forward, enum forward_request_end end
         failure_set(&failure, "at the group's owner: %.*s", SLICE_ARGS(text));
         queue_request_abort(req, failure.cause);
     } else {
-        keep(routing, end);
+        stay_local(routing, end);
     }
 }
 
 /* A request that stays without an owner finds no member, so its client is told to join again. A
  * failed commit needs just that, or the worker's next one could turn its release into an accept. */
-static void keep(const struct routing *routing, enum forward_request_end end)
+static void stay_local(const struct routing *routing, enum forward_request_end end)
 {
     struct queue_request *req = routing->req;
     bool is_ours =

@@ -25,8 +25,12 @@ void share_groups_init(struct share_groups *groups, struct frontend_ctx *fronten
 void share_groups_fini(struct share_groups *groups)
 {
     CHECK(groups->session_count == 0);
-    while (groups->table.groups != NULL) {
-        share_member_leave(share_member_of(groups->table.groups->members));
+    struct group *group, *next_group;
+    HASH_ITER (hh, groups->table.groups, group, next_group) {
+        struct member *member, *next;
+        HASH_ITER (hh, group->members, member, next) {
+            share_member_leave(share_member_of(member));
+        }
     }
 }
 

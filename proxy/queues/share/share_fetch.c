@@ -4,8 +4,8 @@
  *     share_fetch       loop    decodes, checks the right on the group, and routes to its owner
  *     validate          loop    refuses a bad request, or checks the rights on its topics
  *     dispatch          loop    passes the request to the runner's thread
- *     serve_request     runner  finds the session, applies the acknowledgements, updates the
- * session on_synced         runner  the store has the acknowledgements, if there were any
+ *     serve_request     runner  applies the acknowledgements, and updates the session
+ *     on_synced         runner  the store has the acknowledgements, if there were any
  *
  * delayed_share_fetch.c then acquires records or parks the request, and writes the response.
  */
