@@ -46,7 +46,7 @@ enum claim budget_claim_for_request(size_t bytes)
 size_t budget_ceiling(const struct budget *b, enum claim claim)
 {
     static const size_t eighths[CLAIM_COUNT] = {
-        [CLAIM_ANSWER] = 8, [CLAIM_SMALL_REQUEST] = 7, [CLAIM_LARGE_REQUEST] = 6};
+        [CLAIM_RESPONSE] = 8, [CLAIM_SMALL_REQUEST] = 7, [CLAIM_LARGE_REQUEST] = 6};
     return value_of(b->limit_bytes) / 8 * eighths[claim];
 }
 

@@ -6,7 +6,7 @@
  *     above 1/2   reads shrink to BUDGET_ALLOWANCE_BYTES, so streams go on but pile up no more
  *     above 3/4   large requests that must be held whole wait
  *     above 7/8   so do small ones
- *     when full   so do answers that must be held whole
+ *     when full   so do responses that must be held whole
  *
  * Limits   Nothing up to the allowance ever waits, so each connection can add two of those.
  * Threads  Any.
@@ -23,11 +23,13 @@ enum {
 };
 
 enum claim {
-    CLAIM_ANSWER,
+    CLAIM_RESPONSE,
     CLAIM_SMALL_REQUEST,
     CLAIM_LARGE_REQUEST,
     CLAIM_COUNT,
 };
+
+#define CLAIM_ANSWER CLAIM_RESPONSE /* OLD */
 
 struct budget {
     struct metric *used_bytes;

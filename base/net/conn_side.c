@@ -17,17 +17,17 @@ static void close_pipe(struct pipe *p)
     *p = (struct pipe){0};
 }
 
-void thread_buffers_fini(struct thread_buffers *commons)
+void thread_buffers_fini(struct thread_buffers *buffers)
 {
     for (size_t i = 0; i < PIPES_MAX; i++) {
-        close_pipe(&commons->pipes[i]);
+        close_pipe(&buffers->pipes[i]);
     }
 }
 
 /* NULL when all are held by slow peers, or there is no descriptor for another. */
-static struct pipe *borrow_pipe(struct thread_buffers *commons)
+static struct pipe *borrow_pipe(struct thread_buffers *buffers)
 {
-    for (struct pipe *p = commons->pipes; p < commons->pipes + PIPES_MAX; p++) {
+    for (struct pipe *p = buffers->pipes; p < buffers->pipes + PIPES_MAX; p++) {
         if (p->in_use) {
             continue;
         }
@@ -53,12 +53,12 @@ static void return_pipe(struct conn_side *s)
     s->pipe = NULL;
 }
 
-static void go_deaf(struct conn_side *s)
+static void close_write(struct conn_side *s)
 {
-    s->deaf = true;
+    s->write_closed = true;
     s->transport.writable = true;
     s->lent = SLICE_NULL;
-    iobuf_fini(&s->output, s->commons->budget);
+    iobuf_fini(&s->output, s->buffers->budget);
     if (s->pipe != NULL) {
         return_pipe(s);
     }
@@ -66,21 +66,21 @@ static void go_deaf(struct conn_side *s)
 
 void conn_side_close(struct conn_side *s)
 {
-    go_deaf(s);
-    iobuf_fini(&s->input, s->commons->budget);
+    close_write(s);
+    iobuf_fini(&s->input, s->buffers->budget);
     transport_close(&s->transport);
     s->ended = true;
 }
 
 static void keep_lent(struct conn_side *s)
 {
-    iobuf_append(&s->output, s->commons->budget, s->lent);
+    iobuf_append(&s->output, s->buffers->budget, s->lent);
     s->lent = SLICE_NULL;
 }
 
 void conn_side_lend(struct conn_side *s, struct slice bytes)
 {
-    if (s->deaf) {
+    if (s->write_closed) {
         return;
     }
     if (s->lent.size > 0 && s->lent.data + s->lent.size == bytes.data) {
@@ -99,17 +99,17 @@ void conn_side_send(struct conn_side *s, struct slice bytes)
 
 void conn_side_give(struct conn_side *s, struct iobuf *bytes)
 {
-    if (!s->deaf && s->output.data == NULL && s->lent.size == 0) {
+    if (!s->write_closed && s->output.data == NULL && s->lent.size == 0) {
         s->output = iobuf_move(bytes);
     } else {
         conn_side_send(s, iobuf_slice(bytes));
-        iobuf_fini(bytes, s->commons->budget);
+        iobuf_fini(bytes, s->buffers->budget);
     }
 }
 
 static bool can_write(const struct conn_side *s)
 {
-    return s->connected && !s->deaf && s->transport.writable;
+    return s->connected && !s->write_closed && s->transport.writable;
 }
 
 static void note_progress(struct conn_side *s, size_t written)
@@ -123,7 +123,7 @@ static void empty_pipe(struct conn_side *s, bool more)
     ssize_t sent = splice(s->pipe->ends[0], NULL, s->transport.fd, NULL, s->pipe->held,
                           SPLICE_F_MOVE | SPLICE_F_NONBLOCK | (more ? SPLICE_F_MORE : 0));
     if (sent < 0 && errno != EAGAIN && errno != EINTR) {
-        go_deaf(s);
+        close_write(s);
         return;
     }
     if (sent > 0) {
@@ -140,7 +140,7 @@ static size_t write_some(struct conn_side *s, struct slice bytes, bool more)
 {
     size_t written = 0;
     if (!transport_write(&s->transport, bytes, more, &written)) {
-        go_deaf(s);
+        close_write(s);
         return 0;
     }
     if (written > 0) {
@@ -161,7 +161,7 @@ void conn_side_flush(struct conn_side *s, bool more)
     keep_lent(s);
     if (s->pipe == NULL && s->output.data != NULL && can_write(s)) {
         size_t written = write_some(s, iobuf_slice(&s->output), more);
-        iobuf_consume(&s->output, s->commons->budget, written);
+        iobuf_consume(&s->output, s->buffers->budget, written);
     }
 }
 
@@ -171,7 +171,7 @@ bool conn_side_splice(struct conn_side *from, struct conn_side *to, size_t size,
         !conn_side_is_flushed(to)) {
         return false;
     }
-    to->pipe = borrow_pipe(to->commons);
+    to->pipe = borrow_pipe(to->buffers);
     if (to->pipe == NULL) {
         return false;
     }

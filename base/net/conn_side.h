@@ -37,7 +37,10 @@ struct thread_buffers {
 
 struct conn_side {
     struct transport transport;
-    struct thread_buffers *commons;
+    union {
+        struct thread_buffers *buffers;
+        struct thread_buffers *commons; /* OLD */
+    };
     struct metric *written_bytes;
     struct iobuf input;
     struct iobuf output;
@@ -45,19 +48,22 @@ struct conn_side {
     struct pipe *pipe;
     uint32_t stalled_ms; /* the owner counts; any progress in writing clears it */
     bool connected;      /* until then, output piles up */
-    bool deaf;           /* writing has failed or been shut, so output is dropped */
-    bool ended;          /* nothing more will be read */
+    union {
+        bool write_closed;
+        bool deaf; /* OLD */
+    };             /* writing has failed or been shut, so output is dropped */
+    bool ended;    /* nothing more will be read */
 };
 
-void thread_buffers_fini(struct thread_buffers *commons);
+void thread_buffers_fini(struct thread_buffers *buffers);
 
-/* Closes the socket and drops all bytes. It is then deaf and ended. */
+/* Closes the socket and drops all bytes. It is then `write_closed` and `ended`. */
 void conn_side_close(struct conn_side *s);
 
 void conn_side_lend(struct conn_side *s, struct slice bytes);
 void conn_side_send(struct conn_side *s, struct slice bytes);
 
-/* Sends the backlog's bytes, and leaves it empty. */
+/* Sends the iobuf's bytes, and leaves it empty. */
 void conn_side_give(struct conn_side *s, struct iobuf *bytes);
 
 /* Writes what the socket takes. `more` says that the bytes end inside a long frame. */

@@ -22,7 +22,7 @@ struct handover {
     struct log *log;
     void (*replaced)(void *context);
     void *context;
-    struct event *door;
+    struct event *listener;
     struct event *channel; /* to the one successor that is starting, or NULL */
 };
 
@@ -82,7 +82,7 @@ static bool say(int channel, char word, int fd)
 }
 
 /* Returns 0 when the peer has gone or stays silent. `fd` is -1 unless one came along. */
-static char hear(int channel, int *fd)
+static char receive_word(int channel, int *fd)
 {
     char word = 0;
     union control control = {0};
@@ -109,7 +109,7 @@ static void close_watched(struct event **event)
     }
 }
 
-static void on_verdict(evutil_socket_t channel, short events, void *context)
+static void on_confirmation(evutil_socket_t channel, short events, void *context)
 {
     (void)events;
     struct handover *h = context;
@@ -120,7 +120,7 @@ static void on_verdict(evutil_socket_t channel, short events, void *context)
         log_warn(h->log, "a new process gave up taking over; this one goes on serving");
         return;
     }
-    close_watched(&h->door);
+    close_watched(&h->listener);
     h->replaced(h->context);
 }
 
@@ -137,18 +137,18 @@ static bool is_trusted(int channel)
            (peer.uid == geteuid() || peer.uid == 0);
 }
 
-static void on_successor(evutil_socket_t door, short events, void *context)
+static void on_successor(evutil_socket_t listener, short events, void *context)
 {
     (void)events;
     struct handover *h = context;
-    int channel = accept4(door, NULL, NULL, SOCK_CLOEXEC);
+    int channel = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (channel < 0) {
         return;
     }
     limit_waits(channel);
     if (h->channel == NULL && is_trusted(channel) &&
         listeners_each(h->listeners, pass_socket, &channel) && say(channel, WORD_END, -1)) {
-        h->channel = loop_watch(h->loop, channel, on_verdict, h);
+        h->channel = loop_watch(h->loop, channel, on_confirmation, h);
     } else {
         close(channel);
     }
@@ -159,21 +159,21 @@ struct handover *handover_offer(const char *state_dir, struct loop *loop,
                                 void (*replaced)(void *context), void *context,
                                 struct failure *failure)
 {
-    int door = meet(state_dir, true);
-    if (door < 0) {
+    int listener = meet(state_dir, true);
+    if (listener < 0) {
         failure_set(failure, "cannot listen on %s/handover.sock: %s", state_dir, strerror(errno));
         return NULL;
     }
     struct handover *h = mem_alloc(sizeof *h);
     *h = (struct handover){loop, listeners, log, replaced, context, NULL, NULL};
-    h->door = loop_watch(loop, door, on_successor, h);
+    h->listener = loop_watch(loop, listener, on_successor, h);
     return h;
 }
 
 void handover_free(struct handover *h)
 {
     if (h != NULL) {
-        close_watched(&h->door);
+        close_watched(&h->listener);
         close_watched(&h->channel);
         free(h);
     }
@@ -188,8 +188,8 @@ int handover_request(const char *state_dir, struct listeners *listeners, struct 
         return -1;
     }
     int fd = -1;
-    char word = hear(channel, &fd);
-    for (; word == WORD_SOCKET && fd >= 0; word = hear(channel, &fd)) {
+    char word = receive_word(channel, &fd);
+    for (; word == WORD_SOCKET && fd >= 0; word = receive_word(channel, &fd)) {
         listeners_inherit(listeners, fd);
     }
     if (word != WORD_END) {

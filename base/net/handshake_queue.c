@@ -76,15 +76,15 @@ void handshake_queue_join(struct handshake_queue *q, struct transport *t)
         q->yielded_at_ns = cpu_time_ns();
         loop_timer_set(q->run, 0);
     }
-    /* What holdfast dials is for a client that it has already taken on. */
-    t->line = SSL_is_server(t->tls) && SSL_in_before(t->tls) ? &q->fresh : &q->begun;
-    DL_APPEND(*t->line, t);
+    /* A connection that holdfast opens is for a client that it has already taken on. */
+    t->waiting_list = SSL_is_server(t->tls) && SSL_in_before(t->tls) ? &q->fresh : &q->begun;
+    DL_APPEND(*t->waiting_list, t);
 }
 
 void handshake_queue_leave(struct transport *t)
 {
-    if (t->line != NULL) {
-        DL_DELETE(*t->line, t);
-        t->line = NULL;
+    if (t->waiting_list != NULL) {
+        DL_DELETE(*t->waiting_list, t);
+        t->waiting_list = NULL;
     }
 }

@@ -2,7 +2,7 @@
  * iobuf: bytes that wait their turn, first in, first out.
  *
  * Invariants  Its capacity is charged to the budget. Consuming the last byte frees the memory, so
- *             an idle connection holds none. A zeroed backlog is empty.
+ *             an idle connection holds none. A zeroed iobuf is empty.
  */
 #pragma once
 

@@ -87,7 +87,7 @@ static void deliver(struct task *task)
     free(lookup);
 }
 
-static void answer_waiting(struct host_name *name)
+static void complete_waiting(struct host_name *name)
 {
     while (name->waiting != NULL) {
         struct lookup *lookup = name->waiting;
@@ -108,7 +108,7 @@ static void *look_up_name(void *context)
     pthread_mutex_lock(&r->lock);
     name->is_known = true;
     name->known_at_ms = clock_monotonic_ms();
-    answer_waiting(name);
+    complete_waiting(name);
     pthread_mutex_unlock(&r->lock);
     resolver_free(r);
     return NULL;
@@ -150,7 +150,7 @@ struct lookup *resolver_look_up(struct resolver *r, const char *host, struct mai
     lookup->name = name;
     DL_APPEND(name->waiting, lookup);
     if (name->is_known) {
-        answer_waiting(name);
+        complete_waiting(name);
     }
     pthread_mutex_unlock(&r->lock);
     return lookup;

@@ -139,14 +139,23 @@ struct stream_result stream_try_write(struct stream *stream, struct slice bytes,
     return result == 1 ? (struct stream_result){.size = size} : tls_result(stream, result, ctx);
 }
 
+size_t stream_write_some(struct stream *stream, struct slice bytes, struct call_ctx *ctx)
+{
+    for (;;) {
+        struct stream_result result = stream_try_write(stream, bytes, ctx);
+        if (result.size > 0 || !wait_to_retry(stream, result, "an answer", ctx)) {
+            return result.size;
+        }
+    }
+}
+
 bool stream_write(struct stream *stream, struct slice bytes, struct call_ctx *ctx)
 {
-    while (bytes.size > 0) {
-        struct stream_result result = stream_try_write(stream, bytes, ctx);
-        if (result.size == 0 && !wait_to_retry(stream, result, "an answer", ctx)) {
+    for (size_t sent = 0; bytes.size > 0; bytes = slice_skip(bytes, sent)) {
+        sent = stream_write_some(stream, bytes, ctx);
+        if (sent == 0) {
             return false;
         }
-        bytes = slice_skip(bytes, result.size);
     }
     return true;
 }

@@ -33,7 +33,8 @@ void stream_close(struct stream *stream);
 MUST_USE bool stream_write(struct stream *stream, struct slice bytes, struct call_ctx *ctx);
 MUST_USE bool stream_read(struct stream *stream, uint8_t *bytes, size_t size, struct call_ctx *ctx);
 
-/* Waits for at least one byte. Returns how many it read, or 0 after a failure. */
+/* Both wait until at least one byte has moved. They return how many did, or 0 after a failure. */
+MUST_USE size_t stream_write_some(struct stream *stream, struct slice bytes, struct call_ctx *ctx);
 MUST_USE size_t stream_read_some(struct stream *stream, uint8_t *bytes, size_t size,
                                  struct call_ctx *ctx);
 

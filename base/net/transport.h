@@ -30,7 +30,7 @@ struct transport {
     SSL *tls;
     void (*on_ready)(void *context);
     void *context;
-    struct transport **line; /* of a handshake_queue, while it waits there */
+    struct transport **waiting_list; /* of a handshake_queue, while it waits there */
     struct transport *prev, *next;
     int fd;
     bool has_turn;
@@ -63,7 +63,7 @@ MUST_USE enum io_result transport_handshake(struct transport *t, struct loop *lo
 /* Whether its handshake waits for holdfast, and not for the peer. */
 static inline bool transport_awaits_turn(const struct transport *t)
 {
-    return t->line != NULL;
+    return t->waiting_list != NULL;
 }
 
 /* On IO_DONE, `size` is at least 1. */

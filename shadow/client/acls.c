@@ -1,12 +1,12 @@
 #include "shadow/client/acls.h"
 
 #include "base/wire/errors.h"
-#include "base/wire/probes.h"
+#include "base/wire/heartbeat.h"
 
 static bool decode_heartbeat(struct kafka_request *request, struct call_ctx *ctx)
 {
     (void)ctx;
-    return group_probe_decode(&request->response, &request->error_code);
+    return heartbeat_probe_decode(&request->response, &request->error_code);
 }
 
 /* Each item of a DescribeGroups v0 response opens with an error. */
@@ -23,7 +23,7 @@ static bool probe_group(const struct client *client, const char *name, uint32_t 
 {
     struct arena arena = {0};
     struct buffer heartbeat_body = {0};
-    group_probe_encode(slice_of(name), slice_of("holdfast-doctor"), &heartbeat_body);
+    heartbeat_probe_encode(slice_of(name), slice_of("holdfast-doctor"), &heartbeat_body);
     struct kafka_request heartbeat = {API_HEARTBEAT, .arena = &arena,
                                       .body = buffer_slice(&heartbeat_body),
                                       .decode = decode_heartbeat};
@@ -47,7 +47,7 @@ static bool probe_group(const struct client *client, const char *name, uint32_t 
 }
 
 static bool probe_topic(const struct client *client, const char *name, uint32_t *allowed,
-                        struct call_ctx *attempt)
+                        struct call_ctx *ctx)
 {
     struct arena arena = {0};
     struct metadata_response response;
@@ -56,26 +56,25 @@ static bool probe_topic(const struct client *client, const char *name, uint32_t 
         .topic_count = 1,
         .include_topic_authorized_operations = true,
     };
-    bool ok =
-        client_request_metadata(client, TO_ANY_BROKER, &request, &arena, &response, attempt) &&
-        (response.topic_count == 1 ||
-         call_ctx_fail(attempt, ERROR_KIND_OTHER, "the broker did not describe %s", name));
+    bool ok = client_request_metadata(client, TO_ANY_BROKER, &request, &arena, &response, ctx) &&
+              (response.topic_count == 1 ||
+               call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker did not describe %s", name));
     *allowed = 0;
     if (ok && response.topics[0].error_code != ERROR_TOPIC_AUTHORIZATION_FAILED) {
         *allowed = (uint32_t)response.topics[0].topic_authorized_operations;
         ok = response.topics[0].topic_authorized_operations != OPERATIONS_OMITTED ||
-             call_ctx_fail(attempt, ERROR_KIND_OTHER, "the broker does not tell a user's rights");
+             call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker does not tell a user's rights");
     }
     arena_fini(&arena);
     return ok;
 }
 
 bool client_allowed_operations(const struct client *client, enum acl_resource kind,
-                               const char *name, uint32_t *allowed, struct call_ctx *attempt)
+                               const char *name, uint32_t *allowed, struct call_ctx *ctx)
 {
     if (kind == ACL_ON_TOPIC) {
-        return probe_topic(client, name, allowed, attempt);
+        return probe_topic(client, name, allowed, ctx);
     }
     CHECK(kind == ACL_ON_GROUP);
-    return probe_group(client, name, allowed, attempt);
+    return probe_group(client, name, allowed, ctx);
 }

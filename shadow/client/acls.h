@@ -22,5 +22,4 @@ enum acl_resource {
 /* The operations that are allowed on a topic or a group; of a group's, only Read and Describe. A
  * topic that may not be described shows none. */
 MUST_USE bool client_allowed_operations(const struct client *client, enum acl_resource kind,
-                                        const char *name, uint32_t *allowed,
-                                        struct call_ctx *attempt);
+                                        const char *name, uint32_t *allowed, struct call_ctx *ctx);

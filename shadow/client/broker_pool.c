@@ -12,24 +12,24 @@ enum {
 
 struct idle {
     struct address address;
-    struct broker_conn *link;
+    struct broker_conn *conn;
 };
 
 struct broker_pool {
     struct settings_source *source;
 
     pthread_mutex_t lock;            /* over all below */
-    const struct settings *settings; /* those that the idle links were opened with */
+    const struct settings *settings; /* those that the idle connections were opened with */
     struct idle idle[IDLE_MAX];      /* oldest first */
     size_t idle_count;
     struct address answered_last;
-    size_t turn;  /* rounds that have failed since */
-    size_t moves; /* so that moving on does not swing between two */
+    size_t turn;      /* requests that have failed since */
+    size_t rotations; /* so that rotating does not swing between two */
     struct address *brokers;
     size_t broker_count;
 };
 
-/* One question on its way round the brokers. */
+/* One request on its way round the brokers. */
 struct failover {
     struct broker_pool *pool;
     const struct settings *settings;
@@ -37,7 +37,7 @@ struct failover {
     void *context;
     struct candidate {
         struct address address;
-        struct call_ctx attempt;
+        struct call_ctx ctx;
         bool was_tried;
     } * candidates;
     size_t first;
@@ -46,11 +46,11 @@ struct failover {
 
 static struct broker_conn *remove_idle(struct broker_pool *pool, size_t index)
 {
-    struct broker_conn *link = pool->idle[index].link;
+    struct broker_conn *conn = pool->idle[index].conn;
     pool->idle_count--;
     memmove(&pool->idle[index], &pool->idle[index + 1],
             (pool->idle_count - index) * sizeof *pool->idle);
-    return link;
+    return conn;
 }
 
 static void start_afresh(struct broker_pool *pool)
@@ -96,7 +96,7 @@ void broker_pool_set_brokers(struct broker_pool *pool, const struct address *bro
 void broker_pool_rotate(struct broker_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    pool->turn = ++pool->moves;
+    pool->turn = ++pool->rotations;
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -110,26 +110,26 @@ void broker_pool_prefer(struct broker_pool *pool, const struct address *address)
 
 static struct broker_conn *take_idle(struct broker_pool *pool, const struct address *address)
 {
-    struct broker_conn *link = NULL;
+    struct broker_conn *conn = NULL;
     pthread_mutex_lock(&pool->lock);
-    for (size_t i = pool->idle_count; link == NULL && i-- > 0;) {
-        link = address_equal(&pool->idle[i].address, address) ? remove_idle(pool, i) : NULL;
+    for (size_t i = pool->idle_count; conn == NULL && i-- > 0;) {
+        conn = address_equal(&pool->idle[i].address, address) ? remove_idle(pool, i) : NULL;
     }
     pthread_mutex_unlock(&pool->lock);
-    return link;
+    return conn;
 }
 
-static void keep_idle(const struct failover *round, const struct address *address,
-                      struct broker_conn *link)
+static void keep_idle(const struct failover *failover, const struct address *address,
+                      struct broker_conn *conn)
 {
-    struct broker_pool *pool = round->pool;
+    struct broker_pool *pool = failover->pool;
     pthread_mutex_lock(&pool->lock);
-    if (pool->settings != round->settings) {
-        broker_conn_close(link);
+    if (pool->settings != failover->settings) {
+        broker_conn_close(conn);
     } else {
         broker_conn_close(pool->idle_count == IDLE_MAX ? remove_idle(pool, 0) : NULL);
-        pool->idle[pool->idle_count++] = (struct idle){*address, link};
-        if (round->count > 1) {
+        pool->idle[pool->idle_count++] = (struct idle){*address, conn};
+        if (failover->count > 1) {
             pool->answered_last = *address;
             pool->turn = 0;
         }
@@ -137,128 +137,133 @@ static void keep_idle(const struct failover *round, const struct address *addres
     pthread_mutex_unlock(&pool->lock);
 }
 
-static bool ask_over(const struct failover *round, struct candidate *candidate,
-                     struct broker_conn *link)
+static bool send_over(const struct failover *failover, struct candidate *candidate,
+                      struct broker_conn *conn)
 {
-    if (!round->question(link, round->context, &candidate->attempt)) {
-        broker_conn_close(link);
+    if (!failover->question(conn, failover->context, &candidate->ctx)) {
+        broker_conn_close(conn);
         return false;
     }
-    keep_idle(round, &candidate->address, link);
+    keep_idle(failover, &candidate->address, conn);
     return true;
 }
 
-/* A new link must be logged in by `greeted_ms`, if that is before the attempt's deadline. */
-static bool ask_one(const struct failover *round, struct candidate *candidate, uint64_t greeted_ms)
+/* A new connection must be logged in by `login_deadline_ms`, if that is before the call's deadline.
+ */
+static bool try_broker(const struct failover *failover, struct candidate *candidate,
+                       uint64_t login_deadline_ms)
 {
-    struct call_ctx *attempt = &candidate->attempt;
-    struct broker_conn *link = take_idle(round->pool, &candidate->address);
-    if (link != NULL) {
-        bool ok = ask_over(round, candidate, link);
-        /* Brokers close links that idle or outlive their login, which says nothing of a new one. */
-        if (ok || attempt->fault != ERROR_KIND_CLOSED) {
+    struct call_ctx *ctx = &candidate->ctx;
+    struct broker_conn *conn = take_idle(failover->pool, &candidate->address);
+    if (conn != NULL) {
+        bool ok = send_over(failover, candidate, conn);
+        /* Brokers close connections that idle or outlive their login, which says nothing of a new
+         * one. */
+        if (ok || ctx->error_kind != ERROR_KIND_CLOSED) {
             return ok;
         }
     }
-    uint64_t deadline_ms = attempt->deadline_ms;
-    attempt->deadline_ms = greeted_ms < deadline_ms ? greeted_ms : deadline_ms;
-    link = sasl_client_open(round->settings, &candidate->address, attempt);
-    attempt->deadline_ms = deadline_ms;
-    if (link == NULL) {
+    uint64_t deadline_ms = ctx->deadline_ms;
+    ctx->deadline_ms = login_deadline_ms < deadline_ms ? login_deadline_ms : deadline_ms;
+    conn = sasl_client_open(failover->settings, &candidate->address, ctx);
+    ctx->deadline_ms = deadline_ms;
+    if (conn == NULL) {
         return false;
     }
-    if (!ask_over(round, candidate, link)) {
-        sasl_client_explain_close(round->settings, &candidate->address, attempt);
+    if (!send_over(failover, candidate, conn)) {
+        sasl_client_explain_close(failover->settings, &candidate->address, ctx);
         return false;
     }
     return true;
 }
 
-static void add_candidates(struct failover *round, const struct address *addresses, size_t count)
+static void add_candidates(struct failover *failover, const struct address *addresses, size_t count)
 {
-    round->candidates =
-        mem_resize(round->candidates, round->count + count, sizeof *round->candidates);
-    size_t earlier = round->count;
+    failover->candidates =
+        mem_resize(failover->candidates, failover->count + count, sizeof *failover->candidates);
+    size_t earlier = failover->count;
     for (size_t i = 0; i < count; i++) {
         bool is_new = addresses[i].port != 0;
         for (size_t j = 0; is_new && j < earlier; j++) {
-            is_new = !address_equal(&round->candidates[j].address, &addresses[i]);
+            is_new = !address_equal(&failover->candidates[j].address, &addresses[i]);
         }
         if (is_new) {
-            round->candidates[round->count++] = (struct candidate){.address = addresses[i]};
+            failover->candidates[failover->count++] = (struct candidate){.address = addresses[i]};
         }
     }
 }
 
-static void begin_failover(struct failover *round, const struct address *only)
+static void begin_failover(struct failover *failover, const struct address *only)
 {
-    struct broker_pool *pool = round->pool;
+    struct broker_pool *pool = failover->pool;
     pthread_mutex_lock(&pool->lock);
-    round->settings = settings_acquire(pool->source);
-    const struct upstream_settings *upstream = &round->settings->upstream;
-    if (round->settings != pool->settings) {
+    failover->settings = settings_acquire(pool->source);
+    const struct upstream_settings *upstream = &failover->settings->upstream;
+    if (failover->settings != pool->settings) {
         start_afresh(pool);
         pool->broker_count = 0;
         settings_release(pool->settings);
-        pool->settings = settings_retain(round->settings);
+        pool->settings = settings_retain(failover->settings);
     }
-    add_candidates(round, only != NULL ? only : &pool->answered_last, 1);
+    add_candidates(failover, only != NULL ? only : &pool->answered_last, 1);
     if (only == NULL) {
-        add_candidates(round, upstream->bootstrap, upstream->bootstrap_count);
-        add_candidates(round, pool->brokers, pool->broker_count);
-        round->first = pool->turn;
+        add_candidates(failover, upstream->bootstrap, upstream->bootstrap_count);
+        add_candidates(failover, pool->brokers, pool->broker_count);
+        failover->first = pool->turn;
     }
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* Tries each candidate that has not failed outright. In haste, none gets more than half of the time
- * that is left. */
-static bool go_failover(struct failover *round, bool in_haste, const struct call_ctx *whole)
+/* Tries each candidate that has not failed outright. On the first pass, none gets more than half of
+ * the time that is left. */
+static bool try_candidates(struct failover *failover, bool is_first_pass,
+                           const struct call_ctx *whole)
 {
-    for (size_t i = 0; i < round->count; i++) {
-        struct candidate *candidate = &round->candidates[(round->first + i) % round->count];
+    for (size_t i = 0; i < failover->count; i++) {
+        struct candidate *candidate =
+            &failover->candidates[(failover->first + i) % failover->count];
         uint64_t now_ms = clock_monotonic_ms();
         if (now_ms >= whole->deadline_ms ||
-            (candidate->was_tried && candidate->attempt.error_kind != ERROR_KIND_TIMED_OUT)) {
+            (candidate->was_tried && candidate->ctx.error_kind != ERROR_KIND_TIMED_OUT)) {
             continue;
         }
         candidate->was_tried = true;
-        candidate->attempt = *whole;
-        candidate->attempt.deadline_ms -= in_haste ? (whole->deadline_ms - now_ms) / 2 : 0;
-        if (ask_one(round, candidate, in_haste ? now_ms + FIRST_TRY_MS : UINT64_MAX)) {
+        candidate->ctx = *whole;
+        candidate->ctx.deadline_ms -= is_first_pass ? (whole->deadline_ms - now_ms) / 2 : 0;
+        if (try_broker(failover, candidate, is_first_pass ? now_ms + FIRST_TRY_MS : UINT64_MAX)) {
             return true;
         }
     }
     return false;
 }
 
-/* Those at the end of a round get little time or none, so the next starts elsewhere. */
-static void pass_turn(const struct failover *round)
+/* The last candidates get little time or none, so the next request starts elsewhere. */
+static void pass_turn(const struct failover *failover)
 {
-    pthread_mutex_lock(&round->pool->lock);
-    round->pool->turn += round->count > 1;
-    pthread_mutex_unlock(&round->pool->lock);
+    pthread_mutex_lock(&failover->pool->lock);
+    failover->pool->turn += failover->count > 1;
+    pthread_mutex_unlock(&failover->pool->lock);
 }
 
 /* A refusal is the whole story, since it shows that the cluster is there. */
-static void explain(const struct failover *round, struct call_ctx *whole)
+static void explain(const struct failover *failover, struct call_ctx *whole)
 {
     struct buffer causes = {0};
-    enum error_kind fault = ERROR_KIND_OTHER;
-    for (size_t i = 0; i < round->count && fault == ERROR_KIND_OTHER; i++) {
-        const struct candidate *c = &round->candidates[i];
-        if (c->attempt.error_kind == ERROR_KIND_LOCKED_OUT ||
-            c->attempt.error_kind == ERROR_KIND_CANCELLED) {
-            fault = c->attempt.error_kind;
+    enum error_kind error_kind = ERROR_KIND_OTHER;
+    for (size_t i = 0; i < failover->count && error_kind == ERROR_KIND_OTHER; i++) {
+        const struct candidate *c = &failover->candidates[i];
+        if (c->ctx.error_kind == ERROR_KIND_LOCKED_OUT ||
+            c->ctx.error_kind == ERROR_KIND_CANCELLED) {
+            error_kind = c->ctx.error_kind;
             causes.size = 0;
         }
         char text[ADDRESS_TEXT_SIZE];
         if (c->was_tried) {
             buffer_format(&causes, "%s%s: %s", causes.size > 0 ? "; " : "",
-                          address_format(&c->address, text), c->attempt.failure.cause);
+                          address_format(&c->address, text), c->ctx.failure.cause);
         }
     }
-    call_ctx_fail(whole, fault, "%s", causes.size > 0 ? buffer_string(&causes) : "timed out");
+    call_ctx_fail(whole, error_kind, "%s", causes.size > 0 ? buffer_string(&causes) : "timed out");
     buffer_fini(&causes);
 }
 
@@ -274,17 +279,17 @@ bool broker_pool_request(struct broker_pool *pool, const struct address *address
 }
 
 bool broker_pool_ask(struct broker_pool *pool, const struct address *address,
-                     broker_pool_question *question, void *context, struct call_ctx *attempt)
+                     broker_pool_question *question, void *context, struct call_ctx *ctx)
 {
-    struct failover round = {.pool = pool, .question = question, .context = context};
-    begin_failover(&round, address);
-    bool ok = (round.count > 1 && go_failover(&round, true, attempt)) ||
-              go_failover(&round, false, attempt);
+    struct failover failover = {.pool = pool, .question = question, .context = context};
+    begin_failover(&failover, address);
+    bool ok = (failover.count > 1 && try_candidates(&failover, true, ctx)) ||
+              try_candidates(&failover, false, ctx);
     if (!ok) {
-        pass_turn(&round);
-        explain(&round, attempt);
+        pass_turn(&failover);
+        explain(&failover, ctx);
     }
-    settings_release(round.settings);
-    free(round.candidates);
+    settings_release(failover.settings);
+    free(failover.candidates);
     return ok;
 }

@@ -1,11 +1,11 @@
 /*
- * broker_pool: finds a broker that answers, and keeps a few links open between questions.
+ * broker_pool: finds a broker that answers, and keeps a few connections open between requests.
  *
- * A question for any broker goes to the one that answered last, then to the bootstrap addresses,
+ * A request for any broker goes to the one that answered last, then to the bootstrap addresses,
  * then to the brokers last listed. Each gets a short time at first, so that a silent one does not
  * hide the rest.
  *
- * Limits   64 idle links. A reload closes them.
+ * Limits   64 idle connections. A reload closes them.
  * Threads  Any but a relay loop. No lock is held while waiting.
  */
 #pragma once
@@ -25,12 +25,12 @@ typedef bool broker_pool_question(struct broker_conn *, void *, struct call_ctx 
 MUST_USE bool broker_pool_ask(struct broker_pool *pool, const struct address *address,
                               broker_pool_question *question, void *context, struct call_ctx *ctx);
 
-/* Replaces the brokers to fall back on. With none, the next question starts from the bootstrap
- * addresses, on a new link. */
+/* Replaces the brokers to fall back on. With none, the next request starts from the bootstrap
+ * addresses, on a new connection. */
 void broker_pool_set_brokers(struct broker_pool *pool, const struct address *brokers, size_t count);
 
-/* The broker that answered last may be behind the others, so the next question starts elsewhere. */
+/* The broker that answered last may be behind the others, so the next request starts elsewhere. */
 void broker_pool_rotate(struct broker_pool *pool);
 
-/* The next question for any broker starts at `address`. */
+/* The next request for any broker starts at `address`. */
 void broker_pool_prefer(struct broker_pool *pool, const struct address *address);

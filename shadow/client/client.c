@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/wire/errors.h"
+#include "base/wire/find_coordinator.h"
 #include "base/wire/metadata.h"
-#include "base/wire/own_group.h"
 #include "shadow/client/sasl_client.h"
 
 enum {
@@ -112,8 +112,8 @@ static bool send_with_lookup(const struct client *client, struct client_target t
 
 static bool decode_coordinator(struct kafka_request *request, struct call_ctx *ctx)
 {
-    struct own_coordinator found;
-    if (!own_coordinator_response_decode(&request->response, &found)) {
+    struct find_coordinator_response found;
+    if (!find_coordinator_response_decode(&request->response, &found)) {
         return false;
     }
     request->error_code = found.error_code;
@@ -127,11 +127,11 @@ static bool find_coordinator(const struct client *client, const char *group,
 {
     struct arena arena = {0};
     struct buffer body = {0};
-    own_coordinator_request_encode(slice_of(group), &body);
+    find_coordinator_request_encode(slice_of(group), &body);
     struct kafka_request request = {
         .key = API_FIND_COORDINATOR,
-        .min_version = OWN_COORDINATOR_VERSION,
-        .max_version = OWN_COORDINATOR_VERSION,
+        .min_version = FIND_COORDINATOR_SENT_VERSION,
+        .max_version = FIND_COORDINATOR_SENT_VERSION,
         .arena = &arena,
         .body = buffer_slice(&body),
         .decode = decode_coordinator,

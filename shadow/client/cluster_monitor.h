@@ -2,9 +2,7 @@
  * cluster_monitor: watches the cluster as holdfast itself, with our own codec.
  *
  * Its thread asks for the broker list every few seconds, and logs each change of state once. It
- * also answers the client interface, on the threads that call it, and lends its login to the
- * queues' readers (fetch_conn.h) and to librdkafka (producer_conn.h). Each new connection uses the
- * newest settings and certificates, so a reload needs no call here.
+ * owns the client (client.h), and tells that client's pool which brokers there are.
  *
  * Threads  `_start`, `_stop` and `_free` from one thread; the rest from any.
  */
@@ -17,10 +15,8 @@
 
 enum cluster_monitor_state {
     CLUSTER_MONITOR_UNREACHABLE,   /* no broker answers */
-    CLUSTER_MONITOR_WRONG_CLUSTER, /* its id is not `upstream.expect_cluster_id`: relay nothing to
-                                      it */
-    CLUSTER_MONITOR_LOCKED_OUT, /* a broker answers, but not to holdfast: clients may still log in
-                                 */
+    CLUSTER_MONITOR_WRONG_CLUSTER, /* not `upstream.expect_cluster_id`: relay nothing to it */
+    CLUSTER_MONITOR_LOCKED_OUT,    /* holdfast's own login fails; clients may still log in */
     CLUSTER_MONITOR_CONNECTED,
 };
 
@@ -37,28 +33,29 @@ struct cluster_monitor_report {
     size_t broker_count;
 };
 
-/* Called on the scout's thread after every look, changed or not. `report` is borrowed. */
+/* Called on the cluster monitor's thread after every poll, changed or not. `report` is borrowed. */
 typedef void cluster_monitor_listener(void *context, const struct cluster_monitor_report *report);
 
 /* `listener` may be NULL. */
 struct cluster_monitor *cluster_monitor_new(const struct context *env,
                                             cluster_monitor_listener *listener, void *context);
-void cluster_monitor_free(struct cluster_monitor *cluster_monitor);
+void cluster_monitor_free(struct cluster_monitor *monitor);
 
-/* The scout uses nothing in the state folder, so it may start before that is locked. */
-void cluster_monitor_start(struct cluster_monitor *cluster_monitor);
+/* The cluster monitor uses nothing in the state folder, so it may start before that is locked. */
+void cluster_monitor_start(struct cluster_monitor *monitor);
 
-/* Returns promptly, after the listener's last call. Topology calls, under way or later, fail,
- * except `offsets`. */
-void cluster_monitor_stop(struct cluster_monitor *cluster_monitor);
+/* Returns promptly, after the listener's last call. The client's calls, under way or later,
+ * fail, except those that client.h says go on working. */
+void cluster_monitor_stop(struct cluster_monitor *monitor);
 
-/* Asks for the next look soon, as when a broker could not be dialled. Does not block. */
-void cluster_monitor_hurry(struct cluster_monitor *cluster_monitor);
+/* Asks for the next poll soon, as when a broker could not be dialled. Does not block. */
+void cluster_monitor_hurry(struct cluster_monitor *monitor);
 
 /* Works from `_new` on, and is valid until `_free`. */
-const struct client *cluster_monitor_client(struct cluster_monitor *cluster_monitor);
+const struct client *cluster_monitor_client(struct cluster_monitor *monitor);
 
 #define cluster_monitor_tunnels(monitor) NULL /* OLD */
 
-/* The "cluster" section of the status: an admin_status_reader whose context is the scout. */
+/* The "cluster" section of the status: an admin_status_reader whose context is the cluster monitor.
+ */
 json_t *cluster_monitor_status(void *context);

@@ -32,9 +32,9 @@ static const char *take_records(struct compacted_topic *t, struct fetch_conn_rea
 {
     struct decompressor decompressor = {0};
     struct header_room headers = {0};
-    struct decoded_batches unpacked =
+    struct decoded_batches decoded =
         record_batch_read_batches(read, SIZE_MAX, &decompressor, arena);
-    for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
+    for (struct log_batch *batch = decoded.batches; batch != NULL; batch = batch->next) {
         struct record record;
         while (batch->rest.size > 0 && record_batch_read_record(batch, &headers, &record)) {
             if (record.offset >= t->next_offset) {
@@ -44,12 +44,12 @@ static const char *take_records(struct compacted_topic *t, struct fetch_conn_rea
     }
     free(headers.items);
     decompressor_fini(&decompressor);
-    t->next_offset = unpacked.next_offset;
-    return unpacked.error != NULL || t->next_offset > read->offset ? unpacked.error
-                                                                   : "the leader sent no records";
+    t->next_offset = decoded.next_offset;
+    return decoded.error != NULL || t->next_offset > read->offset ? decoded.error
+                                                                  : "the leader sent no records";
 }
 
-static enum compacted_read fetch_until(struct compacted_topic *t, struct fetch_conn *tap,
+static enum compacted_read fetch_until(struct compacted_topic *t, struct fetch_conn *conn,
                                        int64_t end_offset, struct failure *failure)
 {
     enum compacted_read result = COMPACTED_READ;
@@ -58,7 +58,7 @@ static enum compacted_read fetch_until(struct compacted_topic *t, struct fetch_c
         struct fetch_conn_read read = {.leader_epoch = -1, .offset = t->next_offset};
         struct fetch_conn_request request = {t->name, &read, 1, .max_bytes = FETCH_BYTES};
         const char *error = NULL;
-        if (!fetch_conn_fetch(tap, &request, &arena, failure)) {
+        if (!fetch_conn_fetch(conn, &request, &arena, failure)) {
             result = COMPACTED_FAILED;
         } else if (read.outcome == FETCH_CONN_READ) {
             error = take_records(t, &read, &arena);
@@ -102,12 +102,12 @@ enum compacted_read compacted_topic_read(struct compacted_topic *t,
     if (t->next_offset == log.end_offset) {
         return COMPACTED_READ;
     }
-    struct fetch_conn *tap = fetch_conn_open(t->client, leader, t->stop_fd, failure);
-    if (tap == NULL) {
+    struct fetch_conn *conn = fetch_conn_open(t->client, leader, t->stop_fd, failure);
+    if (conn == NULL) {
         return COMPACTED_FAILED;
     }
-    enum compacted_read result = fetch_until(t, tap, log.end_offset, failure);
-    fetch_conn_close(tap);
+    enum compacted_read result = fetch_until(t, conn, log.end_offset, failure);
+    fetch_conn_close(conn);
     t->was_refused = result == COMPACTED_REFUSED;
     return result;
 }
@@ -116,12 +116,12 @@ bool compacted_topic_create(struct compacted_topic *t, size_t broker_count, stru
 {
     static const struct property settings[] = {
         {"cleanup.policy", "compact"}, {"segment.ms", "86400000"}, {NULL, NULL}};
-    struct queue_admin *inquiry = queue_admin_new(t->client, "");
-    bool ok = queue_admin_create_topic(inquiry, t->name,
+    struct queue_admin *admin = queue_admin_new(t->client, "");
+    bool ok = queue_admin_create_topic(admin, t->name,
                                        broker_count < REPLICAS ? (int32_t)broker_count : REPLICAS,
                                        settings, failure);
-    t->was_refused = !ok && (queue_admin_was_denied(inquiry) || queue_admin_was_refused(inquiry));
-    queue_admin_free(inquiry);
+    t->was_refused = !ok && (queue_admin_was_denied(admin) || queue_admin_was_refused(admin));
+    queue_admin_free(admin);
     return ok;
 }
 
@@ -142,21 +142,22 @@ static void ignore_wake(void *context)
 bool compacted_topic_write(struct compacted_topic *t, const struct key_value *records, size_t count,
                            struct failure *failure)
 {
-    if (t->outbox == NULL) {
-        t->outbox = producer_open(t->env, PRODUCER_BATCHED, on_written, ignore_wake, NULL, failure);
+    if (t->producer == NULL) {
+        t->producer =
+            producer_open(t->env, PRODUCER_BATCHED, on_written, ignore_wake, NULL, failure);
     }
     struct pending_writes pending = {0};
-    bool ok = t->outbox != NULL;
+    bool ok = t->producer != NULL;
     for (size_t i = 0; ok && i < count; i++) {
         struct record record = {.key = records[i].key, .value = records[i].value};
-        ok = producer_send(t->outbox, t->name, &record, &pending, failure);
+        ok = producer_send(t->producer, t->name, &record, &pending, failure);
         pending.count += ok;
     }
     struct pollfd stop = {.fd = t->stop_fd, .events = POLLIN};
     for (uint64_t until_ms = clock_monotonic_ms() + WRITE_MS; ok && pending.count > 0;) {
         ok = (poll(&stop, 1, WRITE_POLL_MS) <= 0 && clock_monotonic_ms() < until_ms) ||
              failure_set(failure, "the brokers did not confirm the write in time");
-        producer_poll(t->outbox);
+        producer_poll(t->producer);
     }
     /* librdkafka retries every other error for longer than this waits. */
     t->was_refused = pending.failure.cause[0] != '\0';
@@ -170,6 +171,6 @@ bool compacted_topic_write(struct compacted_topic *t, const struct key_value *re
 
 void compacted_topic_disconnect(struct compacted_topic *t)
 {
-    producer_close(t->outbox);
-    t->outbox = NULL;
+    producer_close(t->producer);
+    t->producer = NULL;
 }

@@ -33,7 +33,7 @@ struct compacted_topic {
     /* Zero at first. */
     struct uuid id;
     int64_t next_offset;
-    struct producer *outbox;
+    struct producer *producer;
     bool was_refused; /* the last call failed for want of a right, or by another final error */
 };
 

@@ -1,10 +1,10 @@
 /*
- * consumer_fetcher: the thread that reads a feed's streams from one leader, and what it shares with
- * consumer.c.
+ * consumer_fetcher: the thread that reads a consumer's partitions from one leader, and what it
+ * shares with consumer.c.
  *
- * A fetcher lasts as long as its connection, and while any stream is routed to it.
+ * A fetcher lasts as long as its connection, and while any partition is routed to it.
  *
- * Threads  The feed's lock covers all that is not said to be one thread's.
+ * Threads  The consumer's lock covers all that is not said to be one thread's.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ struct consumer_partition {
     struct log_passed passed; /* since its last item. The owner's. */
 };
 
-/* What one fetch gave one stream: records, and then perhaps an event. */
+/* What one fetch gave one partition: records, and then perhaps an event. */
 struct partition_data {
     int32_t partition;
     uint64_t run;
@@ -32,29 +32,29 @@ struct partition_data {
     int64_t next_offset;
     struct log_batch *batches;
     struct log_passed passed;  /* after them */
-    enum consumer_event event; /* FEED_RECORD for none */
+    enum consumer_event event; /* CONSUMER_RECORD for none */
     const char *cause;
     struct partition_data *next;
 };
 
-/* One fetch's yields, and the memory behind them. */
+/* One fetch's data, and the memory behind them. */
 struct fetch_buffer {
     struct arena arena;
     size_t bytes; /* counted in the pool */
-    struct partition_data *yields;
+    struct partition_data *partitions;
     struct fetch_buffer *prev, *next;
 };
 
 struct fetcher {
-    struct consumer *feed;
+    struct consumer *consumer;
     struct address address;
-    bool is_side;
+    bool is_dlq;
     pthread_t thread;
     bool has_ended;
     struct fetcher *next;
 
     /* Its own thread's. */
-    size_t turn; /* the stream that has the first claim on the next answer */
+    size_t turn; /* the partition that has the first claim on the next response */
     struct decompressor decompressor;
 };
 
@@ -62,7 +62,7 @@ struct consumer {
     const struct context *env;
     const struct client *client;
     struct consumer_pool *pool;
-    char *topics[2]; /* the main one, and the side one */
+    char *topics[2]; /* the main topic, and the dead-letter topic */
     int stop_fd;
     pthread_t router;
 
@@ -72,26 +72,27 @@ struct consumer {
     bool is_closing;
     void (*wake)(void *context); /* NULL once it is muted */
     void *context;
-    struct consumer_partition *streams; /* CONSUMER_DLQ first. Only the owner resizes it. */
-    size_t stream_count;
+    struct consumer_partition *states; /* CONSUMER_DLQ first. Only the owner resizes it. */
+    size_t state_count;
     struct fetcher *fetchers;
-    struct fetch_buffer *hauls;
+    struct fetch_buffer *queued;
     size_t queued_bytes;
     bool wants_room; /* a fetcher waits for that */
 
     /* The owner's. */
-    struct fetch_buffer *haul; /* that the last item borrows from */
+    struct fetch_buffer *current; /* that the last item borrows from */
     struct header_room headers;
 };
 
-static inline struct consumer_partition *consumer_stream(const struct consumer *feed,
-                                                         int32_t partition)
+static inline struct consumer_partition *consumer_state_of(const struct consumer *consumer,
+                                                           int32_t partition)
 {
-    return &feed->streams[partition - CONSUMER_DLQ];
+    return &consumer->states[partition - CONSUMER_DLQ];
 }
 
-/* With the lock. The caller routes a stream to it before letting go. NULL without a thread. */
-struct fetcher *fetcher_start(struct consumer *feed, const struct address *address, bool is_side);
+/* With the lock. The caller routes a partition to it before letting go. NULL without a thread. */
+struct fetcher *fetcher_start(struct consumer *consumer, const struct address *address,
+                              bool is_dlq);
 /* With the lock: whether a fetch may begin. */
-bool consumer_has_room(const struct consumer *feed);
-void fetch_buffer_free(struct consumer *feed, struct fetch_buffer *haul); /* takes NULL */
+bool consumer_has_room(const struct consumer *consumer);
+void fetch_buffer_free(struct consumer *consumer, struct fetch_buffer *buffer); /* takes NULL */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/wire/errors.h"
-#include "base/wire/log_read.h"
+#include "base/wire/fetch.h"
 
 enum {
     TIMEOUT_MS = 15000,
@@ -17,8 +17,8 @@ struct fetch_conn {
 };
 
 struct fetch_call {
-    struct log_read_request request;
-    struct log_read_response response;
+    struct consumer_fetch_request request;
+    struct consumer_fetch_response response;
 };
 
 struct fetch_conn *fetch_conn_open(const struct client *client, const struct address *broker,
@@ -30,15 +30,15 @@ struct fetch_conn *fetch_conn_open(const struct client *client, const struct add
         *failure = ctx.failure;
         return NULL;
     }
-    struct fetch_conn *tap = mem_alloc(sizeof *tap);
-    *tap = (struct fetch_conn){.broker = connected, .stop_fd = stop_fd};
-    return tap;
+    struct fetch_conn *conn = mem_alloc(sizeof *conn);
+    *conn = (struct fetch_conn){.broker = connected, .stop_fd = stop_fd};
+    return conn;
 }
 
-void fetch_conn_close(struct fetch_conn *tap)
+void fetch_conn_close(struct fetch_conn *conn)
 {
-    broker_conn_close(tap->broker);
-    free(tap);
+    broker_conn_close(conn->broker);
+    free(conn);
 }
 
 static enum fetch_conn_outcome outcome_of(int16_t error_code)
@@ -62,45 +62,45 @@ static enum fetch_conn_outcome outcome_of(int16_t error_code)
     }
 }
 
-static void take_yield(struct fetch_conn_read *read, const struct log_read_yield *yield,
-                       struct arena *arena)
+static void take_partition(struct fetch_conn_read *read,
+                           const struct fetch_response_partition *data, struct arena *arena)
 {
-    read->outcome = outcome_of(yield->error_code);
+    read->outcome = outcome_of(data->error_code);
     if (read->outcome != FETCH_CONN_READ) {
         char *cause = arena_array(arena, CAUSE_SIZE, 1);
-        snprintf(cause, CAUSE_SIZE, "the broker answered with error %d (%s)", yield->error_code,
-                 error_name(yield->error_code));
+        snprintf(cause, CAUSE_SIZE, "the broker answered with error %d (%s)", data->error_code,
+                 error_name(data->error_code));
         read->cause = cause;
         return;
     }
-    read->stable_end = yield->last_stable_offset;
-    read->records = yield->records;
-    read->aborted_count = yield->aborted_count;
-    read->aborted = arena_array(arena, yield->aborted_count, sizeof *read->aborted);
-    for (size_t i = 0; i < yield->aborted_count; i++) {
-        read->aborted[i].producer_id = yield->aborted_transactions[i].producer_id;
-        read->aborted[i].first_offset = yield->aborted_transactions[i].first_offset;
+    read->stable_end = data->last_stable_offset;
+    read->records = data->records;
+    read->aborted_count = data->aborted_count;
+    read->aborted = arena_array(arena, data->aborted_count, sizeof *read->aborted);
+    for (size_t i = 0; i < data->aborted_count; i++) {
+        read->aborted[i].producer_id = data->aborted_transactions[i].producer_id;
+        read->aborted[i].first_offset = data->aborted_transactions[i].first_offset;
     }
 }
 
 static int by_partition(const void *left, const void *right)
 {
-    int32_t a = ((const struct log_read_yield *)left)->partition_index;
-    int32_t b = ((const struct log_read_yield *)right)->partition_index;
+    int32_t a = ((const struct fetch_response_partition *)left)->partition_index;
+    int32_t b = ((const struct fetch_response_partition *)right)->partition_index;
     return (a > b) - (a < b);
 }
 
 /* A broker that throttles leaves partitions out, and they count as having nothing yet. */
-static void take_answer(struct log_read_answer *answer, struct fetch_conn_read *reads, size_t count,
-                        struct arena *arena)
+static void take_topic(struct fetch_response_topic *topic, struct fetch_conn_read *reads,
+                       size_t count, struct arena *arena)
 {
-    qsort(answer->partitions, answer->partition_count, sizeof *answer->partitions, by_partition);
+    qsort(topic->partitions, topic->partition_count, sizeof *topic->partitions, by_partition);
     for (size_t i = 0; i < count; i++) {
-        const struct log_read_yield key = {.partition_index = reads[i].partition};
-        const struct log_read_yield *yield =
-            bsearch(&key, answer->partitions, answer->partition_count, sizeof key, by_partition);
-        if (yield != NULL) {
-            take_yield(&reads[i], yield, arena);
+        const struct fetch_response_partition key = {.partition_index = reads[i].partition};
+        const struct fetch_response_partition *data =
+            bsearch(&key, topic->partitions, topic->partition_count, sizeof key, by_partition);
+        if (data != NULL) {
+            take_partition(&reads[i], data, arena);
         }
     }
 }
@@ -108,13 +108,13 @@ static void take_answer(struct log_read_answer *answer, struct fetch_conn_read *
 static void encode(const struct kafka_request *request, struct buffer *body)
 {
     const struct fetch_call *call = request->context;
-    log_read_request_encode(&call->request, request->version, body);
+    fetch_request_encode(&call->request, request->version, body);
 }
 
 static bool decode(struct kafka_request *request, struct call_ctx *ctx)
 {
-    struct log_read_response *response = &((struct fetch_call *)request->context)->response;
-    if (!log_read_response_decode(&request->response, request->version, request->arena, response)) {
+    struct consumer_fetch_response *response = &((struct fetch_call *)request->context)->response;
+    if (!fetch_response_decode(&request->response, request->version, request->arena, response)) {
         return false;
     }
     return response->error_code == ERROR_NONE ||
@@ -122,39 +122,39 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
                          error_name(response->error_code));
 }
 
-bool fetch_conn_fetch(struct fetch_conn *tap, const struct fetch_conn_request *request,
+bool fetch_conn_fetch(struct fetch_conn *conn, const struct fetch_conn_request *request,
                       struct arena *arena, struct failure *failure)
 {
     struct fetch_conn_read *reads = request->reads;
     size_t count = request->count;
-    struct log_read_topic asked = {slice_of(request->topic),
-                                   arena_array(arena, count, sizeof *asked.partitions), count};
+    struct fetch_request_topic asked = {slice_of(request->topic),
+                                        arena_array(arena, count, sizeof *asked.partitions), count};
     for (size_t i = 0; i < count; i++) {
-        asked.partitions[i] = (struct log_read_place){reads[i].partition, reads[i].leader_epoch,
-                                                      reads[i].offset, request->max_bytes};
+        asked.partitions[i] = (struct fetch_request_partition){
+            reads[i].partition, reads[i].leader_epoch, reads[i].offset, request->max_bytes};
         reads[i].outcome = FETCH_CONN_READ;
         reads[i].stable_end = -1;
     }
     struct fetch_call call = {.request = {request->wait_ms, request->max_bytes, &asked, 1}};
     struct kafka_request fetch = {
         .key = API_FETCH,
-        .min_version = LOG_READ_OLDEST_VERSION,
-        .max_version = LOG_READ_NEWEST_VERSION,
+        .min_version = FETCH_OLDEST_SENT_VERSION,
+        .max_version = FETCH_NEWEST_SENT_VERSION,
         .arena = arena,
         .encode = encode,
         .decode = decode,
         .context = &call,
     };
-    struct call_ctx ctx = call_ctx_within(tap->throttle_ms + TIMEOUT_MS, tap->stop_fd);
-    if (!broker_conn_request(tap->broker, &fetch, &ctx)) {
+    struct call_ctx ctx = call_ctx_within(conn->throttle_ms + TIMEOUT_MS, conn->stop_fd);
+    if (!broker_conn_request(conn->broker, &fetch, &ctx)) {
         *failure = ctx.failure;
         return false;
     }
-    struct log_read_response response = call.response;
-    tap->throttle_ms = response.throttle_time_ms > 0 ? (uint64_t)response.throttle_time_ms : 0;
+    struct consumer_fetch_response response = call.response;
+    conn->throttle_ms = response.throttle_time_ms > 0 ? (uint64_t)response.throttle_time_ms : 0;
     for (size_t i = 0; i < response.response_count; i++) {
         if (slice_equal(response.responses[i].topic, asked.topic)) {
-            take_answer(&response.responses[i], reads, count, arena);
+            take_topic(&response.responses[i], reads, count, arena);
         }
     }
     return true;

@@ -1,5 +1,6 @@
 #include "base/wire/errors.h"
-#include "base/wire/own_group.h"
+#include "base/wire/offset_commit.h"
+#include "base/wire/offset_fetch.h"
 #include "shadow/client/client_internal.h"
 
 static void encode(const struct kafka_request *request, struct buffer *body)
@@ -17,9 +18,9 @@ static void encode(const struct kafka_request *request, struct buffer *body)
     }
     struct topic_list list = {.topics = &topic, .topic_count = 1};
     if (request->key == API_OFFSET_COMMIT) {
-        own_commit_request_encode(slice_of(offsets->group), &list, body);
+        offset_commit_request_encode(slice_of(offsets->group), &list, body);
     } else {
-        own_offsets_request_encode(slice_of(offsets->group), &list, body);
+        offset_fetch_request_encode(slice_of(offsets->group), &list, body);
     }
 }
 
@@ -57,8 +58,8 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
     struct reader *r = &request->response;
     struct topic_list list;
     bool ok = request->key == API_OFFSET_COMMIT
-                  ? own_commit_response_decode(r, request->arena, &list)
-                  : own_offsets_response_decode(r, request->arena, &list, &request->error_code);
+                  ? offset_commit_response_decode(r, request->arena, &list)
+                  : offset_fetch_response_decode(r, request->arena, &list, &request->error_code);
     if (!ok || request->error_code != ERROR_NONE) {
         return ok;
     }
@@ -85,11 +86,13 @@ static bool send_to_coordinator(const struct client *client, enum api_key key, i
 bool client_fetch_offsets(const struct client *client, struct committed_offsets *offsets,
                           struct failure *failure)
 {
-    return send_to_coordinator(client, API_OFFSET_FETCH, OWN_OFFSETS_VERSION, offsets, failure);
+    return send_to_coordinator(client, API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION, offsets,
+                               failure);
 }
 
 bool client_commit_offsets(const struct client *client, struct committed_offsets *offsets,
                            struct failure *failure)
 {
-    return send_to_coordinator(client, API_OFFSET_COMMIT, OWN_COMMIT_VERSION, offsets, failure);
+    return send_to_coordinator(client, API_OFFSET_COMMIT, OFFSET_COMMIT_SENT_VERSION, offsets,
+                               failure);
 }

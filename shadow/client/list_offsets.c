@@ -1,5 +1,5 @@
+#include "base/wire/list_offsets.h"
 #include "base/wire/errors.h"
-#include "base/wire/log_bounds.h"
 #include "shadow/client/client_internal.h"
 
 struct list_offsets_call {
@@ -21,11 +21,11 @@ static void encode(const struct kafka_request *request, struct buffer *body)
                 .ref.name = slice_of(queries[i].topic), .partitions = &entries[i]};
         }
         entries[i].index = queries[i].partition;
-        entries[i].offset = is_stable ? LOG_BOUND_END : queries[i].time_ms;
+        entries[i].offset = is_stable ? LIST_OFFSETS_LATEST_TIMESTAMP : queries[i].time_ms;
         list.topics[list.topic_count - 1].partition_count++;
     }
-    (is_stable ? log_bounds_stable_request_encode
-               : log_bounds_request_encode)(&list, request->version, body);
+    (is_stable ? list_offsets_stable_request_encode
+               : list_offsets_request_encode)(&list, request->version, body);
 }
 
 static int compare_topics(const void *a, const void *b)
@@ -58,7 +58,8 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
     (void)ctx;
     const struct list_offsets_call *call = request->context;
     struct topic_list list;
-    if (!log_bounds_response_decode(&request->response, request->version, request->arena, &list)) {
+    if (!list_offsets_response_decode(&request->response, request->version, request->arena,
+                                      &list)) {
         return false;
     }
     qsort(list.topics, list.topic_count, sizeof *list.topics, compare_topics);
@@ -85,7 +86,7 @@ static bool list_offsets(const struct client *client, const struct address *lead
     struct arena arena = {0};
     struct kafka_request request = {
         .key = API_LIST_OFFSETS,
-        .min_version = LOG_BOUNDS_OLDEST_VERSION,
+        .min_version = LIST_OFFSETS_OLDEST_SENT_VERSION,
         .max_version = KAFKA_NEWEST_VERSION,
         .arena = &arena,
         .encode = encode,
@@ -109,7 +110,7 @@ bool client_log_offsets(const struct client *client, const struct address *leade
                         struct log_offsets *logs, size_t count, struct failure *failure)
 {
     /* In this order, a record that arrives in between cannot make a log look empty. */
-    static const int64_t times[] = {LOG_BOUND_START, LOG_BOUND_END};
+    static const int64_t times[] = {LIST_OFFSETS_EARLIEST_TIMESTAMP, LIST_OFFSETS_LATEST_TIMESTAMP};
     struct call_ctx ctx = call_ctx_within(CLIENT_TIMEOUT_MS, client->stop_fd);
     struct list_offsets_call call = {mem_array(count, sizeof *call.queries), count};
     bool ok = true;
@@ -120,7 +121,8 @@ bool client_log_offsets(const struct client *client, const struct address *leade
         }
         ok = list_offsets(client, leader, call, &ctx, failure);
         for (size_t i = 0; ok && i < count; i++) {
-            *(times[k] == LOG_BOUND_START ? &logs[i].start_offset : &logs[i].end_offset) =
+            *(times[k] == LIST_OFFSETS_EARLIEST_TIMESTAMP ? &logs[i].start_offset
+                                                          : &logs[i].end_offset) =
                 call.queries[i].offset;
         }
     }

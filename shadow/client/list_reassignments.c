@@ -50,8 +50,8 @@ bool client_list_reassignments(const struct client *client, struct arena *arena,
         for (size_t j = 0; j < topics->parts[i].items.count; j++) {
             const struct admin_part *p = &topics->parts[i].items.parts[j];
             (*reassignments)[(*count)++] = (struct reassignment){
-                topics->parts[i].name,
-                (int32_t)int32_list_count(p->brokers) - (int32_t)int32_list_count(p->adding)};
+                topics->parts[i].name, (int32_t)int32_list_count(p->replicas) -
+                                           (int32_t)int32_list_count(p->adding_replicas)};
         }
     }
     return true;

@@ -7,24 +7,26 @@ bool log_marker_is_needed(const struct topic_snapshot *s)
 }
 
 /* The first record from that time on. Its offset is -1 if there is none. */
-static bool find(const struct client *t, const struct cluster_snapshot *survey,
+static bool find(const struct client *client, const struct cluster_snapshot *snapshot,
                  const struct topic_snapshot *s, int32_t partition, int64_t time_ms,
                  struct log_marker *found)
 {
     struct offset_query query = {s->facts.name, partition, .time_ms = time_ms};
     const struct address *leader = NULL;
-    for (size_t i = 0; i < survey->node_count; i++) {
-        if (survey->node_ids[i] == s->leaders[partition]) {
-            leader = &survey->node_addresses[i];
+    for (size_t i = 0; i < snapshot->node_count; i++) {
+        if (snapshot->node_ids[i] == s->leaders[partition]) {
+            leader = &snapshot->node_addresses[i];
         }
     }
-    bool ok = leader != NULL && client_list_offsets(t, leader, &query, 1, &(struct failure){""}) &&
+    bool ok = leader != NULL &&
+              client_list_offsets(client, leader, &query, 1, &(struct failure){""}) &&
               query.error_code == 0;
     *found = (struct log_marker){query.timestamp_ms, query.offset, partition};
     return ok;
 }
 
-static enum log_identity identify(const struct client *t, const struct cluster_snapshot *survey,
+static enum log_identity identify(const struct client *client,
+                                  const struct cluster_snapshot *snapshot,
                                   const struct topic_snapshot *s, struct log_marker recorded)
 {
     if (recorded.timestamp_ms == 0) {
@@ -39,7 +41,7 @@ static enum log_identity identify(const struct client *t, const struct cluster_s
         return LOG_UNMARKED;
     }
     if (p->end_offset <= recorded.offset ||
-        !find(t, survey, s, recorded.partition, recorded.timestamp_ms, &found)) {
+        !find(client, snapshot, s, recorded.partition, recorded.timestamp_ms, &found)) {
         return LOG_UNKNOWN;
     }
     if (found.offset == recorded.offset) {
@@ -50,7 +52,7 @@ static enum log_identity identify(const struct client *t, const struct cluster_s
     }
     /* Its record is missing. Retention may have moved the start since that was looked up. */
     struct log_marker start;
-    if (!find(t, survey, s, recorded.partition, 0, &start)) {
+    if (!find(client, snapshot, s, recorded.partition, 0, &start)) {
         return LOG_UNKNOWN;
     }
     return config_compacts(&s->facts.config) || start.offset < 0 || start.offset > recorded.offset
@@ -71,23 +73,23 @@ static int32_t longest_partition(const struct topic_facts *topic)
     return longest;
 }
 
-static bool mark(const struct client *t, const struct cluster_snapshot *survey,
+static bool mark(const struct client *client, const struct cluster_snapshot *snapshot,
                  struct topic_snapshot *s, int64_t time_ms)
 {
     int32_t partition = longest_partition(&s->facts);
     struct log_marker found;
-    bool is_found = partition >= 0 && find(t, survey, s, partition, time_ms, &found) &&
+    bool is_found = partition >= 0 && find(client, snapshot, s, partition, time_ms, &found) &&
                     found.offset >= 0 && found.timestamp_ms > 0;
     s->marker = is_found ? found : s->marker;
     return is_found;
 }
 
-void log_marker_compare(const struct client *t, const struct cluster_snapshot *survey,
+void log_marker_compare(const struct client *client, const struct cluster_snapshot *snapshot,
                         struct topic_snapshot *s, struct log_marker recorded, int64_t since_ms)
 {
-    s->identity = identify(t, survey, s, recorded);
+    s->identity = identify(client, snapshot, s, recorded);
     s->marker = s->identity == LOG_SAME ? recorded : (struct log_marker){0};
-    if (!(since_ms > 0 && mark(t, survey, s, since_ms)) && s->identity != LOG_SAME) {
-        mark(t, survey, s, 0);
+    if (!(since_ms > 0 && mark(client, snapshot, s, since_ms)) && s->identity != LOG_SAME) {
+        mark(client, snapshot, s, 0);
     }
 }

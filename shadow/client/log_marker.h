@@ -14,5 +14,5 @@ bool log_marker_is_needed(const struct topic_snapshot *s);
 
 /* For a topic whose offsets and configuration have been looked up. Sets its `identity`, and gives
  * it a marker for the log that is there now: from `since_ms` on, if it has such a record. */
-void log_marker_compare(const struct client *t, const struct cluster_snapshot *survey,
+void log_marker_compare(const struct client *client, const struct cluster_snapshot *snapshot,
                         struct topic_snapshot *s, struct log_marker recorded, int64_t since_ms);

@@ -1,23 +1,23 @@
+#include "base/wire/offset_for_leader_epoch.h"
 #include "base/wire/errors.h"
-#include "base/wire/leader_epoch.h"
 #include "shadow/client/client_internal.h"
 
 struct leader_epoch_call {
-    struct leader_epoch_request request;
-    struct leader_epoch_response response;
+    struct offset_for_leader_epoch_request request;
+    struct offset_for_leader_epoch_response response;
 };
 
 static void encode(const struct kafka_request *request, struct buffer *body)
 {
     const struct leader_epoch_call *call = request->context;
-    leader_epoch_request_encode(&call->request, request->version, body);
+    offset_for_leader_epoch_request_encode(&call->request, request->version, body);
 }
 
 static bool decode(struct kafka_request *request, struct call_ctx *ctx)
 {
     (void)ctx;
     struct leader_epoch_call *call = request->context;
-    return leader_epoch_response_decode(&request->response, &call->response);
+    return offset_for_leader_epoch_response_decode(&request->response, &call->response);
 }
 
 bool client_epoch_end(const struct client *client, const struct topic_view *topic,
@@ -33,7 +33,7 @@ bool client_epoch_end(const struct client *client, const struct topic_view *topi
     struct arena arena = {0};
     struct kafka_request request = {
         .key = API_OFFSET_FOR_LEADER_EPOCH,
-        .min_version = LEADER_EPOCH_OLDEST_VERSION,
+        .min_version = OFFSET_FOR_LEADER_EPOCH_OLDEST_SENT_VERSION,
         .max_version = KAFKA_NEWEST_VERSION,
         .arena = &arena,
         .encode = encode,

@@ -10,10 +10,10 @@ enum {
 
 struct producer {
     struct producer_conn_set conns;
-    rd_kafka_t *client;
+    rd_kafka_t *handle;
     rd_kafka_queue_t *events;
     size_t outstanding;
-    producer_answer *answer;
+    producer_delivery_fn *on_delivery;
     void (*wake)(void *context);
     void *context;
 };
@@ -25,16 +25,16 @@ static const struct property codecs[PRODUCER_STYLE_COUNT][2] = {
                        {"compression.level", "12"}}, /* its highest */
 };
 
-static void on_arrival(rd_kafka_t *client, void *context)
+static void on_arrival(rd_kafka_t *handle, void *context)
 {
-    (void)client;
-    struct producer *outbox = context;
-    outbox->wake(outbox->context);
+    (void)handle;
+    struct producer *producer = context;
+    producer->wake(producer->context);
 }
 
 struct producer *producer_open(const struct context *env, enum producer_style style,
-                               producer_answer *answer, void (*wake)(void *context), void *context,
-                               struct failure *failure)
+                               producer_delivery_fn *on_delivery, void (*wake)(void *context),
+                               void *context, struct failure *failure)
 {
     char timeout_ms[16];
     snprintf(timeout_ms, sizeof timeout_ms, "%d", PRODUCER_WRITE_MS);
@@ -50,18 +50,18 @@ struct producer *producer_open(const struct context *env, enum producer_style st
         codecs[style][1],
         {NULL, NULL},
     };
-    struct producer *outbox = mem_alloc(sizeof *outbox);
-    *outbox = (struct producer){.answer = answer, .wake = wake, .context = context};
-    producer_conn_set_init(&outbox->conns, env);
-    outbox->client = producer_config_new_handle(&outbox->conns, tuning, failure);
-    if (outbox->client == NULL) {
-        producer_conn_set_fini(&outbox->conns);
-        free(outbox);
+    struct producer *producer = mem_alloc(sizeof *producer);
+    *producer = (struct producer){.on_delivery = on_delivery, .wake = wake, .context = context};
+    producer_conn_set_init(&producer->conns, env);
+    producer->handle = producer_config_new_handle(&producer->conns, tuning, failure);
+    if (producer->handle == NULL) {
+        producer_conn_set_fini(&producer->conns);
+        free(producer);
         return NULL;
     }
-    outbox->events = rd_kafka_queue_get_main(outbox->client);
-    rd_kafka_queue_cb_event_enable(outbox->events, on_arrival, outbox);
-    return outbox;
+    producer->events = rd_kafka_queue_get_main(producer->handle);
+    rd_kafka_queue_cb_event_enable(producer->events, on_arrival, producer);
+    return producer;
 }
 
 static enum producer_result result_of(rd_kafka_resp_err_t error)
@@ -77,52 +77,52 @@ static enum producer_result result_of(rd_kafka_resp_err_t error)
     }
 }
 
-static void take_answers(struct producer *outbox, int timeout_ms)
+static void take_reports(struct producer *producer, int timeout_ms)
 {
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(outbox->events, timeout_ms)) != NULL;
-         timeout_ms = 0) {
+    for (rd_kafka_event_t *event;
+         (event = rd_kafka_queue_poll(producer->events, timeout_ms)) != NULL; timeout_ms = 0) {
         for (const rd_kafka_message_t *m; (m = rd_kafka_event_message_next(event)) != NULL;) {
-            outbox->outstanding--;
-            outbox->answer(m->_private, result_of(m->err),
-                           m->err != 0 ? rd_kafka_err2str(m->err) : NULL);
+            producer->outstanding--;
+            producer->on_delivery(m->_private, result_of(m->err),
+                                  m->err != 0 ? rd_kafka_err2str(m->err) : NULL);
         }
         rd_kafka_event_destroy(event);
     }
 }
 
-void producer_poll(struct producer *outbox)
+void producer_poll(struct producer *producer)
 {
-    take_answers(outbox, 0);
+    take_reports(producer, 0);
 }
 
-void producer_cancel(struct producer *outbox)
+void producer_cancel(struct producer *producer)
 {
-    rd_kafka_purge(outbox->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
-                                       RD_KAFKA_PURGE_F_NON_BLOCKING);
+    rd_kafka_purge(producer->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
+                                         RD_KAFKA_PURGE_F_NON_BLOCKING);
 }
 
-bool producer_is_idle(const struct producer *outbox)
+bool producer_is_idle(const struct producer *producer)
 {
-    return outbox->outstanding == 0;
+    return producer->outstanding == 0;
 }
 
-void producer_close(struct producer *outbox)
+void producer_close(struct producer *producer)
 {
-    if (outbox == NULL) {
+    if (producer == NULL) {
         return;
     }
-    rd_kafka_queue_cb_event_enable(outbox->events, NULL, NULL);
-    while (outbox->outstanding > 0) {
-        producer_cancel(outbox);
-        take_answers(outbox, CLOSE_POLL_MS);
+    rd_kafka_queue_cb_event_enable(producer->events, NULL, NULL);
+    while (producer->outstanding > 0) {
+        producer_cancel(producer);
+        take_reports(producer, CLOSE_POLL_MS);
     }
-    rd_kafka_queue_destroy(outbox->events);
-    rd_kafka_destroy(outbox->client);
-    producer_conn_set_fini(&outbox->conns);
-    free(outbox);
+    rd_kafka_queue_destroy(producer->events);
+    rd_kafka_destroy(producer->handle);
+    producer_conn_set_fini(&producer->conns);
+    free(producer);
 }
 
-bool producer_send(struct producer *outbox, const char *topic, const struct record *record,
+bool producer_send(struct producer *producer, const char *topic, const struct record *record,
                    void *ticket, struct failure *failure)
 {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count);
@@ -132,7 +132,7 @@ bool producer_send(struct producer *outbox, const char *topic, const struct reco
                             h->value.data, (ssize_t)h->value.size);
     }
     rd_kafka_resp_err_t error =
-        rd_kafka_producev(outbox->client, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_PARTITION(0),
+        rd_kafka_producev(producer->handle, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_PARTITION(0),
                           RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
                           RD_KAFKA_V_KEY(record->key.data, record->key.size),
                           RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
@@ -141,7 +141,7 @@ bool producer_send(struct producer *outbox, const char *topic, const struct reco
         rd_kafka_headers_destroy(headers);
         return failure_set(failure, "%s", rd_kafka_err2str(error));
     }
-    outbox->outstanding++;
+    producer->outstanding++;
     return true;
 }
 

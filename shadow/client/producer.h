@@ -1,8 +1,8 @@
 /*
  * producer: writes records to the first partition of a topic, and tells when the log has them.
  *
- * Invariants  Each record is answered once. Success means that all in-sync replicas have it; after
- *             a failure it may be in the log all the same.
+ * Invariants  Each record gets one delivery report. Success means that all in-sync replicas have
+ *             it; after a failure it may be in the log all the same.
  * Limits      A write takes at most PRODUCER_WRITE_MS. The caller bounds what it has outstanding.
  * Threads     One at a time.
  */
@@ -31,23 +31,25 @@ enum producer_result {
 };
 
 /* `error` is NULL on success. It may send again. */
-typedef void producer_answer(void *ticket, enum producer_result result, const char *error);
+#define producer_answer producer_delivery_fn /* OLD */
+typedef void producer_delivery_fn(void *ticket, enum producer_result result, const char *error);
 
-/* `wake` is called, on any thread, when producer_poll() has answers again. */
+/* `wake` is called, on any thread, when producer_poll() has reports again. */
 MUST_USE struct producer *producer_open(const struct context *env, enum producer_style style,
-                                        producer_answer *answer, void (*wake)(void *context),
-                                        void *context, struct failure *failure);
+                                        producer_delivery_fn *on_delivery,
+                                        void (*wake)(void *context), void *context,
+                                        struct failure *failure);
 /* Fails all that is outstanding, and waits for librdkafka's threads. Takes NULL. */
-void producer_close(struct producer *outbox);
+void producer_close(struct producer *producer);
 /* Has all that is outstanding fail at a later producer_poll(), and does not wait. */
-void producer_cancel(struct producer *outbox);
-/* Whether every record has been answered. */
-bool producer_is_idle(const struct producer *outbox);
+void producer_cancel(struct producer *producer);
+/* Whether every record has had its report. */
+bool producer_is_idle(const struct producer *producer);
 
-/* Copies the key, value and headers. On false, no answer follows. */
-MUST_USE bool producer_send(struct producer *outbox, const char *topic, const struct record *record,
-                            void *ticket, struct failure *failure);
-void producer_poll(struct producer *outbox);
+/* Copies the key, value and headers. On false, no report follows. */
+MUST_USE bool producer_send(struct producer *producer, const char *topic,
+                            const struct record *record, void *ticket, struct failure *failure);
+void producer_poll(struct producer *producer);
 
 /* Whether librdkafka takes the credentials, and reaches a broker. Blocks. */
 MUST_USE bool producer_check_connection(const struct context *env, int timeout_ms,

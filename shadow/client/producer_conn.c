@@ -44,7 +44,7 @@ static struct stream_result advance(struct copy_direction *direction, struct str
     return result;
 }
 
-static void copy(const struct producer_conn *conn, struct stream *broker, struct call_ctx *attempt)
+static void copy(const struct producer_conn *conn, struct stream *broker, struct call_ctx *ctx)
 {
     struct stream library = {.fd = conn->library_fd};
     struct copy_direction *directions = mem_array(2, sizeof *directions);
@@ -53,8 +53,8 @@ static void copy(const struct producer_conn *conn, struct stream *broker, struct
         {.fd = library.fd}, /* for its closing, even while the broker takes nothing */
     };
     for (;;) {
-        struct stream_result out = advance(&directions[0], &library, broker, &fds[2], attempt);
-        struct stream_result in = advance(&directions[1], broker, &library, &fds[3], attempt);
+        struct stream_result out = advance(&directions[0], &library, broker, &fds[2], ctx);
+        struct stream_result in = advance(&directions[1], broker, &library, &fds[3], ctx);
         if ((out.size == 0 && out.events == 0) || (in.size == 0 && in.events == 0)) {
             break;
         }
@@ -74,15 +74,14 @@ static void *run(void *context)
     struct producer_conn *conn = context;
     const struct context *env = conn->set->env;
     const struct settings *settings = settings_acquire(env->settings);
-    struct call_ctx attempt =
-        call_ctx_within(settings->limits.connect_timeout_ms, conn->set->stop_fd);
-    struct broker_conn *upstream = sasl_client_open(settings, &conn->broker, &attempt);
+    struct call_ctx ctx = call_ctx_within(settings->limits.connect_timeout_ms, conn->set->stop_fd);
+    struct broker_conn *upstream = sasl_client_open(settings, &conn->broker, &ctx);
     settings_release(settings);
     if (upstream != NULL) {
-        copy(conn, broker_conn_stream(upstream), &attempt);
+        copy(conn, broker_conn_stream(upstream), &ctx);
     } else { /* the cluster monitor meets the same trouble, and says so once */
         log_debug(env->log, "cannot open a tunnel", log_text("host", conn->broker.host),
-                  log_text("cause", attempt.failure.cause));
+                  log_text("cause", ctx.failure.cause));
     }
     broker_conn_close(upstream);
     close(conn->library_fd);

@@ -24,56 +24,56 @@ static bool verifies_certificate(const struct settings *settings)
 struct security_config security_config_of(const struct settings *settings)
 {
     bool sasl_ssl = property_is(settings, "security.protocol", "sasl_ssl");
-    struct security_config identity = {
+    struct security_config config = {
         .uses_tls = sasl_ssl || property_is(settings, "security.protocol", "ssl"),
         .verifies_host = verifies_certificate(settings) &&
                          !property_is(settings, "ssl.endpoint.identification.algorithm", "none"),
     };
     if (sasl_ssl || property_is(settings, "security.protocol", "sasl_plaintext")) {
         const char *mechanism = producer_config_property(settings, "sasl.mechanism");
-        identity.mechanism = mechanism != NULL ? mechanism : "";
-        identity.username = producer_config_property(settings, "sasl.username");
-        identity.password = producer_config_property(settings, "sasl.password");
+        config.mechanism = mechanism != NULL ? mechanism : "";
+        config.username = producer_config_property(settings, "sasl.username");
+        config.password = producer_config_property(settings, "sasl.password");
     }
-    return identity;
+    return config;
 }
 
-static bool check_sasl(const struct security_config *identity, struct failure *failure)
+static bool check_sasl(const struct security_config *config, struct failure *failure)
 {
     const char *known = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
-    if (identity->mechanism[0] == '\0') {
+    if (config->mechanism[0] == '\0') {
         return failure_set(failure, "sasl.mechanism is missing; set it to %s", known);
     }
-    if (strcmp(identity->mechanism, "PLAIN") != 0 && !scram_knows(identity->mechanism)) {
+    if (strcmp(config->mechanism, "PLAIN") != 0 && !scram_knows(config->mechanism)) {
         return failure_set(failure,
                            "holdfast itself cannot log in with %s, though its clients can; "
                            "give it %s, or a certificate",
-                           identity->mechanism, known);
+                           config->mechanism, known);
     }
-    if (identity->username == NULL || identity->password == NULL) {
+    if (config->username == NULL || config->password == NULL) {
         return failure_set(failure, "%s is missing, and %s needs it",
-                           identity->username == NULL ? "sasl.username" : "sasl.password",
-                           identity->mechanism);
+                           config->username == NULL ? "sasl.username" : "sasl.password",
+                           config->mechanism);
     }
     return true;
 }
 
 bool security_config_check(const struct settings *settings, struct failure *failure)
 {
-    struct security_config identity = security_config_of(settings);
-    if (identity.mechanism != NULL && !check_sasl(&identity, failure)) {
+    struct security_config config = security_config_of(settings);
+    if (config.mechanism != NULL && !check_sasl(&config, failure)) {
         return false;
     }
-    if (identity.mechanism == NULL && producer_config_property(settings, "sasl.username") != NULL) {
+    if (config.mechanism == NULL && producer_config_property(settings, "sasl.username") != NULL) {
         return failure_set(failure, "sasl.username would not be used; set sasl.mechanism, and "
                                     "leave out security.protocol or make it a SASL one");
     }
-    if (identity.uses_tls != settings->upstream.tls.enabled) {
+    if (config.uses_tls != settings->upstream.tls.enabled) {
         return failure_set(failure,
                            "security.protocol is %s, but upstream.tls.enabled is %s; "
                            "holdfast and its clients reach the same ports, so they must agree",
                            producer_config_property(settings, "security.protocol"),
-                           identity.uses_tls ? "false" : "true");
+                           config.uses_tls ? "false" : "true");
     }
     return true;
 }
@@ -192,12 +192,12 @@ SSL_CTX *security_config_tls_context(const struct settings *settings, struct fai
 
 char *security_config_principal(const struct settings *settings)
 {
-    struct security_config identity = security_config_of(settings);
-    if (identity.mechanism != NULL) {
-        return mem_string(identity.username);
+    struct security_config config = security_config_of(settings);
+    if (config.mechanism != NULL) {
+        return mem_string(config.username);
     }
     struct failure ignored;
-    SSL_CTX *context = identity.uses_tls ? security_config_tls_context(settings, &ignored) : NULL;
+    SSL_CTX *context = config.uses_tls ? security_config_tls_context(settings, &ignored) : NULL;
     X509 *certificate = context != NULL ? SSL_CTX_get0_certificate(context) : NULL;
     char *subject = certificate != NULL ? tls_subject(certificate) : NULL;
     SSL_CTX_free(context);

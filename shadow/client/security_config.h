@@ -1,6 +1,6 @@
 /*
  * security_config: how holdfast's own connections are secured, read from `upstream.credentials` as
- * librdkafka reads it, so that the scout and librdkafka are one principal.
+ * librdkafka reads it, so that the client and librdkafka are one principal.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct security_config {
 /* Its strings are the settings'. */
 struct security_config security_config_of(const struct settings *settings);
 
-/* Whether the credentials are complete, and of a kind that the scout has. Opens no file. */
+/* Whether the credentials are complete, and of a kind that the client has. Opens no file. */
 MUST_USE bool security_config_check(const struct settings *settings, struct failure *failure);
 
 /* The name that ACLs know holdfast by, unless the brokers map it: its SASL user, else its

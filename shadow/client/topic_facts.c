@@ -52,33 +52,33 @@ static struct topic_snapshot topic_snapshot_of(const struct topic_view *view, st
     return s;
 }
 
-bool topic_facts_read_partitions(const struct client *t, const char *const *names, size_t count,
-                                 struct arena *arena, struct cluster_snapshot *survey,
-                                 struct failure *failure)
+bool topic_facts_read_partitions(const struct client *client, const char *const *names,
+                                 size_t count, struct arena *arena,
+                                 struct cluster_snapshot *snapshot, struct failure *failure)
 {
     struct cluster_view view = {0};
-    if (!t->describe(t->context, names, count, arena, &view, failure)) {
+    if (!client->describe(client->context, names, count, arena, &view, failure)) {
         return false;
     }
-    *survey = (struct cluster_snapshot){
+    *snapshot = (struct cluster_snapshot){
         .cluster_id = view.cluster_id != NULL ? view.cluster_id : "",
         .node_ids = view.node_ids,
         .node_addresses = view.node_addresses,
         .node_count = view.node_count,
-        .topics = arena_array(arena, view.topic_count, sizeof *survey->topics),
+        .topics = arena_array(arena, view.topic_count, sizeof *snapshot->topics),
         .topic_count = view.topic_count,
     };
     for (size_t i = 0; i < view.topic_count; i++) {
-        survey->topics[i] = topic_snapshot_of(&view.topics[i], arena);
+        snapshot->topics[i] = topic_snapshot_of(&view.topics[i], arena);
     }
     return true;
 }
 
-/* A replica that is being added is not in sync, so most surveys need not ask. */
-static bool may_be_moving(const struct cluster_snapshot *survey)
+/* A replica that is being added is not in sync, so most snapshots need not ask. */
+static bool may_be_reassigning(const struct cluster_snapshot *snapshot)
 {
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        const struct topic_facts *topic = &survey->topics[i].facts;
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        const struct topic_facts *topic = &snapshot->topics[i].facts;
         for (int32_t p = 0; p < topic->partition_count; p++) {
             if (topic->partitions[p].in_sync < topic->partitions[p].replicas) {
                 return true;
@@ -94,7 +94,7 @@ static int compare_names(const void *a, const void *b)
                          ((const struct reassignment *)b)->topic);
 }
 
-static int compare_moves(const void *a, const void *b)
+static int compare_reassignments(const void *a, const void *b)
 {
     int order = compare_names(a, b);
     int32_t left = ((const struct reassignment *)a)->old_replicas;
@@ -102,20 +102,22 @@ static int compare_moves(const void *a, const void *b)
     return order != 0 ? order : (left > right) - (left < right);
 }
 
-void topic_facts_read_reassignments(const struct client *t, struct cluster_snapshot *survey)
+void topic_facts_read_reassignments(const struct client *client, struct cluster_snapshot *snapshot)
 {
     struct arena arena = {0};
     struct failure ignored;
-    struct reassignment *moves = NULL;
+    struct reassignment *reassignments = NULL;
     size_t count = 0;
-    if (may_be_moving(survey) && client_list_reassignments(t, &arena, &moves, &count, &ignored)) {
-        qsort(moves, count, sizeof *moves, compare_moves);
-        for (size_t i = 0; i < survey->topic_count; i++) {
-            struct topic_facts *topic = &survey->topics[i].facts;
+    if (may_be_reassigning(snapshot) &&
+        client_list_reassignments(client, &arena, &reassignments, &count, &ignored)) {
+        qsort(reassignments, count, sizeof *reassignments, compare_reassignments);
+        for (size_t i = 0; i < snapshot->topic_count; i++) {
+            struct topic_facts *topic = &snapshot->topics[i].facts;
             struct reassignment name = {.topic = slice_of(topic->name)};
             const struct reassignment *fewest =
-                bsearch(&name, moves, count, sizeof name, compare_names);
-            while (fewest != NULL && fewest > moves && compare_names(fewest - 1, &name) == 0) {
+                bsearch(&name, reassignments, count, sizeof name, compare_names);
+            while (fewest != NULL && fewest > reassignments &&
+                   compare_names(fewest - 1, &name) == 0) {
                 fewest--;
             }
             if (fewest != NULL && fewest->old_replicas > 0 &&
@@ -136,10 +138,10 @@ struct offsets_request {
 };
 
 /* Returns whether the leader answered. */
-static bool send_request(const struct client *t, struct offsets_request *r)
+static bool send_request(const struct client *client, struct offsets_request *r)
 {
     struct failure ignored;
-    bool ok = r->count == 0 || client_log_offsets(t, r->leader, r->logs, r->count, &ignored);
+    bool ok = r->count == 0 || client_log_offsets(client, r->leader, r->logs, r->count, &ignored);
     for (size_t i = 0; i < r->count; i++) {
         if (ok && r->logs[i].start_offset >= 0 &&
             r->logs[i].end_offset >= r->logs[i].start_offset) {
@@ -153,32 +155,32 @@ static bool send_request(const struct client *t, struct offsets_request *r)
     return ok;
 }
 
-static void ask_leader(const struct client *t, struct cluster_snapshot *survey, int32_t node_id,
-                       struct offsets_request *r)
+static void query_leader(const struct client *client, struct cluster_snapshot *snapshot,
+                         int32_t node_id, struct offsets_request *r)
 {
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        struct topic_snapshot *s = &survey->topics[i];
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        struct topic_snapshot *s = &snapshot->topics[i];
         for (int32_t p = 0; s->presence == TOPIC_PRESENT && p < s->facts.partition_count; p++) {
             if (s->leaders[p] != node_id || s->facts.partitions[p].end_offset >= 0) {
                 continue;
             }
             r->logs[r->count] = (struct log_offsets){s->facts.name, p, -1, -1};
             r->partitions[r->count++] = &s->facts.partitions[p];
-            if (r->count == OFFSETS_PER_REQUEST && !send_request(t, r)) {
+            if (r->count == OFFSETS_PER_REQUEST && !send_request(client, r)) {
                 return;
             }
         }
     }
-    send_request(t, r);
+    send_request(client, r);
 }
 
-bool topic_facts_read_offsets(const struct client *t, struct cluster_snapshot *survey)
+bool topic_facts_read_offsets(const struct client *client, struct cluster_snapshot *snapshot)
 {
     struct offsets_request *r = mem_alloc(sizeof *r);
     r->is_complete = true;
-    for (size_t i = 0; i < survey->node_count; i++) {
-        r->leader = &survey->node_addresses[i];
-        ask_leader(t, survey, survey->node_ids[i], r);
+    for (size_t i = 0; i < snapshot->node_count; i++) {
+        r->leader = &snapshot->node_addresses[i];
+        query_leader(client, snapshot, snapshot->node_ids[i], r);
     }
     bool is_complete = r->is_complete;
     free(r);

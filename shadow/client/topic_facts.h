@@ -51,37 +51,39 @@ struct cluster_snapshot {
 /* Whether Kafka allows a topic to have this name. */
 bool topic_name_is_valid(struct slice name);
 
-/* Starts a survey of the named topics, in their order, or of all when `names` is NULL. It gives
+/* Starts a snapshot of the named topics, in their order, or of all when `names` is NULL. It gives
  * their ids and partitions, for the cost of one Metadata request. Names must be distinct. */
-MUST_USE bool topic_facts_read_partitions(const struct client *t, const char *const *names,
+MUST_USE bool topic_facts_read_partitions(const struct client *client, const char *const *names,
                                           size_t count, struct arena *arena,
-                                          struct cluster_snapshot *survey, struct failure *failure);
+                                          struct cluster_snapshot *snapshot,
+                                          struct failure *failure);
 
 /* Adds each present topic's configuration. One whose configuration is not to be had becomes
  * TOPIC_UNKNOWN. */
-MUST_USE bool topic_facts_read_configs(const struct client *t, struct cluster_snapshot *survey,
-                                       struct arena *arena, struct failure *failure);
+MUST_USE bool topic_facts_read_configs(const struct client *client,
+                                       struct cluster_snapshot *snapshot, struct arena *arena,
+                                       struct failure *failure);
 
 /* Fills in the value of each of these settings that the topic has. The list ends with a NULL name.
  * `is_forbidden` says whether a failure was for want of a right. */
-MUST_USE bool topic_facts_read_settings(const struct client *t, const char *topic,
+MUST_USE bool topic_facts_read_settings(const struct client *client, const char *topic,
                                         struct property *settings, bool *is_forbidden,
                                         struct arena *arena, struct failure *failure);
 
 /* Takes the replicas that a reassignment is still adding off each topic's count, if the cluster
  * will tell. Those of its partitions stay as Metadata has them. */
-void topic_facts_read_reassignments(const struct client *t, struct cluster_snapshot *survey);
+void topic_facts_read_reassignments(const struct client *client, struct cluster_snapshot *snapshot);
 
 /* Adds the log offsets that are still missing. Returns false if a partition that has a leader is
  * left without; that may be worth another try. */
-bool topic_facts_read_offsets(const struct client *t, struct cluster_snapshot *survey);
+bool topic_facts_read_offsets(const struct client *client, struct cluster_snapshot *snapshot);
 
 /* Reads the brokers' configuration. It fails only if none can be read. */
-MUST_USE bool topic_facts_read_brokers(const struct client *t,
-                                       const struct cluster_snapshot *survey, struct arena *arena,
+MUST_USE bool topic_facts_read_brokers(const struct client *client,
+                                       const struct cluster_snapshot *snapshot, struct arena *arena,
                                        struct cluster_facts *cluster, struct failure *failure);
 
 /* Whether a topic inherits a value that these brokers do not have. Read them again before the
- * survey is recorded, or the value of one restarted broker is taken for that of all. */
-bool topic_facts_contradict_brokers(const struct cluster_snapshot *survey,
+ * snapshot is recorded, or the value of one restarted broker is taken for that of all. */
+bool topic_facts_contradict_brokers(const struct cluster_snapshot *snapshot,
                                     const struct cluster_facts *cluster);

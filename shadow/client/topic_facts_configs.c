@@ -4,7 +4,7 @@
 #include "shadow/client/topic_facts.h"
 
 enum {
-    TOPICS_PER_REQUEST = 200, /* an answer has over a kilobyte for each */
+    TOPICS_PER_REQUEST = 200, /* a response has over a kilobyte for each */
 };
 
 static bool check_view(const struct config_view *view, const char *owner, struct failure *failure)
@@ -20,11 +20,12 @@ static bool check_view(const struct config_view *view, const char *owner, struct
     return view->value_count > 0 || failure_set(failure, "the broker showed no configuration");
 }
 
-bool topic_facts_read_settings(const struct client *t, const char *topic, struct property *settings,
-                               bool *is_forbidden, struct arena *arena, struct failure *failure)
+bool topic_facts_read_settings(const struct client *client, const char *topic,
+                               struct property *settings, bool *is_forbidden, struct arena *arena,
+                               struct failure *failure)
 {
     struct config_view view = {.name = slice_of(topic)};
-    bool ok = t->configs(t->context, NULL, OWNER_TOPIC, &view, 1, arena, failure) &&
+    bool ok = client->configs(client->context, NULL, OWNER_TOPIC, &view, 1, arena, failure) &&
               check_view(&view, topic, failure);
     *is_forbidden = view.is_forbidden;
     for (; ok && settings->name != NULL; settings++) {
@@ -80,7 +81,7 @@ static bool read_topic(const struct config_view *view, struct topic_snapshot *s,
     return true;
 }
 
-static bool read_topics(const struct client *t, struct topic_snapshot **topics, size_t count,
+static bool read_topics(const struct client *client, struct topic_snapshot **topics, size_t count,
                         struct arena *arena, struct failure *failure)
 {
     struct arena scratch = {0};
@@ -88,7 +89,7 @@ static bool read_topics(const struct client *t, struct topic_snapshot **topics, 
     for (size_t i = 0; i < count; i++) {
         views[i].name = slice_of(topics[i]->facts.name);
     }
-    bool ok = t->configs(t->context, NULL, OWNER_TOPIC, views, count, &scratch, failure);
+    bool ok = client->configs(client->context, NULL, OWNER_TOPIC, views, count, &scratch, failure);
     for (size_t i = 0; ok && i < count; i++) {
         struct failure why;
         if (!check_view(&views[i], "it", &why) || !read_topic(&views[i], topics[i], arena, &why)) {
@@ -100,17 +101,17 @@ static bool read_topics(const struct client *t, struct topic_snapshot **topics, 
     return ok;
 }
 
-bool topic_facts_read_configs(const struct client *t, struct cluster_snapshot *survey,
+bool topic_facts_read_configs(const struct client *client, struct cluster_snapshot *snapshot,
                               struct arena *arena, struct failure *failure)
 {
     struct topic_snapshot *batch[TOPICS_PER_REQUEST];
     size_t count = 0;
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        if (survey->topics[i].presence == TOPIC_PRESENT) {
-            batch[count++] = &survey->topics[i];
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        if (snapshot->topics[i].presence == TOPIC_PRESENT) {
+            batch[count++] = &snapshot->topics[i];
         }
-        if (count == TOPICS_PER_REQUEST || (count > 0 && i + 1 == survey->topic_count)) {
-            if (!read_topics(t, batch, count, arena, failure)) {
+        if (count == TOPICS_PER_REQUEST || (count > 0 && i + 1 == snapshot->topic_count)) {
+            if (!read_topics(client, batch, count, arena, failure)) {
                 return false;
             }
             count = 0;
@@ -277,24 +278,24 @@ static int compare_brokers(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-bool topic_facts_read_brokers(const struct client *t, const struct cluster_snapshot *survey,
+bool topic_facts_read_brokers(const struct client *client, const struct cluster_snapshot *snapshot,
                               struct arena *arena, struct cluster_facts *cluster,
                               struct failure *failure)
 {
     *cluster = (struct cluster_facts){
-        .brokers = arena_array(arena, survey->node_count, sizeof *cluster->brokers),
+        .brokers = arena_array(arena, snapshot->node_count, sizeof *cluster->brokers),
         .has_first_listed = true,
     };
     struct controllers controllers = {0};
     failure_set(failure, "the cluster lists no broker");
-    for (size_t i = 0; i < survey->node_count; i++) {
+    for (size_t i = 0; i < snapshot->node_count; i++) {
         struct arena scratch = {0};
-        struct config_view view = {.name =
-                                       slice_of(arena_format(&scratch, "%d", survey->node_ids[i]))};
-        if (t->configs(t->context, &survey->node_addresses[i], OWNER_BROKER, &view, 1, &scratch,
-                       failure) &&
+        struct config_view view = {
+            .name = slice_of(arena_format(&scratch, "%d", snapshot->node_ids[i]))};
+        if (client->configs(client->context, &snapshot->node_addresses[i], OWNER_BROKER, &view, 1,
+                            &scratch, failure) &&
             check_view(&view, "the cluster", failure)) {
-            read_broker(&view, survey->node_ids[i], cluster);
+            read_broker(&view, snapshot->node_ids[i], cluster);
             read_controllers(&view, &cluster->brokers[cluster->broker_count - 1], &controllers);
         }
         arena_fini(&scratch);
@@ -305,12 +306,12 @@ bool topic_facts_read_brokers(const struct client *t, const struct cluster_snaps
            failure_wrap(failure, "cannot read the brokers' configuration");
 }
 
-bool topic_facts_contradict_brokers(const struct cluster_snapshot *survey,
+bool topic_facts_contradict_brokers(const struct cluster_snapshot *snapshot,
                                     const struct cluster_facts *cluster)
 {
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        if (survey->topics[i].presence == TOPIC_PRESENT &&
-            facts_contradict(cluster, &survey->topics[i].facts)) {
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        if (snapshot->topics[i].presence == TOPIC_PRESENT &&
+            facts_contradict(cluster, &snapshot->topics[i].facts)) {
             return true;
         }
     }

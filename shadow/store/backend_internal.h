@@ -21,35 +21,36 @@ struct store_visitor {
     void *context;
 };
 
-/* Makes `claim` the space's token and commit number, whatever they were. For a move. */
-typedef enum store_result backend_take_fn(struct store *store, struct slice space,
-                                          const struct store_claim *claim, struct failure *failure);
+/* Makes `version` the namespace's token and commit number, whatever they were. For a move. */
+typedef enum store_result backend_take_fn(struct store *store, struct slice ns,
+                                          const struct store_version *version,
+                                          struct failure *failure);
 
-/* If the space still has `claim`, applies the changes and gives it `next`. */
-typedef enum store_result backend_commit_fn(struct store *store, struct slice space,
-                                            const struct store_claim *claim,
-                                            const struct store_claim *next,
+/* If the namespace still has `version`, applies the changes and gives it `next`. */
+typedef enum store_result backend_commit_fn(struct store *store, struct slice ns,
+                                            const struct store_version *version,
+                                            const struct store_version *next,
                                             const struct store_change *changes, size_t count,
                                             struct failure *failure);
 
-typedef enum store_result backend_erase_fn(struct store *store, struct slice space,
-                                           const struct store_claim *claim,
+typedef enum store_result backend_erase_fn(struct store *store, struct slice ns,
+                                           const struct store_version *version,
                                            struct failure *failure);
 
-/* Visits one snapshot, whose claim is `found`. */
-typedef enum store_result backend_read_fn(struct store *store, struct slice space,
-                                          struct store_claim *found, struct slice first,
+/* Visits one snapshot, whose version is `found`. */
+typedef enum store_result backend_read_fn(struct store *store, struct slice ns,
+                                          struct store_version *found, struct slice first,
                                           struct store_visitor visitor, struct failure *failure);
 
 typedef enum store_result backend_list_fn(struct store *store, struct slice prefix,
                                           struct store_visitor visitor, struct failure *failure);
 
 typedef enum store_result backend_peek_fn(struct store *store, const struct slice *spaces,
-                                          struct store_claim *claims, size_t count,
+                                          struct store_version *versions, size_t count,
                                           struct failure *failure);
 
 typedef enum store_result backend_lease_take_fn(struct store *store, const char *holder,
-                                                struct store_bid *bids, size_t count,
+                                                struct store_lease_request *requests, size_t count,
                                                 struct failure *failure);
 
 typedef enum store_result backend_lease_release_fn(struct store *store, const char *holder,

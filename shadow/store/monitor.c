@@ -1,16 +1,17 @@
 #include "shadow/store/monitor.h"
 
+#include <pthread.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
+#include "base/executor.h"
 #include "base/utf8.h"
 #include "shadow/store/health.h"
 #include "shadow/store/move.h"
 #include "shadow/store/redis_sentinel.h"
 
 enum {
-    ROUND_MS = 1000,
+    POLL_MS = 1000,
     INSPECTION_MS = 10 * 1000,
 };
 
@@ -18,27 +19,20 @@ static const struct metric_family durable_family = {
     "holdfast_store_durable", METRIC_GAUGE,
     .help = "0 if Redis is set up so that it could lose what it confirmed."};
 
-/* A thread that does one thing each ROUND_MS. */
-struct monitor_poll {
-    struct store_monitor *monitor;
-    void (*act)(struct store_monitor *monitor);
-    struct thread thread; /* zeroed unless it was started */
-};
-
 struct store_monitor {
     const struct context *env;
     struct metric *durable;
-    struct monitor_poll asking;
-    struct monitor_poll watching;
+    struct executor *sentinel_thread; /* both NULL unless they were started */
+    struct executor *store_thread;
 
     pthread_mutex_t lock;
     struct store_warnings warnings;
     struct failure sentinel_trouble; /* both empty if there is none */
     struct failure leftover;
 
-    struct redis_sentinels sentinels; /* the asking thread's own */
+    struct redis_sentinels sentinels; /* the Sentinel thread's own */
 
-    /* The watching thread's own. */
+    /* The store thread's own. */
     struct store *store;
     uint64_t inspect_at_ms;
     struct failure logged; /* the cause of the outage that the log knows of */
@@ -56,8 +50,9 @@ struct store_monitor *store_monitor_new(const struct context *env)
     return m;
 }
 
-static void follow_sentinels(struct store_monitor *m)
+static int follow_sentinels(void *context)
 {
+    struct store_monitor *m = context;
     const struct settings *settings = settings_acquire(m->env->settings);
     struct failure trouble;
     char text[ADDRESS_TEXT_SIZE];
@@ -74,6 +69,7 @@ static void follow_sentinels(struct store_monitor *m)
     pthread_mutex_lock(&m->lock);
     m->sentinel_trouble = trouble;
     pthread_mutex_unlock(&m->lock);
+    return POLL_MS;
 }
 
 static bool has_warning(const struct store_warnings *warnings, const struct failure *warning)
@@ -117,8 +113,9 @@ static bool try_store(struct store_monitor *m, struct failure *failure)
            (clock_monotonic_ms() < m->inspect_at_ms || inspect(m, failure));
 }
 
-static void watch_store(struct store_monitor *m)
+static int watch_store(void *context)
 {
+    struct store_monitor *m = context;
     struct failure failure;
     if (!try_store(m, &failure)) {
         if (strcmp(failure.cause, m->logged.cause) != 0) {
@@ -127,7 +124,7 @@ static void watch_store(struct store_monitor *m)
         m->logged = failure;
         store_close(m->store);
         m->store = NULL;
-        return;
+        return POLL_MS;
     }
     const char *id = store_id(m->store);
     if (m->id[0] != '\0' && strcmp(m->id, id) != 0) {
@@ -138,24 +135,14 @@ static void watch_store(struct store_monitor *m)
     }
     (void)snprintf(m->id, sizeof m->id, "%s", id);
     m->logged.cause[0] = '\0';
+    return POLL_MS;
 }
 
-static void *run(void *round)
+static struct executor *start_thread(struct store_monitor *m, const char *name, int (*tick)(void *))
 {
-    struct monitor_poll *r = round;
-    while (!r->thread.is_stopping) {
-        r->act(r->monitor);
-        mailbox_wait(r->thread.mailbox, ROUND_MS);
-    }
-    return NULL;
-}
-
-static void start_round(struct store_monitor *m, struct monitor_poll *r, const char *name,
-                        void (*act)(struct store_monitor *monitor))
-{
-    *r = (struct monitor_poll){.monitor = m, .act = act};
-    thread_init(&r->thread);
-    thread_start(&r->thread, name, run, r);
+    struct executor *thread = executor_new((struct executor_config){name, m, .tick = tick});
+    executor_start(thread);
+    return thread;
 }
 
 void store_monitor_start(struct store_monitor *m)
@@ -171,9 +158,9 @@ void store_monitor_start(struct store_monitor *m)
             pthread_mutex_unlock(&m->lock);
         }
         if (settings->store.sentinel_master != NULL) {
-            start_round(m, &m->asking, "store-sentinels", follow_sentinels);
+            m->sentinel_thread = start_thread(m, "store-sentinels", follow_sentinels);
         }
-        start_round(m, &m->watching, "store-monitor", watch_store);
+        m->store_thread = start_thread(m, "store-monitor", watch_store);
     } else {
         struct failure noted; /* in the health, which the status shows */
         store_close(store_connect(m->env, &noted));
@@ -186,18 +173,18 @@ void store_monitor_hurry(struct store_monitor *m)
     store_health_hurry(m->env->store_health);
 }
 
-static void end_round(struct monitor_poll *r)
+static void end_thread(struct executor *thread)
 {
-    if (r->thread.mailbox != NULL) {
-        thread_stop(&r->thread);
-        thread_fini(&r->thread);
+    if (thread != NULL) {
+        executor_stop(thread);
+        executor_free(thread);
     }
 }
 
 void store_monitor_free(struct store_monitor *m)
 {
-    end_round(&m->watching);
-    end_round(&m->asking);
+    end_thread(m->store_thread);
+    end_thread(m->sentinel_thread);
     store_close(m->store);
     redis_sentinels_fini(&m->sentinels);
     pthread_mutex_destroy(&m->lock);

@@ -9,13 +9,13 @@ enum {
     BATCH_BYTES = 1024 * 1024,
 };
 
-struct space_names {
+struct namespace_names {
     struct arena arena;
     struct slice *items;
     size_t count;
 };
 
-/* What a space holds, in brief. */
+/* What a namespace holds, in brief. */
 struct move_totals {
     uint64_t entries;
     uint64_t bytes;
@@ -24,8 +24,8 @@ struct move_totals {
 
 struct copy {
     struct store *to;
-    struct slice space;
-    struct store_claim claim;
+    struct slice ns;
+    struct store_version version;
     struct move_totals tally;
     struct arena arena;
     struct store_change changes[BATCH_CHANGES];
@@ -38,7 +38,7 @@ struct copy {
 static bool add_name(void *context, struct slice name, struct slice value)
 {
     (void)value;
-    struct space_names *names = context;
+    struct namespace_names *names = context;
     if ((names->count & (names->count - 1)) == 0) {
         names->items = mem_resize(names->items, 2 * names->count + 1, sizeof *names->items);
     }
@@ -46,7 +46,7 @@ static bool add_name(void *context, struct slice name, struct slice value)
     return true;
 }
 
-static void names_fini(struct space_names *names)
+static void names_fini(struct namespace_names *names)
 {
     arena_fini(&names->arena);
     free(names->items);
@@ -64,7 +64,7 @@ static bool add_to_tally(void *context, struct slice key, struct slice value)
 static bool flush(struct copy *c)
 {
     c->has_failed =
-        store_commit(c->to, c->space, &c->claim, c->changes, c->count, c->failure) != STORE_OK;
+        store_commit(c->to, c->ns, &c->version, c->changes, c->count, c->failure) != STORE_OK;
     arena_fini(&c->arena);
     c->count = c->bytes = 0;
     return !c->has_failed;
@@ -80,18 +80,18 @@ static bool copy_entry(void *context, struct slice key, struct slice value)
     return (c->count < BATCH_CHANGES && c->bytes < BATCH_BYTES) || flush(c);
 }
 
-static bool copy_space(struct store *from, struct store *to, struct slice space,
-                       struct store_move *move, struct failure *failure)
+static bool copy_namespace(struct store *from, struct store *to, struct slice ns,
+                           struct store_move *move, struct failure *failure)
 {
-    struct copy c = {.to = to, .space = space, .failure = failure};
-    struct store_claim claim;
+    struct copy c = {.to = to, .ns = ns, .failure = failure};
+    struct store_version version;
     struct move_totals copied = {0};
-    bool ok =
-        store_snapshot(from, space, SLICE_NULL, &claim, copy_entry, &c, failure) == STORE_OK &&
-        !c.has_failed && flush(&c) && to->backend->take(to, space, &claim, failure) == STORE_OK &&
-        store_read(to, space, SLICE_NULL, add_to_tally, &copied, failure) == STORE_OK &&
-        (memcmp(&copied, &c.tally, sizeof copied) == 0 ||
-         failure_set(failure, "what Redis gave back differs from what was copied"));
+    bool ok = store_snapshot(from, ns, SLICE_NULL, &version, copy_entry, &c, failure) == STORE_OK &&
+              !c.has_failed && flush(&c) &&
+              to->backend->take(to, ns, &version, failure) == STORE_OK &&
+              store_read(to, ns, SLICE_NULL, add_to_tally, &copied, failure) == STORE_OK &&
+              (memcmp(&copied, &c.tally, sizeof copied) == 0 ||
+               failure_set(failure, "what Redis gave back differs from what was copied"));
     arena_fini(&c.arena);
     move->entries += copied.entries;
     move->bytes += copied.bytes;
@@ -101,12 +101,12 @@ static bool copy_space(struct store *from, struct store *to, struct slice space,
 /* An earlier run may have left part of an older state. */
 static bool empty_out(struct store *to, struct failure *failure)
 {
-    struct space_names names = {0};
+    struct namespace_names names = {0};
     bool ok = store_list(to, SLICE_NULL, add_name, &names, failure) == STORE_OK;
     for (size_t i = 0; ok && i < names.count; i++) {
-        struct store_claim claim;
-        ok = store_peek(to, &names.items[i], &claim, 1, failure) == STORE_OK &&
-             store_erase(to, names.items[i], &claim, failure) == STORE_OK;
+        struct store_version version;
+        ok = store_peek(to, &names.items[i], &version, 1, failure) == STORE_OK &&
+             store_erase(to, names.items[i], &version, failure) == STORE_OK;
     }
     names_fini(&names);
     return ok;
@@ -115,11 +115,11 @@ static bool empty_out(struct store *to, struct failure *failure)
 static bool copy_all(struct store *from, struct store *to, struct store_move *move,
                      struct failure *failure)
 {
-    struct space_names names = {0};
+    struct namespace_names names = {0};
     bool ok = store_list(from, SLICE_NULL, add_name, &names, failure) == STORE_OK;
     for (; ok && move->spaces < names.count; move->spaces++) {
         move->show_progress(move->spaces, names.count);
-        ok = copy_space(from, to, names.items[move->spaces], move, failure);
+        ok = copy_namespace(from, to, names.items[move->spaces], move, failure);
     }
     names_fini(&names);
     return ok;

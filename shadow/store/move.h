@@ -1,6 +1,6 @@
 /*
- * move: takes an embedded store's whole state to Redis: every space with its claim, and the id,
- * which the queues' mirrors in Kafka name.
+ * move: takes an embedded store's whole state to Redis: every namespace with its version, and the
+ * id, which the queues' mirrors in Kafka name.
  *
  * Invariants  At most one of the two is ever usable. Redis's copy is marked as unfinished, filled
  *             and read back; then the embedded store is marked as moved; then the first mark is

@@ -25,17 +25,17 @@ static enum store_result fail_as_store(const struct redis_store *r, struct failu
 {
     struct failure rest = *failure;
     failure_set(failure, "the store \"%.*s\" in %s %s", prefix_size(r), r->stamp_key,
-                redis_link_name(r->link), rest.cause);
+                redis_conn_name(r->conn), rest.cause);
     return STORE_FAILED;
 }
 
-enum store_result redis_damaged(struct store *store, struct slice space, const char *symptom,
+enum store_result redis_damaged(struct store *store, struct slice ns, const char *symptom,
                                 struct failure *failure)
 {
     char where[96] = "";
-    if (space.data != NULL) {
+    if (ns.data != NULL) {
         (void)snprintf(where, sizeof where, " of the space \"%.*s\"",
-                       SLICE_ARGS(slice_head(space, space.size < 64 ? space.size : 64)));
+                       SLICE_ARGS(slice_head(ns, ns.size < 64 ? ns.size : 64)));
     }
     for (char *c = where; *c != '\0'; c++) {
         *c = isprint((unsigned char)*c) ? *c : '?';
@@ -83,10 +83,10 @@ static void write_stamp(char stamp[REDIS_STAMP_SIZE], const char *id, bool is_mo
 static bool load_script(struct redis_store *r, struct failure *failure)
 {
     redisReply *reply =
-        redis_link_ask(r->link, REDIS_WORDS("SCRIPT", "LOAD", redis_script), failure);
+        redis_conn_command(r->conn, REDIS_ARGS("SCRIPT", "LOAD", redis_script), failure);
     bool ok = reply != NULL &&
               ((reply->type == REDIS_REPLY_STRING && reply->len == REDIS_DIGEST_SIZE - 1) ||
-               failure_set(failure, "%s runs no scripts", redis_link_name(r->link)));
+               failure_set(failure, "%s runs no scripts", redis_conn_name(r->conn)));
     if (ok) {
         memcpy(r->script_digest, reply->str, reply->len);
     }
@@ -99,24 +99,24 @@ struct redis_call redis_call_start(struct store *store, const char *verb)
     struct redis_store *r = redis_of(store);
     struct redis_call call = {.redis = r};
     for (const char *const *word =
-             REDIS_WORDS("EVALSHA", r->script_digest, "1", r->stamp_key, verb, r->stamp);
+             REDIS_ARGS("EVALSHA", r->script_digest, "1", r->stamp_key, verb, r->stamp);
          *word != NULL; word++) {
-        redis_word_text(&call.words, *word);
+        redis_arg_text(&call.args, *word);
     }
     return call;
 }
 
-struct redis_call redis_call_on_space(struct store *store, const char *verb, struct slice space)
+struct redis_call redis_call_on_namespace(struct store *store, const char *verb, struct slice ns)
 {
     struct redis_call call = redis_call_start(store, verb);
-    call.space = space;
-    redis_word(&call.words, space);
+    call.ns = ns;
+    redis_arg(&call.args, ns);
     return call;
 }
 
 void redis_call_end(struct redis_call *call)
 {
-    redis_words_fini(&call->words);
+    redis_args_fini(&call->args);
     freeReplyObject(call->answer);
 }
 
@@ -125,7 +125,7 @@ static bool has_status(const struct redis_call *call, const char *status)
     return slice_is(redis_text(call->answer, 0), status);
 }
 
-static enum store_result judge_status(const struct redis_call *call, struct failure *failure)
+static enum store_result check_status(const struct redis_call *call, struct failure *failure)
 {
     struct redis_store *r = call->redis;
     if (has_status(call, "ok") || has_status(call, "pending")) {
@@ -135,7 +135,7 @@ static enum store_result judge_status(const struct redis_call *call, struct fail
         return STORE_CONFLICT;
     }
     if (has_status(call, "damaged")) {
-        return redis_damaged(&r->store, call->space, "Redis has lost or evicted a key", failure);
+        return redis_damaged(&r->store, call->ns, "Redis has lost or evicted a key", failure);
     }
     if (has_status(call, "foreign")) {
         is_foreign(failure);
@@ -143,7 +143,7 @@ static enum store_result judge_status(const struct redis_call *call, struct fail
     }
     if (has_status(call, "forbidden")) {
         failure_set(failure, "holdfast's user on %s needs the ACL rules ~%.*s:*%.*s",
-                    redis_link_name(r->link), prefix_size(r), r->stamp_key,
+                    redis_conn_name(r->conn), prefix_size(r), r->stamp_key,
                     SLICE_ARGS(redis_text(call->answer, 1)));
         return STORE_FAILED;
     }
@@ -151,7 +151,7 @@ static enum store_result judge_status(const struct redis_call *call, struct fail
         failure_set(failure, "was wiped or replaced while in use");
         return fail_as_store(r, failure);
     }
-    failure_set(failure, "%s %s", redis_link_name(r->link),
+    failure_set(failure, "%s %s", redis_conn_name(r->conn),
                 has_status(call, "replica") ? "is a replica, not the master"
                 : has_status(call, "cluster")
                     ? "is part of a Redis Cluster, which holdfast cannot use"
@@ -166,15 +166,15 @@ static enum store_result run_once(struct redis_call *call, struct failure *failu
         *failure = r->cause;
         return STORE_FAILED;
     }
-    redisReply *reply = redis_link_send(r->link, &call->words, failure);
+    redisReply *reply = redis_conn_send(r->conn, &call->args, failure);
     if (reply != NULL && reply->type == REDIS_REPLY_ERROR &&
         slice_starts_with(slice_of(reply->str), slice_of("NOSCRIPT"))) {
         freeReplyObject(reply);
-        reply = load_script(r, failure) ? redis_link_send(r->link, &call->words, failure) : NULL;
+        reply = load_script(r, failure) ? redis_conn_send(r->conn, &call->args, failure) : NULL;
     }
     freeReplyObject(call->answer);
-    call->answer = redis_link_check(r->link, reply, failure);
-    enum store_result result = call->answer != NULL ? judge_status(call, failure) : STORE_FAILED;
+    call->answer = redis_conn_check(r->conn, reply, failure);
+    enum store_result result = call->answer != NULL ? check_status(call, failure) : STORE_FAILED;
     if (result == STORE_FAILED) {
         r->has_failed = true;
         r->cause = *failure;
@@ -186,7 +186,7 @@ enum store_result redis_call_run(struct redis_call *call, struct failure *failur
 {
     enum store_result result = run_once(call, failure);
     while (result == STORE_OK && has_status(call, "pending")) {
-        struct redis_call settle = redis_call_on_space(&call->redis->store, "settle", call->space);
+        struct redis_call settle = redis_call_on_namespace(&call->redis->store, "settle", call->ns);
         do {
             result = run_once(&settle, failure);
         } while (result == STORE_OK && has_status(&settle, "pending"));
@@ -203,12 +203,12 @@ enum store_result redis_call_finish(struct redis_call *call, struct failure *fai
     return result;
 }
 
-void redis_word_bound(struct redis_words *words, struct slice key, bool is_after)
+void redis_arg_bound(struct redis_args *args, struct slice key, bool is_after)
 {
     struct buffer bound = {0};
     buffer_append_byte(&bound, is_after || key.size == 0 ? '(' : '[');
     buffer_append(&bound, key);
-    redis_word(words, buffer_slice(&bound));
+    redis_arg(args, buffer_slice(&bound));
     buffer_fini(&bound);
 }
 
@@ -222,8 +222,8 @@ redis_list_pages(struct store *store, const char *verb, struct slice prefix, siz
     for (bool goes_on = true; goes_on;) {
         struct redis_call next = redis_call_start(store, verb);
         bool is_first = page.answer == NULL;
-        redis_word(&next.words, prefix);
-        redis_word_bound(&next.words, is_first ? prefix : redis_text(page.answer, 1), !is_first);
+        redis_arg(&next.args, prefix);
+        redis_arg_bound(&next.args, is_first ? prefix : redis_text(page.answer, 1), !is_first);
         redis_call_end(&page);
         page = next;
         result = redis_call_run(&page, failure);
@@ -243,8 +243,8 @@ enum store_result store_restamp_redis(struct store *store, const char *id, bool 
     char stamp[REDIS_STAMP_SIZE];
     write_stamp(stamp, id, is_moving);
     struct redis_call call = redis_call_start(store, "restamp");
-    redis_word_text(&call.words, stamp);
-    redis_word_number(&call.words, strcmp(id, store->id) != 0);
+    redis_arg_text(&call.args, stamp);
+    redis_arg_number(&call.args, strcmp(id, store->id) != 0);
     enum store_result result = redis_call_finish(&call, failure);
     if (result == STORE_OK) {
         memcpy(redis_of(store)->stamp, stamp, sizeof stamp);
@@ -256,7 +256,7 @@ enum store_result store_restamp_redis(struct store *store, const char *id, bool 
 static void close_store(struct store *store)
 {
     struct redis_store *r = redis_of(store);
-    redis_link_close(r->link);
+    redis_conn_close(r->conn);
     free(r->stamp_key);
     free(r);
 }
@@ -281,7 +281,7 @@ static bool agree_on_stamp(struct redis_store *r, bool creates, struct failure *
     random_hex(r->store.id, sizeof r->store.id);
     write_stamp(r->stamp, r->store.id, false);
     struct redis_call call = redis_call_start(&r->store, "open");
-    redis_word_number(&call.words, creates);
+    redis_arg_number(&call.args, creates);
     bool ok = redis_call_run(&call, failure) == STORE_OK;
     struct slice stamp = redis_text(call.answer, 1);
     if (ok && !redis_stamp_read(stamp, r->store.id, &r->store.is_in_move, failure)) {
@@ -315,8 +315,8 @@ static struct store *open_store(const struct store_settings *settings, struct st
     r->store.backend = &backend;
     r->stamp_key = mem_format("%s:store", settings->prefix);
     r->store.master = master != NULL ? *master : found;
-    r->link = redis_link_open(settings, health, &r->store.master, PEER_REDIS, failure);
-    if (r->link == NULL || !load_script(r, failure) || !agree_on_stamp(r, creates, failure)) {
+    r->conn = redis_conn_open(settings, health, &r->store.master, PEER_REDIS, failure);
+    if (r->conn == NULL || !load_script(r, failure) || !agree_on_stamp(r, creates, failure)) {
         close_store(&r->store);
         return NULL;
     }

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "shadow/store/backend_internal.h"
-#include "shadow/store/redis_link.h"
+#include "shadow/store/redis_conn.h"
 
 enum {
     REDIS_STAMP_SIZE = 128,
@@ -17,7 +17,7 @@ enum {
 
 struct redis_store {
     struct store store;
-    struct redis_link *link;
+    struct redis_conn *conn;
     char *stamp_key;
     char stamp[REDIS_STAMP_SIZE];
     char script_digest[REDIS_DIGEST_SIZE];
@@ -25,20 +25,20 @@ struct redis_store {
     struct failure cause;
 };
 
-/* One run of the script: start it, add its arguments to `words`, run it, read `answer`, end it. */
+/* One run of the script: start it, add its arguments to `args`, run it, read `answer`, end it. */
 struct redis_call {
     struct redis_store *redis;
-    struct redis_words words;
-    struct slice space; /* if it is about one */
+    struct redis_args args;
+    struct slice ns; /* if it is about one */
     redisReply *answer;
 };
 
 extern const char redis_script[]; /* redis.lua */
 
 struct redis_call redis_call_start(struct store *store, const char *verb);
-struct redis_call redis_call_on_space(struct store *store, const char *verb, struct slice space);
+struct redis_call redis_call_on_namespace(struct store *store, const char *verb, struct slice ns);
 
-/* First finishes any commit to the space that is still being applied. */
+/* First finishes any commit to the namespace that is still being applied. */
 MUST_USE enum store_result redis_call_run(struct redis_call *call, struct failure *failure);
 void redis_call_end(struct redis_call *call);
 
@@ -46,7 +46,7 @@ void redis_call_end(struct redis_call *call);
 MUST_USE enum store_result redis_call_finish(struct redis_call *call, struct failure *failure);
 
 /* Adds the start of a range of keys: at `key`, or just after it. Empty is the very start. */
-void redis_word_bound(struct redis_words *words, struct slice key, bool is_after);
+void redis_arg_bound(struct redis_args *args, struct slice key, bool is_after);
 
 /* Runs a verb that answers with pages of names, `width` items for each, until `visit` says no. */
 MUST_USE enum store_result
@@ -54,8 +54,8 @@ redis_list_pages(struct store *store, const char *verb, struct slice prefix, siz
                  bool (*visit)(void *context, const redisReply *page, size_t index), void *context,
                  struct failure *failure);
 
-/* Says that the space (or, if that is null, the store) is damaged, and returns STORE_FAILED. */
-enum store_result redis_damaged(struct store *store, struct slice space, const char *symptom,
+/* Says that the namespace (or, if that is null, the store) is damaged, and returns STORE_FAILED. */
+enum store_result redis_damaged(struct store *store, struct slice ns, const char *symptom,
                                 struct failure *failure);
 
 /* Checks a stamp, "holdfast-store FORMAT ID[ moving]". A failure goes on from the store's name. */
@@ -63,7 +63,8 @@ MUST_USE bool redis_stamp_read(struct slice stamp, char id[STORE_ID_SIZE], bool 
                                struct failure *failure);
 
 /* Adds the warnings that an answer to INFO and the value of appendfsync (or null) call for. */
-void redis_judge(struct slice info, struct slice appendfsync, struct store_warnings *warnings);
+void redis_check_durability(struct slice info, struct slice appendfsync,
+                            struct store_warnings *warnings);
 
 /* The members of struct store_backend. */
 backend_take_fn redis_take;

@@ -19,7 +19,7 @@ static struct failure *next_warning(struct store_warnings *warnings)
     return &warnings->items[warnings->count++];
 }
 
-static void judge_disk(struct slice info, struct slice appendfsync, struct store_warnings *warnings)
+static void check_disk(struct slice info, struct slice appendfsync, struct store_warnings *warnings)
 {
     if (!slice_is(info_field(info, "aof_enabled"), "1")) {
         failure_set(next_warning(warnings),
@@ -37,9 +37,10 @@ static void judge_disk(struct slice info, struct slice appendfsync, struct store
     }
 }
 
-void redis_judge(struct slice info, struct slice appendfsync, struct store_warnings *warnings)
+void redis_check_durability(struct slice info, struct slice appendfsync,
+                            struct store_warnings *warnings)
 {
-    judge_disk(info, appendfsync, warnings);
+    check_disk(info, appendfsync, warnings);
     if (!slice_is(info_field(info, "maxmemory_policy"), "noeviction")) {
         failure_set(next_warning(warnings), "Redis may evict holdfast's keys when it is short of "
                                             "memory: set maxmemory-policy noeviction");
@@ -49,27 +50,27 @@ void redis_judge(struct slice info, struct slice appendfsync, struct store_warni
 enum store_result redis_inspect(struct store *store, struct store_warnings *warnings,
                                 struct failure *failure)
 {
-    struct redis_link *link = CONTAINER_OF(store, struct redis_store, store)->link;
-    redisReply *info = redis_link_ask(link, REDIS_WORDS("INFO"), failure);
+    struct redis_conn *conn = CONTAINER_OF(store, struct redis_store, store)->conn;
+    redisReply *info = redis_conn_command(conn, REDIS_ARGS("INFO"), failure);
     if (info == NULL) {
         return STORE_FAILED;
     }
     /* Hosted services often refuse CONFIG, which is a warning and not a failure. */
-    struct redis_words words = {0};
-    redis_word_text(&words, "CONFIG");
-    redis_word_text(&words, "GET");
-    redis_word_text(&words, "*appendfsync*");
-    redisReply *config = redis_link_send(link, &words, failure);
+    struct redis_args args = {0};
+    redis_arg_text(&args, "CONFIG");
+    redis_arg_text(&args, "GET");
+    redis_arg_text(&args, "*appendfsync*");
+    redisReply *config = redis_conn_send(conn, &args, failure);
     enum store_result result = config != NULL ? STORE_OK : STORE_FAILED;
     if (result == STORE_OK) {
-        redis_judge((struct slice){(const uint8_t *)info->str, info->len},
-                    redis_field(config, "appendfsync"), warnings);
+        redis_check_durability((struct slice){(const uint8_t *)info->str, info->len},
+                               redis_field(config, "appendfsync"), warnings);
     }
     if (slice_is(redis_field(config, "no-appendfsync-on-rewrite"), "yes")) {
         failure_set(next_warning(warnings), "Redis does not sync while it rewrites its file: set "
                                             "no-appendfsync-on-rewrite no");
     }
-    redis_words_fini(&words);
+    redis_args_fini(&args);
     freeReplyObject(config);
     freeReplyObject(info);
     return result;

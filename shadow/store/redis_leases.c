@@ -3,7 +3,7 @@
 
 /* How the script gives a lease. */
 enum {
-    LEASE_LABEL, /* its name, or a bid's award */
+    LEASE_LABEL, /* its name, or a request's result */
     LEASE_VALUE, /* the holder, a NUL and the note */
     LEASE_WIDTH,
 };
@@ -20,25 +20,26 @@ static struct store_lease lease_at(const redisReply *answer, size_t index)
     return store_lease_of(holder, note);
 }
 
-enum store_result redis_lease_take(struct store *store, const char *holder, struct store_bid *bids,
-                                   size_t count, struct failure *failure)
+enum store_result redis_lease_take(struct store *store, const char *holder,
+                                   struct store_lease_request *requests, size_t count,
+                                   struct failure *failure)
 {
     struct redis_call call = redis_call_start(store, "lease_take");
-    redis_word_text(&call.words, holder);
+    redis_arg_text(&call.args, holder);
     for (size_t i = 0; i < count; i++) {
-        redis_word(&call.words, bids[i].name);
-        redis_word_text(&call.words, bids[i].note);
-        redis_word_number(&call.words, bids[i].ttl_ms);
-        redis_word_number(&call.words, bids[i].only_renews);
+        redis_arg(&call.args, requests[i].name);
+        redis_arg_text(&call.args, requests[i].note);
+        redis_arg_number(&call.args, requests[i].ttl_ms);
+        redis_arg_number(&call.args, requests[i].only_renews);
     }
     enum store_result result = redis_call_run(&call, failure);
     for (size_t i = 0; i < count && result == STORE_OK; i++) {
         size_t index = 1 + i * LEASE_WIDTH;
-        struct slice award = redis_text(call.answer, index + LEASE_LABEL);
-        bids[i].award = slice_is(award, "renewed") ? STORE_RENEWED
-                        : slice_is(award, "taken") ? STORE_TAKEN
-                                                   : STORE_REFUSED;
-        bids[i].lease = lease_at(call.answer, index);
+        struct slice label = redis_text(call.answer, index + LEASE_LABEL);
+        requests[i].result = slice_is(label, "renewed") ? STORE_RENEWED
+                             : slice_is(label, "taken") ? STORE_TAKEN
+                                                        : STORE_REFUSED;
+        requests[i].lease = lease_at(call.answer, index);
     }
     redis_call_end(&call);
     return result;
@@ -49,9 +50,9 @@ enum store_result redis_lease_release(struct store *store, const char *holder,
                                       struct failure *failure)
 {
     struct redis_call call = redis_call_start(store, "lease_release");
-    redis_word_text(&call.words, holder);
+    redis_arg_text(&call.args, holder);
     for (size_t i = 0; i < count; i++) {
-        redis_word(&call.words, names[i]);
+        redis_arg(&call.args, names[i]);
     }
     return redis_call_finish(&call, failure);
 }

@@ -1,6 +1,6 @@
 #include "shadow/store/redis_sentinel.h"
 
-#include "shadow/store/redis_link.h"
+#include "shadow/store/redis_conn.h"
 
 struct opinion {
     struct address master;
@@ -9,21 +9,21 @@ struct opinion {
 
 /* During a failover SENTINEL MASTER gives the new epoch with the old address. The second question
  * gives an address that is at least as new as the epoch. */
-static bool ask_one(struct redis_link *link, const char *name, struct opinion *opinion,
+static bool ask_one(struct redis_conn *conn, const char *name, struct opinion *opinion,
                     struct failure *failure)
 {
-    redisReply *state = redis_link_ask(link, REDIS_WORDS("SENTINEL", "MASTER", name), failure);
+    redisReply *state = redis_conn_command(conn, REDIS_ARGS("SENTINEL", "MASTER", name), failure);
     if (state == NULL) {
         return false;
     }
     redisReply *place =
-        redis_link_ask(link, REDIS_WORDS("SENTINEL", "GET-MASTER-ADDR-BY-NAME", name), failure);
+        redis_conn_command(conn, REDIS_ARGS("SENTINEL", "GET-MASTER-ADDR-BY-NAME", name), failure);
     int64_t port = 0;
     bool ok =
         place != NULL && ((slice_to_int64(redis_field(state, "config-epoch"), &opinion->epoch) &&
                            slice_to_int64(redis_text(place, 1), &port) &&
                            address_init(&opinion->master, redis_text(place, 0), port)) ||
-                          failure_set(failure, "%s names no master", redis_link_name(link)));
+                          failure_set(failure, "%s names no master", redis_conn_name(conn)));
     freeReplyObject(place);
     freeReplyObject(state);
     return ok;
@@ -36,18 +36,18 @@ bool redis_sentinels_ask(struct redis_sentinels *sentinels, const struct store_s
     struct opinion newest = {.epoch = -1};
     sentinels->answers = 0;
     for (size_t i = 0; i < url->address_count; i++) {
-        struct redis_link **link = &sentinels->links[i];
+        struct redis_conn **conn = &sentinels->conns[i];
         struct opinion opinion;
-        if (*link == NULL) {
-            *link = redis_link_open(settings, sentinels->health, &url->addresses[i], PEER_SENTINEL,
+        if (*conn == NULL) {
+            *conn = redis_conn_open(settings, sentinels->health, &url->addresses[i], PEER_SENTINEL,
                                     failure);
         }
-        if (*link != NULL && ask_one(*link, settings->sentinel_master, &opinion, failure)) {
+        if (*conn != NULL && ask_one(*conn, settings->sentinel_master, &opinion, failure)) {
             sentinels->answers++;
             newest = opinion.epoch > newest.epoch ? opinion : newest;
         } else {
-            redis_link_close(*link);
-            *link = NULL;
+            redis_conn_close(*conn);
+            *conn = NULL;
         }
     }
     if (sentinels->answers == 0) {
@@ -63,7 +63,7 @@ bool redis_sentinels_ask(struct redis_sentinels *sentinels, const struct store_s
 
 void redis_sentinels_fini(struct redis_sentinels *sentinels)
 {
-    for (size_t i = 0; i < COUNT_OF(sentinels->links); i++) {
-        redis_link_close(sentinels->links[i]);
+    for (size_t i = 0; i < COUNT_OF(sentinels->conns); i++) {
+        redis_conn_close(sentinels->conns[i]);
     }
 }

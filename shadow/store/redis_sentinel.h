@@ -13,7 +13,7 @@
 /* Zeroed at first. It keeps its connections, and remembers the last master. */
 struct redis_sentinels {
     struct store_health *health; /* may be NULL */
-    struct redis_link *links[STORE_ADDRESSES_MAX];
+    struct redis_conn *conns[STORE_ADDRESSES_MAX];
     struct address master;
     int64_t epoch;
     uint32_t answers; /* to the last question */

@@ -1,6 +1,5 @@
 #include "shadow/store/redis_tls.h"
 
-#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
@@ -60,8 +59,7 @@ bool redis_tls_check(const struct store_settings *settings, struct failure *fail
     return ok;
 }
 
-SSL *redis_tls_new(const struct store_settings *settings, int fd, const char *host,
-                   struct failure *failure)
+SSL *redis_tls_new(const struct store_settings *settings, const char *host, struct failure *failure)
 {
     SSL_CTX *context = new_context(settings, failure);
     if (context == NULL) {
@@ -69,46 +67,9 @@ SSL *redis_tls_new(const struct store_settings *settings, int fd, const char *ho
     }
     SSL *tls = SSL_new(context);
     SSL_CTX_free(context);
-    CHECK(tls != NULL && SSL_set_fd(tls, fd));
+    CHECK(tls != NULL);
     if (!X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)) {
         CHECK(SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host));
     }
     return tls;
-}
-
-static bool must_wait(const SSL *tls)
-{
-    int error = SSL_get_error(tls, 0);
-    return error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE;
-}
-
-bool redis_tls_shake_hands(SSL *tls, struct failure *failure)
-{
-    ERR_clear_error();
-    if (SSL_connect(tls) == 1) {
-        return true;
-    }
-    bool waits = must_wait(tls);
-    long verdict = SSL_get_verify_result(tls);
-    const char *reason = take_reason();
-    failure_set(failure, "%s",
-                verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : reason);
-    errno = waits ? EAGAIN : EPROTO;
-    return false;
-}
-
-ssize_t redis_tls_transfer(SSL *tls, bool sends, char *bytes, size_t size, struct failure *failure)
-{
-    size_t moved = 0;
-    ERR_clear_error();
-    if (sends ? SSL_write_ex(tls, bytes, size, &moved) : SSL_read_ex(tls, bytes, size, &moved)) {
-        return (ssize_t)moved;
-    }
-    if (SSL_get_error(tls, 0) == SSL_ERROR_SSL) {
-        failure_set(failure, "%s", take_reason());
-        errno = EPROTO;
-    } else {
-        errno = must_wait(tls) ? EAGAIN : ECONNRESET;
-    }
-    return -1;
 }

@@ -9,10 +9,10 @@ enum sqlite_statement {
     BEGIN_WRITE,
     COMMIT,
     ROLLBACK,
-    FIND_SPACE,
-    SET_CLAIM,
-    LIST_SPACES,
-    DELETE_SPACE,
+    FIND_NAMESPACE,
+    SET_VERSION,
+    LIST_NAMESPACES,
+    DELETE_NAMESPACE,
     READ_ENTRIES,
     PUT_ENTRY,
     DELETE_ENTRY,
@@ -26,11 +26,11 @@ static const char *const statement_text[STATEMENT_COUNT] = {
     [BEGIN_WRITE] = "BEGIN IMMEDIATE",
     [COMMIT] = "COMMIT",
     [ROLLBACK] = "ROLLBACK",
-    [FIND_SPACE] = "SELECT number, token, commits FROM spaces WHERE name = ?1",
-    [SET_CLAIM] = ("INSERT INTO spaces (name, token, commits) VALUES (?1, ?2, ?3)"
-                   " ON CONFLICT (name) DO UPDATE SET token = ?2, commits = ?3"),
-    [LIST_SPACES] = "SELECT name FROM spaces WHERE name >= ?1 ORDER BY name",
-    [DELETE_SPACE] = "DELETE FROM spaces WHERE number = ?1",
+    [FIND_NAMESPACE] = "SELECT number, token, commits FROM spaces WHERE name = ?1",
+    [SET_VERSION] = ("INSERT INTO spaces (name, token, commits) VALUES (?1, ?2, ?3)"
+                     " ON CONFLICT (name) DO UPDATE SET token = ?2, commits = ?3"),
+    [LIST_NAMESPACES] = "SELECT name FROM spaces WHERE name >= ?1 ORDER BY name",
+    [DELETE_NAMESPACE] = "DELETE FROM spaces WHERE number = ?1",
     [READ_ENTRIES] =
         "SELECT key, value, checksum FROM entries WHERE space = ?1 AND key >= ?2 ORDER BY key",
     [PUT_ENTRY] = "REPLACE INTO entries (space, key, value, checksum) VALUES (?1, ?2, ?3, ?4)",
@@ -91,13 +91,13 @@ static enum store_result finish(struct transaction *t)
     return t->result;
 }
 
-/* Returns the space's number, or 0, which no space has. */
-static int64_t look_up(struct transaction *t, struct slice space, struct store_claim *found)
+/* Returns the namespace's number, or 0, which no namespace has. */
+static int64_t look_up(struct transaction *t, struct slice ns, struct store_version *found)
 {
-    sqlite3_stmt *find = t->statements[FIND_SPACE];
+    sqlite3_stmt *find = t->statements[FIND_NAMESPACE];
     int64_t number = 0;
-    *found = (struct store_claim){0};
-    sqlite_bind(find, 1, space);
+    *found = (struct store_version){0};
+    sqlite_bind(find, 1, ns);
     if (step(t, find)) {
         number = sqlite3_column_int64(find, 0);
         found->token = (uint64_t)sqlite3_column_int64(find, 1);
@@ -107,43 +107,44 @@ static int64_t look_up(struct transaction *t, struct slice space, struct store_c
     return number;
 }
 
-/* The same, in a transaction that goes on only if the space has `claim`. */
-static int64_t find_space(struct transaction *t, struct slice space,
-                          const struct store_claim *claim)
+/* The same, in a transaction that goes on only if the namespace has `version`. */
+static int64_t find_namespace(struct transaction *t, struct slice ns,
+                              const struct store_version *version)
 {
-    struct store_claim found;
-    int64_t number = look_up(t, space, &found);
-    if (t->result == STORE_OK && !store_claims_equal(*claim, found)) {
+    struct store_version found;
+    int64_t number = look_up(t, ns, &found);
+    if (t->result == STORE_OK && !store_versions_equal(*version, found)) {
         t->result = STORE_CONFLICT;
     }
     return number;
 }
 
-static void set_claim(struct transaction *t, struct slice space, struct store_claim claim)
+static void set_version(struct transaction *t, struct slice ns, struct store_version version)
 {
-    sqlite3_stmt *set = t->statements[SET_CLAIM];
-    sqlite_bind(set, 1, space);
-    sqlite3_bind_int64(set, 2, (int64_t)claim.token);
-    sqlite3_bind_int64(set, 3, (int64_t)claim.commit_number);
+    sqlite3_stmt *set = t->statements[SET_VERSION];
+    sqlite_bind(set, 1, ns);
+    sqlite3_bind_int64(set, 2, (int64_t)version.token);
+    sqlite3_bind_int64(set, 3, (int64_t)version.commit_number);
     step(t, set);
 }
 
-static enum store_result take(struct store *store, struct slice space,
-                              const struct store_claim *claim, struct failure *failure)
+static enum store_result take(struct store *store, struct slice ns,
+                              const struct store_version *version, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    set_claim(&t, space, *claim);
+    set_version(&t, ns, *version);
     return finish(&t);
 }
 
-static enum store_result commit(struct store *store, struct slice space,
-                                const struct store_claim *claim, const struct store_claim *next,
+static enum store_result commit(struct store *store, struct slice ns,
+                                const struct store_version *version,
+                                const struct store_version *next,
                                 const struct store_change *changes, size_t count,
                                 struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    int64_t number = find_space(&t, space, claim);
-    set_claim(&t, space, *next);
+    int64_t number = find_namespace(&t, ns, version);
+    set_version(&t, ns, *next);
     number = number != 0 ? number : sqlite3_last_insert_rowid(t.db);
     for (size_t i = 0; i < count && t.result == STORE_OK; i++) {
         bool deletes = changes[i].value.data == NULL;
@@ -159,25 +160,25 @@ static enum store_result commit(struct store *store, struct slice space,
     return finish(&t);
 }
 
-static enum store_result erase(struct store *store, struct slice space,
-                               const struct store_claim *claim, struct failure *failure)
+static enum store_result erase(struct store *store, struct slice ns,
+                               const struct store_version *version, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    int64_t number = find_space(&t, space, claim);
+    int64_t number = find_namespace(&t, ns, version);
     sqlite3_bind_int64(t.statements[DELETE_ENTRIES], 1, number);
     step(&t, t.statements[DELETE_ENTRIES]);
-    sqlite3_bind_int64(t.statements[DELETE_SPACE], 1, number);
-    step(&t, t.statements[DELETE_SPACE]);
+    sqlite3_bind_int64(t.statements[DELETE_NAMESPACE], 1, number);
+    step(&t, t.statements[DELETE_NAMESPACE]);
     return finish(&t);
 }
 
-static enum store_result read_entries(struct store *store, struct slice space,
-                                      struct store_claim *found, struct slice first,
+static enum store_result read_entries(struct store *store, struct slice ns,
+                                      struct store_version *found, struct slice first,
                                       struct store_visitor visitor, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_READ, failure);
     sqlite3_stmt *row = t.statements[READ_ENTRIES];
-    sqlite3_bind_int64(row, 1, look_up(&t, space, found));
+    sqlite3_bind_int64(row, 1, look_up(&t, ns, found));
     sqlite_bind(row, 2, first);
     while (step(&t, row)) {
         struct slice key = sqlite_column(row, 0);
@@ -197,7 +198,7 @@ static enum store_result list(struct store *store, struct slice prefix,
                               struct store_visitor visitor, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_READ, failure);
-    sqlite3_stmt *row = t.statements[LIST_SPACES];
+    sqlite3_stmt *row = t.statements[LIST_NAMESPACES];
     sqlite_bind(row, 1, prefix);
     while (step(&t, row)) {
         struct slice name = sqlite_column(row, 0);
@@ -211,11 +212,11 @@ static enum store_result list(struct store *store, struct slice prefix,
 }
 
 static enum store_result peek(struct store *store, const struct slice *spaces,
-                              struct store_claim *claims, size_t count, struct failure *failure)
+                              struct store_version *versions, size_t count, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_READ, failure);
     for (size_t i = 0; i < count; i++) {
-        look_up(&t, spaces[i], &claims[i]);
+        look_up(&t, spaces[i], &versions[i]);
     }
     return finish(&t);
 }
@@ -232,10 +233,11 @@ static struct sqlite_leases *leases_of(struct store *store)
     return CONTAINER_OF(store, struct sqlite_store, store)->leases;
 }
 
-static enum store_result lease_take(struct store *store, const char *holder, struct store_bid *bids,
-                                    size_t count, struct failure *failure)
+static enum store_result lease_take(struct store *store, const char *holder,
+                                    struct store_lease_request *requests, size_t count,
+                                    struct failure *failure)
 {
-    return sqlite_leases_take(leases_of(store), holder, bids, count, failure);
+    return sqlite_leases_take(leases_of(store), holder, requests, count, failure);
 }
 
 static enum store_result lease_release(struct store *store, const char *holder,

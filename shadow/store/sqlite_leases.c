@@ -92,30 +92,32 @@ static struct store_lease lease_of(sqlite3_stmt *row)
     return store_lease_of(sqlite_column(row, 1), sqlite_column(row, 2));
 }
 
-static void judge(struct sqlite_leases *leases, const char *holder, struct store_bid *bid,
-                  uint64_t now_ms)
+static void check_reply(struct sqlite_leases *leases, const char *holder,
+                        struct store_lease_request *request, uint64_t now_ms)
 {
-    sqlite3_stmt *row = read_from(leases, bid->name, now_ms);
-    bool is_held = sqlite3_step(row) == SQLITE_ROW && slice_equal(sqlite_column(row, 0), bid->name);
+    sqlite3_stmt *row = read_from(leases, request->name, now_ms);
+    bool is_held =
+        sqlite3_step(row) == SQLITE_ROW && slice_equal(sqlite_column(row, 0), request->name);
     if (is_held) {
-        bid->lease = lease_of(row);
+        request->lease = lease_of(row);
     }
     sqlite3_reset(row);
-    if (is_held ? strcmp(bid->lease.holder, holder) != 0 : bid->only_renews) {
+    if (is_held ? strcmp(request->lease.holder, holder) != 0 : request->only_renews) {
         return;
     }
     sqlite3_stmt *put = leases->statements[PUT];
-    sqlite_bind(put, 1, bid->name);
+    sqlite_bind(put, 1, request->name);
     sqlite_bind(put, 2, slice_of(holder));
-    sqlite_bind(put, 3, slice_of(bid->note));
-    sqlite3_bind_int64(put, 4, (int64_t)(now_ms + bid->ttl_ms));
+    sqlite_bind(put, 3, slice_of(request->note));
+    sqlite3_bind_int64(put, 4, (int64_t)(now_ms + request->ttl_ms));
     change(put);
-    bid->award = is_held ? STORE_RENEWED : STORE_TAKEN;
-    bid->lease = store_lease_of(slice_of(holder), slice_of(bid->note));
+    request->result = is_held ? STORE_RENEWED : STORE_TAKEN;
+    request->lease = store_lease_of(slice_of(holder), slice_of(request->note));
 }
 
 enum store_result sqlite_leases_take(struct sqlite_leases *leases, const char *holder,
-                                     struct store_bid *bids, size_t count, struct failure *failure)
+                                     struct store_lease_request *requests, size_t count,
+                                     struct failure *failure)
 {
     if (!run(leases, "BEGIN EXCLUSIVE", failure)) {
         return STORE_FAILED;
@@ -124,7 +126,7 @@ enum store_result sqlite_leases_take(struct sqlite_leases *leases, const char *h
     sqlite3_bind_int64(leases->statements[SWEEP], 1, (int64_t)now_ms);
     change(leases->statements[SWEEP]);
     for (size_t i = 0; i < count; i++) {
-        judge(leases, holder, &bids[i], now_ms);
+        check_reply(leases, holder, &requests[i], now_ms);
     }
     return run(leases, "COMMIT", failure) ? STORE_OK : STORE_FAILED;
 }

@@ -11,7 +11,8 @@ void sqlite_leases_close(struct sqlite_leases *leases); /* takes NULL */
 
 /* As in struct store_backend. */
 enum store_result sqlite_leases_take(struct sqlite_leases *leases, const char *holder,
-                                     struct store_bid *bids, size_t count, struct failure *failure);
+                                     struct store_lease_request *requests, size_t count,
+                                     struct failure *failure);
 enum store_result sqlite_leases_release(struct sqlite_leases *leases, const char *holder,
                                         const struct slice *names, size_t count,
                                         struct failure *failure);

@@ -105,7 +105,7 @@ static bool check_names(const struct slice *names, size_t count, struct failure 
     return true;
 }
 
-/* Never zero, which stands for a space that does not exist. */
+/* Never zero, which stands for a namespace that does not exist. */
 static uint64_t draw_token(void)
 {
     return random_u64() | 1;
@@ -125,11 +125,11 @@ static enum store_result concluded(const struct store *store, enum store_result 
     return result;
 }
 
-enum store_result store_commit(struct store *store, struct slice space, struct store_claim *claim,
+enum store_result store_commit(struct store *store, struct slice ns, struct store_version *version,
                                const struct store_change *changes, size_t count,
                                struct failure *failure)
 {
-    if (!check_key("a name", space, failure)) {
+    if (!check_key("a name", ns, failure)) {
         return STORE_FAILED;
     }
     for (size_t i = 0; i < count; i++) {
@@ -137,51 +137,50 @@ enum store_result store_commit(struct store *store, struct slice space, struct s
             return STORE_FAILED;
         }
     }
-    struct store_claim next = {draw_token(), claim->commit_number + 1};
+    struct store_version next = {draw_token(), version->commit_number + 1};
     uint64_t start_us = clock_monotonic_us();
     enum store_result result = concluded(
-        store, store->backend->commit(store, space, claim, &next, changes, count, failure),
-        failure);
+        store, store->backend->commit(store, ns, version, &next, changes, count, failure), failure);
     health_note_commit(store, result, clock_monotonic_us() - start_us, failure);
     if (result == STORE_OK) {
-        *claim = next;
+        *version = next;
     }
     return result;
 }
 
-enum store_result store_read(struct store *store, struct slice space, struct slice first,
+enum store_result store_read(struct store *store, struct slice ns, struct slice first,
                              store_visit_fn *visit, void *context, struct failure *failure)
 {
-    struct store_claim found;
-    return store_snapshot(store, space, first, &found, visit, context, failure);
+    struct store_version found;
+    return store_snapshot(store, ns, first, &found, visit, context, failure);
 }
 
-enum store_result store_snapshot(struct store *store, struct slice space, struct slice first,
-                                 struct store_claim *claim, store_visit_fn *visit, void *context,
-                                 struct failure *failure)
+enum store_result store_snapshot(struct store *store, struct slice ns, struct slice first,
+                                 struct store_version *version, store_visit_fn *visit,
+                                 void *context, struct failure *failure)
 {
     if (visit == NULL) {
-        return store_peek(store, &space, claim, 1, failure);
+        return store_peek(store, &ns, version, 1, failure);
     }
     return concluded(store,
-                     store->backend->read(store, space, claim, first,
+                     store->backend->read(store, ns, version, first,
                                           (struct store_visitor){visit, context}, failure),
                      failure);
 }
 
 enum store_result store_peek(struct store *store, const struct slice *spaces,
-                             struct store_claim *claims, size_t count, struct failure *failure)
+                             struct store_version *versions, size_t count, struct failure *failure)
 {
     if (!check_count(count, failure) || !check_names(spaces, count, failure)) {
         return STORE_FAILED;
     }
-    return concluded(store, store->backend->peek(store, spaces, claims, count, failure), failure);
+    return concluded(store, store->backend->peek(store, spaces, versions, count, failure), failure);
 }
 
-enum store_result store_erase(struct store *store, struct slice space,
-                              const struct store_claim *claim, struct failure *failure)
+enum store_result store_erase(struct store *store, struct slice ns,
+                              const struct store_version *version, struct failure *failure)
 {
-    return concluded(store, store->backend->erase(store, space, claim, failure), failure);
+    return concluded(store, store->backend->erase(store, ns, version, failure), failure);
 }
 
 enum store_result store_list(struct store *store, struct slice prefix, store_visit_fn *visit,
@@ -192,15 +191,15 @@ enum store_result store_list(struct store *store, struct slice prefix, store_vis
         failure);
 }
 
-static bool check_bid(const struct store_bid *bid, struct failure *failure)
+static bool check_request(const struct store_lease_request *request, struct failure *failure)
 {
-    if (bid->ttl_ms == 0 || bid->ttl_ms > STORE_TTL_MAX_MS) {
+    if (request->ttl_ms == 0 || request->ttl_ms > STORE_TTL_MAX_MS) {
         return failure_set(failure, "a lease must last from 1 to %d ms", STORE_TTL_MAX_MS);
     }
-    if (slice_of(bid->note).size >= STORE_NOTE_SIZE) {
+    if (slice_of(request->note).size >= STORE_NOTE_SIZE) {
         return failure_set(failure, "a lease's note must be under %d bytes", STORE_NOTE_SIZE);
     }
-    return check_key("a name", bid->name, failure);
+    return check_key("a name", request->name, failure);
 }
 
 static bool check_holder(const char *holder, struct failure *failure)
@@ -209,19 +208,20 @@ static bool check_holder(const char *holder, struct failure *failure)
            failure_set(failure, "a lease's holder must have 1 to %d bytes", INSTANCE_ID_SIZE - 1);
 }
 
-enum store_result store_lease_take(struct store *store, const char *holder, struct store_bid *bids,
-                                   size_t count, struct failure *failure)
+enum store_result store_lease_take(struct store *store, const char *holder,
+                                   struct store_lease_request *requests, size_t count,
+                                   struct failure *failure)
 {
     bool ok = check_count(count, failure) && check_holder(holder, failure);
     for (size_t i = 0; i < count; i++) {
-        bids[i].award = STORE_REFUSED;
-        bids[i].lease = (struct store_lease){0};
-        ok = ok && check_bid(&bids[i], failure);
+        requests[i].result = STORE_REFUSED;
+        requests[i].lease = (struct store_lease){0};
+        ok = ok && check_request(&requests[i], failure);
     }
     if (!ok) {
         return STORE_FAILED;
     }
-    return concluded(store, store->backend->lease_take(store, holder, bids, count, failure),
+    return concluded(store, store->backend->lease_take(store, holder, requests, count, failure),
                      failure);
 }
 

@@ -1,24 +1,25 @@
 /*
  * store: durable state, behind one interface for every backend.
  *
- * State is divided into named spaces, such as the ledger or one queue. A space is an ordered map
- * from bytes to bytes. A writer keeps a copy in memory, with the claim that names the copy's
- * version, and sends its changes as commits. It gets that claim from store_snapshot(). Of writers
- * with the same claim only the first to commit succeeds, and that commit fences the others out.
+ * State is divided into namespaces, such as the ledger or one queue. A namespace is an ordered map
+ * from bytes to bytes. A writer keeps a copy in memory, with the copy's version, and sends its
+ * changes as commits. It gets that version from store_snapshot(). Of writers with the same version
+ * only the first to commit succeeds, and that commit fences the others out. In what is stored, and
+ * in redis.lua, a namespace is called a space and a version a claim.
  *
  * Invariants  A commit is atomic, and durable when it returns STORE_OK.
- *             It lands only if the space still has the writer's claim. Each commit draws a new
- *             token, so no claim ever names two versions, even across a rollback. A stale owner, a
- *             delayed write and a store that was rolled back all end in STORE_CONFLICT: drop the
- *             copy and read again.
+ *             It lands only if the namespace still has the writer's version. Each commit draws a
+ *             new token, so no version ever names two states, even across a rollback. A stale
+ *             owner, a delayed write and a store that was rolled back all end in STORE_CONFLICT:
+ *             drop the copy and read again.
  *             After STORE_FAILED a commit may or may not have landed: close the handle, open
  *             another and read again. The new handle may reach another store; see store_id(). A
  *             handle whose store was wiped or replaced only fails.
- * Limits      A space's name and a key have 1 to STORE_KEY_MAX bytes, a value up to
+ * Limits      A namespace's name and a key have 1 to STORE_KEY_MAX bytes, a value up to
  *             STORE_VALUE_MAX. A call fails after waiting ten seconds for other handles of the
  *             embedded store, or store.timeout for an answer from Redis.
- *             A read of Redis can end in STORE_CONFLICT too: when its space is erased meanwhile,
- *             or is being read in more than 32 versions at once.
+ *             A read of Redis can end in STORE_CONFLICT too: when its namespace is erased
+ *             meanwhile, or is being read in more than 32 versions at once.
  * Threads     Calls block. A handle belongs to one thread; any number may be open.
  */
 #pragma once
@@ -27,10 +28,17 @@
 #include "base/failure.h"
 #include "base/slice.h"
 
+/* OLD */
+#define store_claim store_version
+#define store_claims_equal store_versions_equal
+#define store_bid store_lease_request
+#define store_award store_lease_result
+#define LEDGER_SPACE LEDGER_NAMESPACE
+
 enum {
     STORE_KEY_MAX = 64 * 1024,
     STORE_VALUE_MAX = 64 * 1024 * 1024,
-    STORE_BATCH_MAX = 4096, /* spaces or leases in one call */
+    STORE_BATCH_MAX = 4096, /* namespaces or leases in one call */
     STORE_NOTE_SIZE = 512,
     STORE_TTL_MAX_MS = 24 * 60 * 60 * 1000,
     STORE_WARNINGS_MAX = 8,
@@ -42,13 +50,13 @@ enum store_result {
     STORE_FAILED,
 };
 
-/* All zero for a space that does not exist. A commit on that creates the space. */
-struct store_claim {
+/* All zero for a namespace that does not exist. A commit on that creates the namespace. */
+struct store_version {
     uint64_t token;
-    uint64_t commit_number; /* since the space was created */
+    uint64_t commit_number; /* since the namespace was created */
 };
 
-static inline bool store_claims_equal(struct store_claim a, struct store_claim b)
+static inline bool store_versions_equal(struct store_version a, struct store_version b)
 {
     return a.token == b.token && a.commit_number == b.commit_number;
 }
@@ -81,42 +89,42 @@ bool store_has_file(const struct settings *settings);
 /* A random text, fixed when the store was created. */
 const char *store_id(const struct store *store);
 
-/* Applies the changes in order. On STORE_OK, `claim` is ready for the next commit. */
-MUST_USE enum store_result store_commit(struct store *store, struct slice space,
-                                        struct store_claim *claim,
+/* Applies the changes in order. On STORE_OK, `version` is ready for the next commit. */
+MUST_USE enum store_result store_commit(struct store *store, struct slice ns,
+                                        struct store_version *version,
                                         const struct store_change *changes, size_t count,
                                         struct failure *failure);
 
-/* Visits the entries from key `first` on. A missing space is empty. */
-MUST_USE enum store_result store_read(struct store *store, struct slice space, struct slice first,
+/* Visits the entries from key `first` on. A missing namespace is empty. */
+MUST_USE enum store_result store_read(struct store *store, struct slice ns, struct slice first,
                                       store_visit_fn *visit, void *context,
                                       struct failure *failure);
 
-/* The same, and gives the claim of the version that was visited, on which the caller may commit.
+/* The same, and gives the version that was visited, on which the caller may commit.
  * It takes nothing from anyone. `visit` may be NULL. */
-MUST_USE enum store_result store_snapshot(struct store *store, struct slice space,
-                                          struct slice first, struct store_claim *claim,
-                                          store_visit_fn *visit, void *context,
-                                          struct failure *failure);
+MUST_USE enum store_result store_snapshot(struct store *store, struct slice ns, struct slice first,
+                                          struct store_version *version, store_visit_fn *visit,
+                                          void *context, struct failure *failure);
 
-/* Gives the claim that each space has now, in one round trip. A space is unchanged for as long as
- * its claim is. */
+/* Gives the version that each namespace has now, in one round trip. A namespace is unchanged for
+ * as long as its version is. */
 MUST_USE enum store_result store_peek(struct store *store, const struct slice *spaces,
-                                      struct store_claim *claims, size_t count,
+                                      struct store_version *versions, size_t count,
                                       struct failure *failure);
 
-/* Removes the space with all its entries, on the same condition as a commit. */
-MUST_USE enum store_result store_erase(struct store *store, struct slice space,
-                                       const struct store_claim *claim, struct failure *failure);
+/* Removes the namespace with all its entries, on the same condition as a commit. */
+MUST_USE enum store_result store_erase(struct store *store, struct slice ns,
+                                       const struct store_version *version,
+                                       struct failure *failure);
 
-/* Visits the names of the spaces that start with `prefix`, as keys with empty values. */
+/* Visits the names of the namespaces that start with `prefix`, as keys with empty values. */
 MUST_USE enum store_result store_list(struct store *store, struct slice prefix,
                                       store_visit_fn *visit, void *context,
                                       struct failure *failure);
 
 /*
  * Leases say who should do a job, for a time on the store's clock. They do not fence: a clock step,
- * a pause or a failover can leave two that believe they hold one, and only claims make that safe.
+ * a pause or a failover can leave two that believe they hold one, and only versions make that safe.
  * A holder counts a lease's time on its own monotonic clock, from before it asked. The embedded
  * store serves one process, so its leases end when that process closes its last handle.
  */
@@ -125,19 +133,22 @@ struct store_lease {
     char note[STORE_NOTE_SIZE];
 };
 
-enum store_award {
+enum store_lease_result {
     STORE_REFUSED,
     STORE_TAKEN,   /* it was free, so another may have held it since this holder last did */
     STORE_RENEWED, /* this holder still had it */
 };
 
-struct store_bid {
+struct store_lease_request {
     struct slice name;
     const char *note; /* for others to see, such as an address; may be NULL */
     uint64_t ttl_ms;
     bool only_renews; /* a free lease is refused too */
 
-    enum store_award award;   /* the result */
+    union {
+        enum store_lease_result result;
+        enum store_lease_result award; /* OLD */
+    };
     struct store_lease lease; /* as it is afterwards, whoever holds it */
 };
 
@@ -147,7 +158,7 @@ typedef bool store_lease_fn(void *context, struct slice name, const struct store
 /* Takes or renews each lease that is free or the holder's, in one round trip. A refusal is still
  * STORE_OK. */
 MUST_USE enum store_result store_lease_take(struct store *store, const char *holder,
-                                            struct store_bid *bids, size_t count,
+                                            struct store_lease_request *requests, size_t count,
                                             struct failure *failure);
 
 /* Frees those of the leases that the holder has, in one round trip. */

@@ -1,11 +1,11 @@
-/* store_txn: the changes of one commit, with copies of their bytes. A zeroed batch is empty. */
+/* store_txn: the changes of one commit, with copies of their bytes. A zeroed one is empty. */
 #pragma once
 
 #include <jansson.h>
 
 #include "shadow/store/store.h"
 
-#define LEDGER_SPACE slice_of("ledger")
+#define LEDGER_NAMESPACE slice_of("ledger")
 
 struct store_txn {
     struct store_change *changes;

@@ -29,8 +29,8 @@ static void large_requests_wait_first_and_answers_last(void **state)
     assert_false(budget_admit(&budget, CLAIM_LARGE_REQUEST, EIGHTH));
     assert_true(budget_admit(&budget, CLAIM_SMALL_REQUEST, EIGHTH));
     assert_false(budget_admit(&budget, CLAIM_SMALL_REQUEST, EIGHTH));
-    assert_true(budget_admit(&budget, CLAIM_ANSWER, EIGHTH));
-    assert_false(budget_admit(&budget, CLAIM_ANSWER, BUDGET_ALLOWANCE_BYTES + 1));
+    assert_true(budget_admit(&budget, CLAIM_RESPONSE, EIGHTH));
+    assert_false(budget_admit(&budget, CLAIM_RESPONSE, BUDGET_ALLOWANCE_BYTES + 1));
     assert_true(budget_admit(&budget, CLAIM_SMALL_REQUEST, BUDGET_ALLOWANCE_BYTES));
 }
 

@@ -1,9 +1,10 @@
-/* A feed's threads against a made-up leader, which has an endless log of one batch a read. */
+/* A consumer's threads against a made-up leader, which has an endless log of one batch a read. */
 #include "shadow/client/consumer.h"
 
 #include <poll.h>
 #include <stdatomic.h>
 
+#include "shadow/queue/dead_letter.h"
 #include "tests/shadow/client/log_bytes.h"
 #include "tests/support/fake_client.h"
 #include "tests/support/unit.h"
@@ -14,6 +15,8 @@ enum {
     VALUE_BYTES = 64 * 1024,
 };
 
+_Static_assert((int)CONSUMER_DLQ_HEADERS == (int)DEAD_LETTER_HEADERS, "a dead letter can be read");
+
 struct fake_leader {
     struct context env;
     struct fake_client fake;
@@ -22,7 +25,7 @@ struct fake_leader {
     atomic_int reads;
     atomic_int max_bytes; /* of the last */
     struct consumer_pool pool;
-    struct consumer *feed;
+    struct consumer *consumer;
 };
 
 static bool describe(void *context, const char *const *topics, size_t count, struct arena *arena,
@@ -41,7 +44,7 @@ static bool describe(void *context, const char *const *topics, size_t count, str
     return true;
 }
 
-/* Like a broker whose answer is full, it serves only the first partition. */
+/* Like a broker whose response is full, it serves only the first partition. */
 static bool fetch(void *context, const struct fetch_conn_request *request, struct arena *arena,
                   struct failure *failure)
 {
@@ -68,7 +71,7 @@ static bool fetch(void *context, const struct fetch_conn_request *request, struc
     return true;
 }
 
-static struct consumer *open_feed(struct fake_leader *leader)
+static struct consumer *open_consumer(struct fake_leader *leader)
 {
     struct failure failure;
     return consumer_open(&leader->env, fake_client_of(&leader->fake), &leader->pool, "t", "t.dlq",
@@ -82,24 +85,24 @@ static int set_up(void **state)
     leader->pool.cut_fetches = metrics_limit(leader->env.metrics, "pool");
     leader->pool.limit_bytes = 1 << 30;
     leader->fake = (struct fake_client){leader, .describe_topics = describe, .fetch = fetch};
-    leader->feed = open_feed(leader);
-    return leader->feed == NULL;
+    leader->consumer = open_consumer(leader);
+    return leader->consumer == NULL;
 }
 
 static int tear_down(void **state)
 {
     struct fake_leader *leader = *state;
-    consumer_close(leader->feed);
+    consumer_close(leader->consumer);
     bool is_all_given_back = leader->pool.held_bytes == 0 && leader->pool.fetcher_count == 0;
     metrics_free(leader->env.metrics);
     free(leader);
     return !is_all_given_back;
 }
 
-static struct consumer_item next(struct consumer *feed)
+static struct consumer_item next(struct consumer *consumer)
 {
     struct consumer_item item;
-    for (int waits = 0; !consumer_next(feed, &item); waits++) {
+    for (int waits = 0; !consumer_next(consumer, &item); waits++) {
         assert_true(waits < 60000);
         (void)poll(NULL, 0, 1);
     }
@@ -117,41 +120,41 @@ static void expect_reads(struct fake_leader *leader, int count)
 
 static void every_partition_has_its_turn_from_its_own_offset(void **state)
 {
-    struct consumer *feed = ((struct fake_leader *)*state)->feed;
+    struct consumer *consumer = ((struct fake_leader *)*state)->consumer;
     int64_t offsets[PARTITIONS] = {0, 6, 13};
     for (int32_t i = 0; i < PARTITIONS; i++) {
-        consumer_start(feed, i, offsets[i]);
+        consumer_start(consumer, i, offsets[i]);
     }
     for (int count = 0; offsets[0] < 40 || offsets[1] < 40 || offsets[2] < 40; count++) {
-        struct consumer_item item = next(feed);
+        struct consumer_item item = next(consumer);
         assert_true(item.event == CONSUMER_RECORD && count < 100000);
         assert_int_equal(item.record.offset, offsets[item.record.partition]++);
     }
 }
 
-static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void **state)
+static void an_unread_consumer_stops_fetching_and_a_restart_drops_its_buffers(void **state)
 {
     struct fake_leader *leader = *state;
     const int enough = (4 << 20) / (BATCH_RECORDS * VALUE_BYTES);
-    consumer_start(leader->feed, 0, 0);
+    consumer_start(leader->consumer, 0, 0);
     expect_reads(leader, enough);
-    assert_int_equal(next(leader->feed).record.offset, 0);
-    consumer_stop(leader->feed, 0);
-    consumer_start(leader->feed, 0, 1001);
-    assert_int_equal(next(leader->feed).record.offset, 1001);
+    assert_int_equal(next(leader->consumer).record.offset, 0);
+    consumer_stop(leader->consumer, 0);
+    consumer_start(leader->consumer, 0, 1001);
+    assert_int_equal(next(leader->consumer).record.offset, 1001);
     assert_int_equal(leader->fake.fetch_conns_opened, 1);
 }
 
-static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
+static void a_consumer_that_fills_the_pool_leaves_others_a_share(void **state)
 {
     struct fake_leader *leader = *state;
     const int batches = 4; /* to fill half of it */
     leader->pool.limit_bytes = 2 << 20;
-    consumer_start(leader->feed, 0, 0);
+    consumer_start(leader->consumer, 0, 0);
     expect_reads(leader, batches);
     assert_int_equal(leader->max_bytes, 1 << 20);
 
-    struct consumer *other = open_feed(leader);
+    struct consumer *other = open_consumer(leader);
     consumer_start(other, 0, 0);
     expect_reads(leader, batches + 1);
     assert_in_range(leader->max_bytes, 1, leader->pool.limit_bytes / 8);
@@ -166,17 +169,17 @@ static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
 static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
 {
     struct fake_leader *leader = *state;
-    consumer_start(leader->feed, 2, 0);
-    struct consumer_item item = next(leader->feed);
+    consumer_start(leader->consumer, 2, 0);
+    struct consumer_item item = next(leader->consumer);
     leader->epoch++;
     int64_t count = 0;
-    for (; item.event == CONSUMER_RECORD; item = next(leader->feed)) {
+    for (; item.event == CONSUMER_RECORD; item = next(leader->consumer)) {
         assert_true(item.record.offset == count++ && count < 1000);
     }
     assert_int_equal(item.event, CONSUMER_BROKEN);
-    consumer_stop(leader->feed, 2);
-    consumer_start(leader->feed, 2, count);
-    item = next(leader->feed);
+    consumer_stop(leader->consumer, 2);
+    consumer_start(leader->consumer, 2, count);
+    item = next(leader->consumer);
     assert_true(item.event == CONSUMER_RECORD && item.record.offset == count);
     assert_int_equal(item.leader_epoch, 1);
 }
@@ -185,15 +188,15 @@ static void a_leader_that_never_hears_of_its_successor_is_left(void **state)
 {
     struct fake_leader *leader = *state;
     leader->is_cut_off = true;
-    consumer_start(leader->feed, 0, 0);
-    assert_int_equal(next(leader->feed).leader_epoch, 0);
-    assert_false(consumer_observe_epoch(leader->feed, 0, 0));
-    assert_false(consumer_observe_epoch(leader->feed, 1000, 1));
+    consumer_start(leader->consumer, 0, 0);
+    assert_int_equal(next(leader->consumer).leader_epoch, 0);
+    assert_false(consumer_observe_epoch(leader->consumer, 0, 0));
+    assert_false(consumer_observe_epoch(leader->consumer, 1000, 1));
     leader->epoch++;
-    assert_true(consumer_observe_epoch(leader->feed, 0, 1));
-    consumer_stop(leader->feed, 0);
-    consumer_start(leader->feed, 0, 1);
-    struct consumer_item item = next(leader->feed);
+    assert_true(consumer_observe_epoch(leader->consumer, 0, 1));
+    consumer_stop(leader->consumer, 0);
+    consumer_start(leader->consumer, 0, 1);
+    struct consumer_item item = next(leader->consumer);
     assert_true(item.event == CONSUMER_RECORD && item.record.offset == 1);
     assert_int_equal(item.leader_epoch, 1);
 }
@@ -204,8 +207,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(every_partition_has_its_turn_from_its_own_offset),
-        TEST(an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds),
-        TEST(a_feed_that_fills_the_pool_leaves_others_a_share),
+        TEST(an_unread_consumer_stops_fetching_and_a_restart_drops_its_buffers),
+        TEST(a_consumer_that_fills_the_pool_leaves_others_a_share),
         TEST(a_new_epoch_breaks_the_stream_after_what_came_before),
         TEST(a_leader_that_never_hears_of_its_successor_is_left),
     };

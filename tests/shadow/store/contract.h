@@ -9,22 +9,22 @@ int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction
 
 struct store *contract_open(const struct settings *settings);
 
-/* Both give the space a new claim, whatever it had, and create it if need be. */
-enum store_result contract_take(struct store *store, const char *space, struct store_claim *claim,
+/* Both give the namespace a new version, whatever it had, and create it if need be. */
+enum store_result contract_take(struct store *store, const char *ns, struct store_version *version,
                                 struct failure *failure);
-struct store_claim contract_claim(struct store *store, const char *space);
+struct store_version contract_claim(struct store *store, const char *ns);
 
 /* A NULL value deletes. */
-enum store_result contract_put(struct store *store, const char *space, struct store_claim *claim,
+enum store_result contract_put(struct store *store, const char *ns, struct store_version *version,
                                const char *key, const char *value);
 
 /* `expected` reads "key=value;" for each entry. */
-void contract_assert_holds(struct store *store, const char *space, const char *expected);
+void contract_assert_holds(struct store *store, const char *ns, const char *expected);
 
 /* A store_visit_fn that appends "key=value;" to a buffer. */
 bool contract_collect(void *buffer, struct slice key, struct slice value);
 
-/* In the space "s", gives each `step`th of some thousand keys the value, which may be NULL. */
-enum store_result contract_put_many(struct store *store, struct store_claim *claim, size_t step,
+/* In the namespace "s", gives each `step`th of some thousand keys the value, which may be NULL. */
+enum store_result contract_put_many(struct store *store, struct store_version *version, size_t step,
                                     const char *value);
 void contract_assert_holds_many(struct store *store, const char *value);

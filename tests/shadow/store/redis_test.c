@@ -6,13 +6,13 @@
 #include "tests/shadow/store/contract.h"
 #include "tests/shadow/store/server.h"
 
-static struct store_claim fill(struct settings *settings)
+static struct store_version fill(struct settings *settings)
 {
     struct store *store = contract_open(settings);
-    struct store_claim claim = contract_claim(store, "s");
-    assert_int_equal(contract_put(store, "s", &claim, "key", "precious"), STORE_OK);
+    struct store_version version = contract_claim(store, "s");
+    assert_int_equal(contract_put(store, "s", &version, "key", "precious"), STORE_OK);
     store_close(store);
-    return claim;
+    return version;
 }
 
 static const char *digest(struct settings *settings)
@@ -24,21 +24,21 @@ static const char *digest(struct settings *settings)
     return SERVER_RUN(settings, "EVAL", script, "0");
 }
 
-/* Neither opening the store, nor claiming and reading its space, gets through or writes. */
+/* Neither opening the store, nor claiming and reading its namespace, gets through or writes. */
 static void assert_refused_untouched(struct settings *settings, const char *cause)
 {
     const char *before = digest(settings);
     struct failure failure;
     struct buffer seen = {0};
-    struct store_claim claim;
+    struct store_version version;
     struct store *store = store_open(settings, &failure);
     if (store != NULL) {
-        assert_int_equal(store_snapshot(store, slice_of("s"), SLICE_NULL, &claim, contract_collect,
-                                        &seen, &failure),
+        assert_int_equal(store_snapshot(store, slice_of("s"), SLICE_NULL, &version,
+                                        contract_collect, &seen, &failure),
                          STORE_FAILED);
         store_close(store);
         store = contract_open(settings);
-        assert_int_equal(contract_take(store, "s", &claim, &failure), STORE_FAILED);
+        assert_int_equal(contract_take(store, "s", &version, &failure), STORE_FAILED);
     }
     assert_contains(failure.cause, cause);
     assert_contains(failure.cause, "Redis");
@@ -46,11 +46,11 @@ static void assert_refused_untouched(struct settings *settings, const char *caus
     store_close(store);
 }
 
-static void assert_put_fails(struct store *store, struct store_claim claim, const char *cause)
+static void assert_put_fails(struct store *store, struct store_version version, const char *cause)
 {
     struct failure failure;
     struct store_change change = {slice_of("key"), slice_of("lost")};
-    assert_int_equal(store_commit(store, slice_of("s"), &claim, &change, 1, &failure),
+    assert_int_equal(store_commit(store, slice_of("s"), &version, &change, 1, &failure),
                      STORE_FAILED);
     assert_contains(failure.cause, cause);
     store_close(store);
@@ -91,7 +91,7 @@ static void refuses_a_newer_foreign_or_malformed_stamp(void **state)
 
 static void notices_an_evicted_key(void **state)
 {
-    for (const char *const *key = REDIS_WORDS("hf:store", "hf:head:s", "hf:values:s", "hf:order:s");
+    for (const char *const *key = REDIS_ARGS("hf:store", "hf:head:s", "hf:values:s", "hf:order:s");
          *key != NULL; key++) {
         SERVER_RUN(*state, "FLUSHALL");
         fill(*state);
@@ -120,21 +120,21 @@ static void notices_a_changed_value(void **state)
 
 static void a_wiped_store_is_another_store(void **state)
 {
-    struct store_claim claim = fill(*state);
+    struct store_version version = fill(*state);
     struct store *old = contract_open(*state);
     SERVER_RUN(*state, "FLUSHALL");
     struct store *fresh = contract_open(*state);
     assert_string_not_equal(store_id(fresh), store_id(old));
-    assert_put_fails(old, (struct store_claim){0}, "wiped or replaced");
-    assert_int_equal(contract_put(fresh, "s", &claim, "key", "stale"), STORE_CONFLICT);
+    assert_put_fails(old, (struct store_version){0}, "wiped or replaced");
+    assert_int_equal(contract_put(fresh, "s", &version, "key", "stale"), STORE_CONFLICT);
     store_close(fresh);
 }
 
 static void a_claim_from_before_a_rollback_never_fits_again(void **state)
 {
-    struct store_claim backed_up = fill(*state);
+    struct store_version backed_up = fill(*state);
     struct store *store = contract_open(*state);
-    struct store_claim ahead = backed_up;
+    struct store_version ahead = backed_up;
     SERVER_RUN(*state, "COPY", "hf:head:s", "backup");
     assert_int_equal(contract_put(store, "s", &ahead, "key", "forgotten"), STORE_OK);
     SERVER_RUN(*state, "RENAME", "backup", "hf:head:s");
@@ -146,40 +146,40 @@ static void a_claim_from_before_a_rollback_never_fits_again(void **state)
 
 static void commits_outlive_redis_and_handles_do_not(void **state)
 {
-    struct store_claim claim = fill(*state);
+    struct store_version version = fill(*state);
     struct store *store = contract_open(*state);
     SERVER_RUN(*state, "SCRIPT", "FLUSH");
-    assert_int_equal(contract_put(store, "s", &claim, "key", NULL), STORE_OK);
-    assert_int_equal(contract_put_many(store, &claim, 1, "kept"), STORE_OK);
+    assert_int_equal(contract_put(store, "s", &version, "key", NULL), STORE_OK);
+    assert_int_equal(contract_put_many(store, &version, 1, "kept"), STORE_OK);
     server_restart(*state);
-    assert_put_fails(store, claim, "closed the connection");
+    assert_put_fails(store, version, "closed the connection");
     store = contract_open(*state);
     contract_assert_holds_many(store, "kept");
-    assert_int_equal(contract_put(store, "s", &claim, "key", "next"), STORE_OK);
+    assert_int_equal(contract_put(store, "s", &version, "key", "next"), STORE_OK);
     store_close(store);
 }
 
 static void a_demoted_master_is_not_trusted_even_if_it_takes_writes(void **state)
 {
     struct settings *settings = *state;
-    struct store_claim claim = fill(settings);
+    struct store_version version = fill(settings);
     struct store *store = contract_open(settings);
     SERVER_RUN(settings, "CONFIG", "SET", "replica-read-only", "no");
     /* Of itself, so that it never gets a master's data. */
     SERVER_RUN(settings, "REPLICAOF", "127.0.0.1",
                arena_format(&settings->arena, "%u", settings->store.redis.addresses->port));
-    assert_put_fails(store, claim, "is a replica");
+    assert_put_fails(store, version, "is a replica");
     assert_refused_untouched(settings, "is a replica");
 }
 
 static void without_memory_nothing_is_written_and_all_can_be_read(void **state)
 {
     struct store *store = contract_open(*state);
-    struct store_claim claim = {0};
-    assert_int_equal(contract_put_many(store, &claim, 1, "old"), STORE_OK);
+    struct store_version version = {0};
+    assert_int_equal(contract_put_many(store, &version, 1, "old"), STORE_OK);
     const char *before = digest(*state);
     SERVER_RUN(*state, "CONFIG", "SET", "maxmemory", "1");
-    assert_put_fails(store, claim, "is out of memory");
+    assert_put_fails(store, version, "is out of memory");
     store = contract_open(*state);
     contract_assert_holds_many(store, "old");
     assert_string_equal(digest(*state), before);
@@ -193,23 +193,23 @@ static void a_script_that_fails_half_way_leaves_no_half_commit(void **state)
     struct settings limited = {.store = settings->store};
     limited.store.username = limited.store.password = "limited";
     struct store *reader = contract_open(settings);
-    struct store_claim claim = {0};
-    assert_int_equal(contract_put_many(reader, &claim, 1, "old"), STORE_OK);
+    struct store_version version = {0};
+    assert_int_equal(contract_put_many(reader, &version, 1, "old"), STORE_OK);
 
-    for (const char *const *rule = REDIS_WORDS("-zadd", "-smembers", "-unlink"); *rule != NULL;
+    for (const char *const *rule = REDIS_ARGS("-zadd", "-smembers", "-unlink"); *rule != NULL;
          rule++) {
         struct failure failure;
         SERVER_RUN(settings, "ACL", "SETUSER", "limited", "on", ">limited", "~*", "+@all");
         struct store *writer = contract_open(&limited);
         SERVER_RUN(settings, "ACL", "SETUSER", "limited", *rule);
-        assert_int_equal(contract_put_many(writer, &claim, 1, *rule), STORE_FAILED);
+        assert_int_equal(contract_put_many(writer, &version, 1, *rule), STORE_FAILED);
         store_close(writer);
 
         SERVER_RUN(settings, "CONFIG", "SET", "maxmemory", "1");
         contract_assert_holds_many(reader, *rule);
         SERVER_RUN(settings, "CONFIG", "SET", "maxmemory", "0");
         assert_int_equal(
-            store_peek(reader, &(struct slice){(const uint8_t *)"s", 1}, &claim, 1, &failure),
+            store_peek(reader, &(struct slice){(const uint8_t *)"s", 1}, &version, 1, &failure),
             STORE_OK);
     }
     store_close(reader);
@@ -218,21 +218,21 @@ static void a_script_that_fails_half_way_leaves_no_half_commit(void **state)
 static void the_pieces_of_a_commit_that_ran_out_of_memory_count_for_nothing(void **state)
 {
     struct settings *settings = *state;
-    struct store_claim claim = fill(settings);
+    struct store_version version = fill(settings);
     struct store *store = contract_open(settings);
     const char *used = strstr(SERVER_RUN(settings, "INFO", "memory"), "used_memory:");
     long limit = strtol(used + strlen("used_memory:"), NULL, 10) + 3 * 1000 * 1000;
     SERVER_RUN(settings, "CONFIG", "SET", "maxmemory",
                arena_format(&settings->arena, "%ld", limit));
     const char *value = arena_format(&settings->arena, "%2000s", "");
-    assert_int_equal(contract_put_many(store, &claim, 1, value), STORE_FAILED);
+    assert_int_equal(contract_put_many(store, &version, 1, value), STORE_FAILED);
     assert_string_equal(SERVER_RUN(settings, "EXISTS", "hf:redo:s"), "1");
     store_close(store);
     assert_precious(settings);
 
     SERVER_RUN(settings, "CONFIG", "SET", "maxmemory", "0");
     store = contract_open(settings);
-    assert_int_equal(contract_put(store, "s", &claim, "key", "next"), STORE_OK);
+    assert_int_equal(contract_put(store, "s", &version, "key", "next"), STORE_OK);
     assert_string_equal(SERVER_RUN(settings, "EXISTS", "hf:redo:s"), "0");
     store_close(store);
 }
@@ -242,8 +242,8 @@ static void a_read_leaves_no_key_and_writes_nothing_to_disk(void **state)
     struct failure failure;
     struct buffer seen = {0};
     struct store *store = contract_open(*state);
-    struct store_claim claim = {0};
-    assert_int_equal(contract_put_many(store, &claim, 1, "stop"), STORE_OK);
+    struct store_version version = {0};
+    assert_int_equal(contract_put_many(store, &version, 1, "stop"), STORE_OK);
     const char *before = digest(*state);
     const char *disk = strstr(SERVER_RUN(*state, "INFO", "persistence"), "aof_current_size");
     assert_int_equal(
@@ -266,8 +266,8 @@ static void prefixes_and_databases_keep_stores_apart(void **state)
     others[1].store.redis.database = 3;
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         struct store *store = contract_open(&others[i]);
-        struct store_claim claim = {0};
-        assert_int_equal(contract_put(store, "s", &claim, "key", "other"), STORE_OK);
+        struct store_version version = {0};
+        assert_int_equal(contract_put(store, "s", &version, "key", "other"), STORE_OK);
         store_close(store);
     }
     assert_precious(settings);
@@ -276,7 +276,7 @@ static void prefixes_and_databases_keep_stores_apart(void **state)
 static void a_late_answer_is_taken_for_no_other(void **state)
 {
     struct settings hasty = {.store = ((struct settings *)*state)->store};
-    struct store_claim claim = fill(*state);
+    struct store_version version = fill(*state);
     hasty.store.timeout_ms = 1000;
     struct failure failure;
     struct store *store = NULL;
@@ -284,9 +284,9 @@ static void a_late_answer_is_taken_for_no_other(void **state)
         assert_contains(failure.cause, "did not answer"); /* on a loaded machine */
     }
     SERVER_RUN(*state, "CLIENT", "PAUSE", "600000", "WRITE");
-    assert_int_equal(contract_put(store, "s", &claim, "key", "late"), STORE_FAILED);
+    assert_int_equal(contract_put(store, "s", &version, "key", "late"), STORE_FAILED);
     SERVER_RUN(*state, "CLIENT", "UNPAUSE");
-    assert_put_fails(store, claim, "did not answer within 1000 ms");
+    assert_put_fails(store, version, "did not answer within 1000 ms");
 }
 
 static struct context environment_of(struct settings *settings)
@@ -343,9 +343,9 @@ static void nothing_is_confirmed_by_a_master_that_was_replaced(void **state)
     struct failure failure;
     struct store *store = store_connect(&env, &failure);
     assert_true(store_health_set_master(env.store_health, settings->store.redis.addresses));
-    struct store_claim claim = contract_claim(store, "s");
+    struct store_version version = contract_claim(store, "s");
     assert_true(store_health_set_master(env.store_health, &(struct address){"127.0.0.1", 1}));
-    assert_put_fails(store, claim, "named another Redis");
+    assert_put_fails(store, version, "named another Redis");
     environment_fini(&env);
 }
 

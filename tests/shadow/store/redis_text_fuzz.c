@@ -23,6 +23,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CHECK(!redis_stamp_read(text, id, &is_moving, &failure) || strlen(id) == STORE_ID_SIZE - 1);
 
     struct store_warnings warnings = {0};
-    redis_judge(text, text, &warnings);
+    redis_check_durability(text, text, &warnings);
     return 0;
 }

@@ -27,14 +27,14 @@ static uint16_t free_port(void)
     return ntohs(at.sin_port);
 }
 
-static redisReply *ask(const struct settings *settings, const char *const *words,
+static redisReply *ask(const struct settings *settings, const char *const *args,
                        struct failure *failure)
 {
     const struct store_settings plain = {.timeout_ms = PATIENCE_MS};
-    struct redis_link *link =
-        redis_link_open(&plain, NULL, settings->store.redis.addresses, PEER_REDIS, failure);
-    redisReply *reply = link != NULL ? redis_link_ask(link, words, failure) : NULL;
-    redis_link_close(link);
+    struct redis_conn *conn =
+        redis_conn_open(&plain, NULL, settings->store.redis.addresses, PEER_REDIS, failure);
+    redisReply *reply = conn != NULL ? redis_conn_command(conn, args, failure) : NULL;
+    redis_conn_close(conn);
     return reply;
 }
 
@@ -55,7 +55,7 @@ static void start(struct settings *settings)
     struct failure failure;
     redisReply *reply = NULL;
     uint64_t deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
-    while ((reply = ask(settings, REDIS_WORDS("DBSIZE"), &failure)) == NULL) {
+    while ((reply = ask(settings, REDIS_ARGS("DBSIZE"), &failure)) == NULL) {
         if (waitpid(child, NULL, WNOHANG) != 0 || clock_monotonic_ms() > deadline_ms) {
             fail_msg("%s did not start: %s", program, failure.cause);
         }
@@ -98,12 +98,12 @@ void server_restart(struct settings *settings)
     start(settings);
 }
 
-const char *server_run(struct settings *settings, const char *const *words)
+const char *server_run(struct settings *settings, const char *const *args)
 {
     struct failure failure;
-    redisReply *reply = ask(settings, words, &failure);
+    redisReply *reply = ask(settings, args, &failure);
     if (reply == NULL) {
-        fail_msg("%s: %s", words[0], failure.cause);
+        fail_msg("%s: %s", args[0], failure.cause);
         return "";
     }
     struct buffer text = {0};

@@ -1,7 +1,7 @@
 /* server: a cmocka fixture with a Redis of its own. TEST_REDIS_SERVER names another program. */
 #pragma once
 
-#include "shadow/store/redis_link.h"
+#include "shadow/store/redis_conn.h"
 
 /* The state is as scratch.h's, with a store in that Redis. */
 int server_setup(void **state);
@@ -11,6 +11,6 @@ int server_teardown(void **state);
 void server_restart(struct settings *settings);
 
 /* Runs a command that must work, as the default user. The answer lives as long as the settings: a
- * text, a number in digits, or an array's items with a space after each. */
-const char *server_run(struct settings *settings, const char *const *words);
-#define SERVER_RUN(settings, ...) server_run(settings, REDIS_WORDS(__VA_ARGS__))
+ * text, a number in digits, or an array's items with a namespace after each. */
+const char *server_run(struct settings *settings, const char *const *args);
+#define SERVER_RUN(settings, ...) server_run(settings, REDIS_ARGS(__VA_ARGS__))

@@ -34,8 +34,8 @@ static void overwrite(struct settings *settings, struct slice bytes)
 static void fill(struct settings *settings)
 {
     struct store *store = contract_open(settings);
-    struct store_claim claim = contract_claim(store, "s");
-    assert_int_equal(contract_put(store, "s", &claim, "key", "precious"), STORE_OK);
+    struct store_version version = contract_claim(store, "s");
+    assert_int_equal(contract_put(store, "s", &version, "key", "precious"), STORE_OK);
     store_close(store);
 }
 
@@ -129,14 +129,14 @@ static void notices_one_flipped_bit(void **state)
 static void confirms_nothing_once_its_file_is_deleted(void **state)
 {
     struct store *store = contract_open(*state);
-    struct store_claim claim = contract_claim(store, "s");
+    struct store_version version = contract_claim(store, "s");
     assert_int_equal(unlink(scratch_path(*state, "store.db")), 0);
-    assert_int_equal(contract_put(store, "s", &claim, "k", "v"), STORE_FAILED);
+    assert_int_equal(contract_put(store, "s", &version, "k", "v"), STORE_FAILED);
 
     struct store *fresh = contract_open(*state);
     assert_string_not_equal(store_id(fresh), store_id(store));
-    claim = contract_claim(fresh, "s");
-    assert_int_equal(contract_put(fresh, "s", &claim, "k", "fresh"), STORE_OK);
+    version = contract_claim(fresh, "s");
+    assert_int_equal(contract_put(fresh, "s", &version, "k", "fresh"), STORE_OK);
     store_close(store);
     store = contract_open(*state);
     contract_assert_holds(store, "s", "k=fresh;");
@@ -149,7 +149,7 @@ static void a_write_that_fails_leaves_nothing_and_heals(void **state)
     static const uint8_t large[1 << 20];
     struct failure failure;
     struct store *store = contract_open(*state);
-    struct store_claim claim = contract_claim(store, "s");
+    struct store_version version = contract_claim(store, "s");
     struct store_change changes[] = {{slice_of("a"), slice_of("1")},
                                      {slice_of("b"), {large, sizeof large}}};
     struct rlimit before;
@@ -157,13 +157,13 @@ static void a_write_that_fails_leaves_nothing_and_heals(void **state)
     (void)signal(SIGXFSZ, SIG_IGN);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){sizeof large / 2, before.rlim_max}),
                      0);
-    enum store_result result = store_commit(store, slice_of("s"), &claim, changes, 2, &failure);
+    enum store_result result = store_commit(store, slice_of("s"), &version, changes, 2, &failure);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
 
     assert_int_equal(result, STORE_FAILED);
     contract_assert_holds(store, "s", "");
-    claim = contract_claim(store, "s");
-    assert_int_equal(contract_put(store, "s", &claim, "a", "2"), STORE_OK);
+    version = contract_claim(store, "s");
+    assert_int_equal(contract_put(store, "s", &version, "a", "2"), STORE_OK);
     store_close(store);
 }
 

@@ -1,6 +1,6 @@
-/* What the scout alone reads from a broker. The first byte picks the message. */
-#include "base/wire/leader_epoch.h"
+/* What holdfast's own client alone reads from a broker. The first byte picks the message. */
 #include "base/wire/metadata.h"
+#include "base/wire/offset_for_leader_epoch.h"
 #include "shadow/client/cluster_view.h"
 #include "shadow/client/scram.h"
 
@@ -49,8 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         read_metadata(message, is_even);
     } else {
         struct reader r = reader_of(message, is_even);
-        CHECK(leader_epoch_response_decode(&r, &(struct leader_epoch_response){0}) ==
-              reader_ok(&r));
+        CHECK(offset_for_leader_epoch_response_decode(
+                  &r, &(struct offset_for_leader_epoch_response){0}) == reader_ok(&r));
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The Redis store's spaces: commits go in pieces, and reads in pages. */
+/* The Redis store's namespaces: commits go in pieces, and reads in pages. */
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include "shadow/store/redis.h"
 
 enum {
-    CLAIM_DIGITS = 32,
+    VERSION_DIGITS = 32,
     CHECKSUM_SIZE = 4,
     PIECE_CHANGES_MAX = 1000,  /* Lua passes at most 8,000 arguments, and a change takes two */
     PIECE_BYTES = 256 * 1024,  /* at which a piece ends */
@@ -16,57 +16,57 @@ enum {
 
 /* The answer to a read. */
 enum {
-    PAGE_CLAIM = 1,
+    PAGE_VERSION = 1,
     PAGE_HOLDS_PIN,
     PAGE_LAST_KEY,
     PAGE_ENTRIES,
 };
 
-/* NULL stands for any claim. */
-static void add_claim(struct redis_call *call, const struct store_claim *claim)
+/* NULL stands for any version. */
+static void add_version(struct redis_call *call, const struct store_version *version)
 {
-    char text[CLAIM_DIGITS + 1] = "";
-    if (claim != NULL) {
-        (void)snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, claim->token,
-                       claim->commit_number);
+    char text[VERSION_DIGITS + 1] = "";
+    if (version != NULL) {
+        (void)snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, version->token,
+                       version->commit_number);
     }
-    redis_word_text(&call->words, text);
+    redis_arg_text(&call->args, text);
 }
 
-static enum store_result read_claim(struct store *store, struct slice space, struct slice digits,
-                                    struct store_claim *claim, struct failure *failure)
+static enum store_result read_version(struct store *store, struct slice ns, struct slice digits,
+                                      struct store_version *version, struct failure *failure)
 {
-    char text[CLAIM_DIGITS + 1];
+    char text[VERSION_DIGITS + 1];
     (void)snprintf(text, sizeof text, "%.*s", SLICE_ARGS(digits));
-    if (digits.size != CLAIM_DIGITS || strspn(text, "0123456789abcdef") != CLAIM_DIGITS) {
-        return redis_damaged(store, space, "a malformed head", failure);
+    if (digits.size != VERSION_DIGITS || strspn(text, "0123456789abcdef") != VERSION_DIGITS) {
+        return redis_damaged(store, ns, "a malformed head", failure);
     }
-    claim->commit_number = strtoull(text + CLAIM_DIGITS / 2, NULL, 16);
-    text[CLAIM_DIGITS / 2] = '\0';
-    claim->token = strtoull(text, NULL, 16);
+    version->commit_number = strtoull(text + VERSION_DIGITS / 2, NULL, 16);
+    text[VERSION_DIGITS / 2] = '\0';
+    version->token = strtoull(text, NULL, 16);
     return STORE_OK;
 }
 
-static struct redis_call call_with_claim(struct store *store, const char *verb, struct slice space,
-                                         const struct store_claim *claim)
+static struct redis_call call_with_version(struct store *store, const char *verb, struct slice ns,
+                                           const struct store_version *version)
 {
-    struct redis_call call = redis_call_on_space(store, verb, space);
-    add_claim(&call, claim);
+    struct redis_call call = redis_call_on_namespace(store, verb, ns);
+    add_version(&call, version);
     return call;
 }
 
-enum store_result redis_take(struct store *store, struct slice space,
-                             const struct store_claim *claim, struct failure *failure)
+enum store_result redis_take(struct store *store, struct slice ns,
+                             const struct store_version *version, struct failure *failure)
 {
-    struct redis_call call = call_with_claim(store, "take", space, NULL);
-    add_claim(&call, claim);
+    struct redis_call call = call_with_version(store, "take", ns, NULL);
+    add_version(&call, version);
     return redis_call_finish(&call, failure);
 }
 
-enum store_result redis_erase(struct store *store, struct slice space,
-                              const struct store_claim *claim, struct failure *failure)
+enum store_result redis_erase(struct store *store, struct slice ns,
+                              const struct store_version *version, struct failure *failure)
 {
-    struct redis_call call = call_with_claim(store, "erase", space, claim);
+    struct redis_call call = call_with_version(store, "erase", ns, version);
     return redis_call_finish(&call, failure);
 }
 
@@ -96,10 +96,10 @@ static size_t pack(struct buffer *piece, const struct store_change *changes, siz
     return packed;
 }
 
-enum store_result redis_commit(struct store *store, struct slice space,
-                               const struct store_claim *claim, const struct store_claim *next,
-                               const struct store_change *changes, size_t count,
-                               struct failure *failure)
+enum store_result redis_commit(struct store *store, struct slice ns,
+                               const struct store_version *version,
+                               const struct store_version *next, const struct store_change *changes,
+                               size_t count, struct failure *failure)
 {
     enum store_result result = STORE_OK;
     size_t sent = 0;
@@ -108,16 +108,16 @@ enum store_result redis_commit(struct store *store, struct slice space,
         struct buffer piece = {0};
         sent += count > 0 ? pack(&piece, changes + sent, count - sent) : 0;
         struct redis_call call =
-            call_with_claim(store, sent < count ? "stage" : "commit", space, claim);
-        add_claim(&call, next);
-        redis_word_number(&call.words, pieces++);
-        redis_word(&call.words, buffer_slice(&piece));
+            call_with_version(store, sent < count ? "stage" : "commit", ns, version);
+        add_version(&call, next);
+        redis_arg_number(&call.args, pieces++);
+        redis_arg(&call.args, buffer_slice(&piece));
         buffer_fini(&piece);
         result = redis_call_finish(&call, failure);
     } while (result == STORE_OK && sent < count);
 
     if (result == STORE_OK && pieces > 1) {
-        struct redis_call settle = redis_call_on_space(store, "settle", space);
+        struct redis_call settle = redis_call_on_namespace(store, "settle", ns);
         result = redis_call_finish(&settle, failure);
     }
     return result;
@@ -135,7 +135,7 @@ static bool unwrap(struct slice key, struct slice *value)
 }
 
 /* Runs the call, visits its page, and returns whether another is wanted. */
-static bool read_page(struct redis_call *page, struct store_claim *found,
+static bool read_page(struct redis_call *page, struct store_version *found,
                       struct store_visitor visitor, enum store_result *result,
                       struct failure *failure)
 {
@@ -143,7 +143,7 @@ static bool read_page(struct redis_call *page, struct store_claim *found,
     *result = redis_call_run(page, failure);
     if (*result == STORE_OK) {
         *result =
-            read_claim(store, page->space, redis_text(page->answer, PAGE_CLAIM), found, failure);
+            read_version(store, page->ns, redis_text(page->answer, PAGE_VERSION), found, failure);
     }
     for (size_t i = PAGE_ENTRIES; *result == STORE_OK; i += 2) {
         struct slice key = redis_text(page->answer, i);
@@ -152,7 +152,7 @@ static bool read_page(struct redis_call *page, struct store_claim *found,
             return redis_text(page->answer, PAGE_LAST_KEY).size > 0;
         }
         if (!unwrap(key, &value)) {
-            *result = redis_damaged(store, page->space, "a wrong checksum on an entry", failure);
+            *result = redis_damaged(store, page->ns, "a wrong checksum on an entry", failure);
         } else if (!visitor.visit(visitor.context, key, value)) {
             break;
         }
@@ -160,26 +160,26 @@ static bool read_page(struct redis_call *page, struct store_claim *found,
     return false;
 }
 
-enum store_result redis_read(struct store *store, struct slice space, struct store_claim *found,
+enum store_result redis_read(struct store *store, struct slice ns, struct store_version *found,
                              struct slice first, struct store_visitor visitor,
                              struct failure *failure)
 {
-    struct redis_call page = call_with_claim(store, "read", space, NULL);
-    redis_word_bound(&page.words, first, false);
-    redis_word_number(&page.words, first.size > 0 ? FIRST_PAGE_OF_A_TAIL : PAGE_ENTRIES_MAX);
+    struct redis_call page = call_with_version(store, "read", ns, NULL);
+    redis_arg_bound(&page.args, first, false);
+    redis_arg_number(&page.args, first.size > 0 ? FIRST_PAGE_OF_A_TAIL : PAGE_ENTRIES_MAX);
 
     enum store_result result = STORE_OK;
     while (read_page(&page, found, visitor, &result, failure)) {
-        struct redis_call next = call_with_claim(store, "read_on", space, found);
-        redis_word_bound(&next.words, redis_text(page.answer, PAGE_LAST_KEY), true);
-        redis_word_number(&next.words, PAGE_ENTRIES_MAX);
-        redis_word_number(&next.words, redis_integer(page.answer, PAGE_HOLDS_PIN) != 0);
+        struct redis_call next = call_with_version(store, "read_on", ns, found);
+        redis_arg_bound(&next.args, redis_text(page.answer, PAGE_LAST_KEY), true);
+        redis_arg_number(&next.args, PAGE_ENTRIES_MAX);
+        redis_arg_number(&next.args, redis_integer(page.answer, PAGE_HOLDS_PIN) != 0);
         redis_call_end(&page);
         page = next;
     }
     /* After a failure, the pin is left to expire. */
     if (result == STORE_OK && redis_integer(page.answer, PAGE_HOLDS_PIN) != 0) {
-        struct redis_call unpin = call_with_claim(store, "unpin", space, found);
+        struct redis_call unpin = call_with_version(store, "unpin", ns, found);
         result = redis_call_finish(&unpin, failure);
     }
     redis_call_end(&page);
@@ -199,15 +199,16 @@ enum store_result redis_list(struct store *store, struct slice prefix, struct st
 }
 
 enum store_result redis_peek(struct store *store, const struct slice *spaces,
-                             struct store_claim *claims, size_t count, struct failure *failure)
+                             struct store_version *versions, size_t count, struct failure *failure)
 {
     struct redis_call call = redis_call_start(store, "peek");
     for (size_t i = 0; i < count; i++) {
-        redis_word(&call.words, spaces[i]);
+        redis_arg(&call.args, spaces[i]);
     }
     enum store_result result = redis_call_run(&call, failure);
     for (size_t i = 0; i < count && result == STORE_OK; i++) {
-        result = read_claim(store, spaces[i], redis_text(call.answer, 1 + i), &claims[i], failure);
+        result =
+            read_version(store, spaces[i], redis_text(call.answer, 1 + i), &versions[i], failure);
     }
     redis_call_end(&call);
     return result;
