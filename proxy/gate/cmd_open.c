@@ -121,7 +121,10 @@ json_t *gate_command_open(struct gate_command *cmd)
         return response;
     }
     /* Offsets past the end must be back before anything is written, or records would be skipped. */
-    bool ok = passes(cmd) && (from == GATE_OPEN || gate_command_resume_groups(cmd, to, undecided));
+    bool ok = passes(cmd);
+    if (ok && from != GATE_OPEN) {
+        ok = gate_command_resume_groups(cmd, to, undecided);
+    }
     if (ok) {
         gate_state_open(cmd->state, to);
         cmd->command->status = COMMAND_UNAVAILABLE;

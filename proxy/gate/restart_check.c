@@ -171,7 +171,10 @@ static bool step(struct restart_check *r, const struct settings *settings)
         return true;
     }
     bool is_loaded = records == LEDGER_RECORDS_SOME || records == LEDGER_RECORDS_NONE;
-    bool is_done = r->state == CHECK_COMPLETE || (is_loaded && compare(r, settings, &failure));
+    bool is_done = r->state == CHECK_COMPLETE;
+    if (!is_done && is_loaded) {
+        is_done = compare(r, settings, &failure);
+    }
     if (r->state == CHECK_DUE && ((records == LEDGER_RECORDS_UNAVAILABLE && r->waits != NULL) ||
                                   have_waited(r, is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
         give_up_waiting(r, &failure);

@@ -48,7 +48,8 @@ static bool follow_ledger(struct gate *g, const struct gate_state *state, struct
     pthread_mutex_lock(&g->lock);
     bool may_open = gate_state_holds(g->state) && state->stage != GATE_HELD;
     pthread_mutex_unlock(&g->lock);
-    return !may_be_older || ledger_follow_store(g->ledger) || !may_open ||
+    bool is_current = may_be_older ? ledger_follow_store(g->ledger) : true;
+    return is_current || !may_open ||
            failure_set(failure, "the ledger cannot be read from the store");
 }
 
@@ -219,8 +220,9 @@ json_t *gate_copy_waiting(struct gate *g)
     struct failure failure;
     if (g->is_shared && is_reachable(g, &failure)) {
         struct store *store = store_connect(g->env, &failure);
-        (void)!(store != NULL &&
-                store_read(store, WAITING_SPACE, SLICE_NULL, on_waiting, waiting, &failure));
+        if (store != NULL) {
+            (void)!store_read(store, WAITING_SPACE, SLICE_NULL, on_waiting, waiting, &failure);
+        }
         store_close(store);
     }
     return waiting;

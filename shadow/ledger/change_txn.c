@@ -15,6 +15,75 @@ struct txn_state {
     bool is_reserved; /* in the commit that is being tried */
 };
 
+static void on_looked_up(struct lookup_wait *wait, bool ok);
+static bool on_lock_granted(struct lock_waiter *waiter);
+static void on_lock_refused(struct lock_waiter *waiter, const struct failure *failure);
+static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure);
+static void reserve_all(struct ledger *l, struct txn_state *txn_states);
+static void post_reserve(struct ledger *l, struct txn_state *s);
+static void on_deleted_topics_written(struct deleted_topics_wait *wait,
+                                      const struct failure *failure);
+static bool may_have_changed(const struct change_outcome *outcome);
+static void audit_outcomes(struct ledger *l, const struct change_txn *txn);
+static void end_txn_state(struct txn_state *s, bool ok);
+static void close_all(struct ledger *l, struct txn_state *txn_states);
+static void on_close(struct task *task);
+
+void ledger_open(struct ledger *l, struct change_txn *txn)
+{
+    struct txn_state *s = mem_alloc(sizeof *s);
+    *s = (struct txn_state){
+        .waiter = {.ledger = l, .take = on_lock_granted, .refuse = on_lock_refused},
+        .lookup = {.change_txn = txn, .done = on_looked_up},
+        .change_txn = txn};
+    txn->ledger_state = s;
+    txn->live = txn->recorded = (struct view){0};
+    txn->approval_count = 0;
+    s->deleted.done = on_deleted_topics_read;
+    if (txn->creates_topics) {
+        deleted_topics_await(l->deleted_topics, &s->deleted);
+    } else {
+        on_deleted_topics_read(&s->deleted, NULL);
+    }
+}
+
+void ledger_reserve(struct ledger *l, struct change_txn *txn)
+{
+    struct txn_state *s = txn->ledger_state;
+    if (!txn->deletes_topics) {
+        post_reserve(l, s);
+        return;
+    }
+    s->deleted =
+        (struct deleted_topics_wait){.doomed = &txn->live, .done = on_deleted_topics_written};
+    deleted_topics_await(l->deleted_topics, &s->deleted);
+}
+
+void ledger_close(struct ledger *l, struct change_txn *txn)
+{
+    struct txn_state *s = txn->ledger_state;
+    bool has_work = s->was_opened;
+    for (size_t i = 0; i < txn->change_outcome_count; i++) {
+        has_work = has_work || may_have_changed(&txn->outcomes[i]);
+    }
+    if (!has_work ||
+        !ledger_post(l, lock_queue_executor(l->lock_queue), &s->waiter.task, on_close)) {
+        audit_outcomes(l, txn);
+        end_txn_state(s, !has_work || ledger_not_running(&txn->failure));
+    }
+}
+
+void change_txns_commit(struct ledger *l)
+{
+    if (l->reserving != NULL) {
+        reserve_all(l, l->reserving);
+    }
+    if (l->closing != NULL) {
+        close_all(l, l->closing);
+    }
+    l->reserving = l->closing = NULL;
+}
+
 static struct txn_state *txn_state_of(struct task *task)
 {
     return CONTAINER_OF(task, struct txn_state, waiter.task);
@@ -86,24 +155,6 @@ static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struc
     }
 }
 
-void ledger_open(struct ledger *l, struct change_txn *txn)
-{
-    struct txn_state *s = mem_alloc(sizeof *s);
-    *s = (struct txn_state){
-        .waiter = {.ledger = l, .take = on_lock_granted, .refuse = on_lock_refused},
-        .lookup = {.change_txn = txn, .done = on_looked_up},
-        .change_txn = txn};
-    txn->ledger_state = s;
-    txn->live = txn->recorded = (struct view){0};
-    txn->approval_count = 0;
-    s->deleted.done = on_deleted_topics_read;
-    if (txn->creates_topics) {
-        deleted_topics_await(l->deleted_topics, &s->deleted);
-    } else {
-        on_deleted_topics_read(&s->deleted, NULL);
-    }
-}
-
 static struct audit_note note_of_use(const struct change_txn *txn, const char *verdict,
                                      const struct permit_list *approvals, struct approval_use use)
 {
@@ -133,7 +184,7 @@ struct reservation {
 };
 
 /* Spends all of a transaction's approvals or none. */
-static bool spend(struct ledger *l, struct reservation *r, const struct txn_state *s)
+static bool spend_approvals(struct ledger *l, struct reservation *r, const struct txn_state *s)
 {
     struct change_txn *txn = s->change_txn;
     struct permit_list approvals = permits_copy(r->has_spent ? &r->approvals : &l->approvals);
@@ -164,7 +215,10 @@ static bool reserve(struct ledger *l, struct persist_edit *edit, struct failure 
     for (struct txn_state *s = r->txn_states; s != NULL; s = s->next) {
         struct change_txn *txn = s->change_txn;
         txn->is_retriable = !guard_lock_check(l->locks, s->waiter.token, &txn->failure);
-        s->is_reserved = !txn->is_retriable && (txn->use_count == 0 || spend(l, r, s));
+        s->is_reserved = !txn->is_retriable;
+        if (s->is_reserved && txn->use_count > 0) {
+            s->is_reserved = spend_approvals(l, r, s);
+        }
         if (s->is_reserved) {
             guard_lock_set_forwarding(l->locks, s->waiter.token, true);
             txn->forward_by_ms = clock_monotonic_ms() + CHANGE_TXN_FORWARD_MS;
@@ -195,7 +249,9 @@ static void return_approvals(struct ledger *l, const struct txn_state *s,
     for (size_t i = 0; i < count; i++) {
         approval_returns_add(&l->returns, uses[i], s->waiter.token);
     }
-    l->permits_are_unsaved |= count > 0 && approval_returns_apply(&l->returns, &l->approvals);
+    if (count > 0) {
+        l->permits_are_unsaved |= approval_returns_apply(&l->returns, &l->approvals);
+    }
     pthread_mutex_unlock(&l->memory);
 }
 
@@ -242,18 +298,6 @@ static void on_deleted_topics_written(struct deleted_topics_wait *wait,
     s->change_txn->failure = *failure;
     s->change_txn->is_retriable = true;
     reply(s->change_txn, false);
-}
-
-void ledger_reserve(struct ledger *l, struct change_txn *txn)
-{
-    struct txn_state *s = txn->ledger_state;
-    if (!txn->deletes_topics) {
-        post_reserve(l, s);
-        return;
-    }
-    s->deleted =
-        (struct deleted_topics_wait){.doomed = &txn->live, .done = on_deleted_topics_written};
-    deleted_topics_await(l->deleted_topics, &s->deleted);
 }
 
 void ledger_audit(struct ledger *l, const struct actor *actor, const struct change_outcome *outcome)
@@ -361,29 +405,4 @@ static void on_close(struct task *task)
     struct txn_state *s = txn_state_of(task);
     s->next = s->waiter.ledger->closing;
     s->waiter.ledger->closing = s;
-}
-
-void change_txns_commit(struct ledger *l)
-{
-    if (l->reserving != NULL) {
-        reserve_all(l, l->reserving);
-    }
-    if (l->closing != NULL) {
-        close_all(l, l->closing);
-    }
-    l->reserving = l->closing = NULL;
-}
-
-void ledger_close(struct ledger *l, struct change_txn *txn)
-{
-    struct txn_state *s = txn->ledger_state;
-    bool has_work = s->was_opened;
-    for (size_t i = 0; i < txn->change_outcome_count; i++) {
-        has_work = has_work || may_have_changed(&txn->outcomes[i]);
-    }
-    if (!has_work ||
-        !ledger_post(l, lock_queue_executor(l->lock_queue), &s->waiter.task, on_close)) {
-        audit_outcomes(l, txn);
-        end_txn_state(s, !has_work || ledger_not_running(&txn->failure));
-    }
 }

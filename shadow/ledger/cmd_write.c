@@ -4,7 +4,6 @@
 #include "policy/effective_rule.h"
 #include "shadow/audit/audit_format.h"
 #include "shadow/audit/resource_json.h"
-#include "shadow/gate/gate.h"
 #include "shadow/ledger/command_handlers.h"
 #include "shadow/ledger/permits.h"
 

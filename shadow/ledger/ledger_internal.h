@@ -1,5 +1,6 @@
 /*
  * ledger_internal: the inside of the ledger, which its files share.
+ *
  * Several threads, so that no kind of waiting holds up another kind of work:
  *   ledger-locks    (lock_queue.c) gets guard locks, and runs transactions and all else that
  *                   changes records. Up to eight ledger-lookup threads gather the facts for it.
