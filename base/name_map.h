@@ -19,8 +19,9 @@ struct name_map {
     struct name_entry *first;
 };
 
-#define NAME_MAP_EACH(entry, map) \
-    for (const struct name_entry *entry = (map)->first; (entry) != NULL; (entry) = (entry)->hh.next)
+#define NAME_MAP_EACH(entry, map)                                          \
+    for (const struct name_entry *(entry) = (map)->first; (entry) != NULL; \
+         (entry) = (entry)->hh.next)
 
 void name_map_clear(struct name_map *map);
 size_t name_map_count(const struct name_map *map);

@@ -8,10 +8,11 @@
  * guard, an observation that contradicts it is taken for a lagging broker's, and ignored.
  *
  * Invariants  Every change to a record puts its name in `unsaved`. With `shares_observations` so
- * does every change to what was seen, but for its offsets. While the cluster's id is not the
- * recorded one, or the recovery gate is held, no observation changes a record. Limits
- * CATALOG_GONE_MAX records of topics that are gone; the oldest make room. Threads     One at a
- * time. It does no I/O, and is told the time.
+ *             does every change to what was seen, but for its offsets.
+ *             While the cluster's id is not the recorded one, or the recovery gate is held, no
+ *             observation changes a record.
+ * Limits      CATALOG_GONE_MAX records of topics that are gone; the oldest make room.
+ * Threads     One at a time. It does no I/O, and is told the time.
  */
 #pragma once
 

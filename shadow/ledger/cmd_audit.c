@@ -102,7 +102,7 @@ static bool visit_stored(void *context, struct slice key, struct slice value)
 
 static void search_unsaved(struct ledger *l, struct audit_search *s)
 {
-    /* The book's lock keeps out lines that a failing commit is about to take back. */
+    /* The persist lock keeps out lines that a failing commit is about to take back. */
     struct failure failure;
     produce_counters_drain(l->counters, l->audit, clock_unix_ms());
     bool is_open = persist_begin(l, &failure) && persist_save(l, false, &failure);

@@ -38,14 +38,14 @@ static void copy_entry(struct topic_report *r, const struct catalog_entry *e)
     }
 }
 
-static bool report_begin(struct ledger_command *errand, struct topic_report *r)
+static bool report_begin(struct ledger_command *cmd, struct topic_report *r)
 {
-    struct ledger *l = errand->ledger;
+    struct ledger *l = cmd->ledger;
     *r = (struct topic_report){0};
     pthread_mutex_lock(&l->memory);
     const struct catalog *c = &l->catalog;
     bool is_loaded = l->is_loaded;
-    errand->command->failure = l->store_trouble;
+    cmd->command->failure = l->store_trouble;
     if (is_loaded) {
         r->rows = arena_array(&r->arena, HASH_CNT(by_name, c->entries), sizeof *r->rows);
         for (const struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
@@ -62,7 +62,7 @@ static bool report_begin(struct ledger_command *errand, struct topic_report *r)
         return false;
     }
 
-    const char *match = field_text(errand->command->request, "match");
+    const char *match = field_text(cmd->command->request, "match");
     size_t kept = 0;
     for (size_t i = 0; i < r->count; i++) {
         if (match[0] == '\0' || glob_match(match, slice_of(r->rows[i].entry.name))) {

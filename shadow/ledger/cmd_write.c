@@ -174,16 +174,16 @@ static void add_accepted(const struct ledger_command *cmd, struct revision *r,
 }
 
 /* The walk holds no lock between entries: only this thread removes any. */
-static void plan_acceptance(const struct ledger_command *errand, struct revision *r)
+static void plan_acceptance(const struct ledger_command *cmd, struct revision *r)
 {
-    struct ledger *l = errand->ledger;
+    struct ledger *l = cmd->ledger;
     struct arena arena = {0};
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
     pthread_mutex_lock(&l->memory);
-    if ((command_flag(errand->command, "all") || command_flag(errand->command, "cluster")) &&
+    if ((command_flag(cmd->command, "all") || command_flag(cmd->command, "cluster")) &&
         catalog_is_foreign(&l->catalog)) {
-        add_accepted(errand, r, (struct resource){RESOURCE_CLUSTER, ""},
+        add_accepted(cmd, r, (struct resource){RESOURCE_CLUSTER, ""},
                      catalog_cluster_drift(&l->catalog, &arena));
         r->cluster_id = mem_string(l->catalog.live_cluster_id);
     }
@@ -192,9 +192,9 @@ static void plan_acceptance(const struct ledger_command *errand, struct revision
         struct topic_baseline next =
             drift.count > 0 ? catalog_as_seen(e, m.unix_ms) : (struct topic_baseline){0};
         pthread_mutex_unlock(&l->memory);
-        if (drift.count > 0 && is_chosen(errand, e->name)) {
+        if (drift.count > 0 && is_chosen(cmd, e->name)) {
             next.drift_digest = next.drift_since_ms = 0;
-            add_accepted(errand, r, (struct resource){RESOURCE_TOPIC, e->name}, drift);
+            add_accepted(cmd, r, (struct resource){RESOURCE_TOPIC, e->name}, drift);
             revision_add(r, e, next);
         } else {
             topic_baseline_fini(&next);
@@ -346,13 +346,13 @@ static void list_name(json_t *response, const char *list, const char *name)
     json_array_append_new(json_object_get(response, list), json_string(name));
 }
 
-static void plan_record(const struct ledger_command *errand, const struct topic_baseline *imported,
+static void plan_record(const struct ledger_command *cmd, const struct topic_baseline *imported,
                         struct revision *r, json_t *response)
 {
-    struct ledger *l = errand->ledger;
+    struct ledger *l = cmd->ledger;
     const char *name = imported->facts.name;
     pthread_mutex_lock(&l->memory);
-    struct catalog_entry *e = command_flag(errand->command, "dry_run")
+    struct catalog_entry *e = command_flag(cmd->command, "dry_run")
                                   ? catalog_find(&l->catalog, slice_of(name))
                                   : catalog_find_or_add(&l->catalog, name);
     struct topic_baseline old = e != NULL && catalog_entry_has_record(e)
@@ -371,7 +371,7 @@ static void plan_record(const struct ledger_command *errand, const struct topic_
         list_name(response, before != NULL ? "changed" : "added", name);
         revision_add(r, e, next);
         if (before != NULL) {
-            note_imported(errand, r, name, before, after);
+            note_imported(cmd, r, name, before, after);
         }
     }
     json_decref(after);
@@ -379,11 +379,10 @@ static void plan_record(const struct ledger_command *errand, const struct topic_
     topic_baseline_fini(&old);
 }
 
-static void plan_pruning(const struct ledger_command *errand,
-                         const struct topic_baseline_list *list, struct revision *r,
-                         json_t *response)
+static void plan_pruning(const struct ledger_command *cmd, const struct topic_baseline_list *list,
+                         struct revision *r, json_t *response)
 {
-    struct ledger *l = errand->ledger;
+    struct ledger *l = cmd->ledger;
     json_t *listed = json_object();
     for (size_t i = 0; i < list->count; i++) {
         json_object_set_new(listed, list->records[i].facts.name, json_true());
@@ -396,7 +395,7 @@ static void plan_pruning(const struct ledger_command *errand,
         }
         json_t *before = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
         pthread_mutex_unlock(&l->memory);
-        note_imported(errand, r, e->name, before, NULL);
+        note_imported(cmd, r, e->name, before, NULL);
         json_decref(before);
         list_name(response, "dropped", e->name);
         revision_add(r, e, (struct topic_baseline){0});

@@ -12,13 +12,13 @@
  *
  * Kafka cannot fence the change itself. So once its holder has said that it is forwarding, a lock
  * outlasts that holder's silence by a minute, of which the holder may use only the first
- * HEARING_FORWARD_MS to send. Each instance times a silence on its own monotonic clock, from when
- * it first saw the lock, so no step of any clock shortens it.
+ * CHANGE_TXN_FORWARD_MS to send. Each instance times a silence on its own monotonic clock, from
+ * when it first saw the lock, so no step of any clock shortens it.
  *
  * Limits   A lock on more than LOCK_TOPICS_MAX topics covers the whole cluster. An instance has
  *          locks on 4,096 topics in the list; its further ones wait outside.
  * Threads  All but the lock_scope functions need the persist lock. A change to the list takes
- * effect with the book's next commit.
+ *          effect with the ledger's next commit.
  */
 #pragma once
 

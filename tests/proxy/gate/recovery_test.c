@@ -106,15 +106,18 @@ static bool commit_offsets(void *context, struct committed_offsets *offsets,
 /* The linker takes the next functions in place of list_groups.c and continuity.c, which need a
  * broker's socket. */
 
-static struct rig *the_rig;
+static struct rig *rig_of(const struct context *env)
+{
+    return CONTAINER_OF((struct context *)env, struct rig, env);
+}
 
 bool target_cluster_read_groups(const struct target_cluster *target, const struct address *broker,
                                 target_cluster_group_fn *visit, void *context, struct arena *arena,
                                 struct failure *failure)
 {
-    (void)target, (void)broker, (void)failure;
+    (void)broker, (void)failure;
     struct group_position *position = arena_array(arena, 1, sizeof *position);
-    *position = (struct group_position){"orders", 0, the_rig->committed};
+    *position = (struct group_position){"orders", 0, rig_of(target->home)->committed};
     visit(context,
           &(struct group_facts){.name = "app", .positions = position, .position_count = 1});
     return true;
@@ -123,8 +126,8 @@ bool target_cluster_read_groups(const struct target_cluster *target, const struc
 struct continuity *continuity_new(const struct context *env, const struct client *client,
                                   int stop_fd)
 {
-    (void)env, (void)client, (void)stop_fd;
-    return NULL;
+    (void)client, (void)stop_fd;
+    return (struct continuity *)rig_of(env);
 }
 
 void continuity_free(struct continuity *c)
@@ -139,8 +142,8 @@ bool continuity_begin(struct continuity *c, struct failure *failure)
 
 bool continuity_is_unbroken(struct continuity *c, const struct settings *settings)
 {
-    (void)c, (void)settings;
-    return !the_rig->is_down;
+    (void)settings;
+    return !((struct rig *)c)->is_down;
 }
 
 void continuity_maintain(struct continuity *c)
@@ -201,7 +204,7 @@ static void await_restart_check(struct rig *r)
 static int setup(void **state)
 {
     int result = scratch_setup(state);
-    struct rig *r = the_rig = mem_alloc(sizeof *r);
+    struct rig *r = mem_alloc(sizeof *r);
     r->settings = *state;
     r->log_fd = open(scratch_path(r->settings, "log"), O_WRONLY | O_CREAT, S_IRWXU);
     r->env = (struct context){.log = log_new(r->log_fd),
