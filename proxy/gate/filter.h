@@ -24,4 +24,3 @@ struct gate_filter *gate_filter_new(const struct context *env, struct gate *gate
                                     struct restart_check *restart_check);
 void gate_filter_free(struct gate_filter *f);
 struct gate_hook gate_filter_hook(struct gate_filter *f);
-#define gate_filter_checkpoint gate_filter_hook /* OLD NAME */

@@ -75,9 +75,7 @@ struct change_txn {
 
     /* For ledger_close; the actor for ledger_reserve too. */
     struct actor actor;
-    union {
-        const struct change_outcome *outcomes, *rulings;
-    }; /* OLD rulings */
+    const struct change_outcome *outcomes;
     size_t change_outcome_count;
     const struct approval_use *returns; /* reserved for changes that failed or were not sent */
     size_t return_count;
@@ -128,12 +126,3 @@ void ledger_notice(struct ledger *l, struct slice topic);
 
 /* Says that the ledger is not running, and returns false. */
 bool ledger_not_running(struct failure *failure);
-
-/* OLD NAMES, until proxy/guard has moved. */
-#define TALLY_ACKS_FORCED PRODUCE_ACKS_FORCED
-#define TALLY_ACKS_WOULD_FORCE PRODUCE_ACKS_WOULD_FORCE
-#define TALLY_WRITES_REFUSED PRODUCE_WRITES_REFUSED
-#define TALLY_WRITES_WOULD_REFUSE PRODUCE_WRITES_WOULD_REFUSE
-#define TALLY_KIND_COUNT PRODUCE_COUNTER_KINDS
-#define tally_kind produce_counter_kind
-#define ledger_tally ledger_produce_counter
