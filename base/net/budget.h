@@ -29,8 +29,6 @@ enum claim {
     CLAIM_COUNT,
 };
 
-#define CLAIM_ANSWER CLAIM_RESPONSE /* OLD */
-
 struct budget {
     struct metric *used_bytes;
     struct metric *limit_bytes;

@@ -31,10 +31,7 @@ struct call_ctx {
     bool (*on_tick)(struct call_ctx *ctx);
     uint64_t waited_ms; /* the ticks so far, which start at 0 */
 
-    union {
-        enum error_kind error_kind;
-        enum error_kind fault;
-    };
+    enum error_kind error_kind;
     struct failure failure;
 };
 

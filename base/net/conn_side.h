@@ -37,10 +37,7 @@ struct thread_buffers {
 
 struct conn_side {
     struct transport transport;
-    union {
-        struct thread_buffers *buffers;
-        struct thread_buffers *commons; /* OLD */
-    };
+    struct thread_buffers *buffers;
     struct metric *written_bytes;
     struct iobuf input;
     struct iobuf output;
@@ -48,11 +45,8 @@ struct conn_side {
     struct pipe *pipe;
     uint32_t stalled_ms; /* the owner counts; any progress in writing clears it */
     bool connected;      /* until then, output piles up */
-    union {
-        bool write_closed;
-        bool deaf; /* OLD */
-    };             /* writing has failed or been shut, so output is dropped */
-    bool ended;    /* nothing more will be read */
+    bool write_closed;   /* writing has failed or been shut, so output is dropped */
+    bool ended;          /* nothing more will be read */
 };
 
 void thread_buffers_fini(struct thread_buffers *buffers);

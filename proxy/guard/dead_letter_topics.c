@@ -1,10 +1,10 @@
 #include "proxy/guard/dead_letter_topics.h"
 
+#include "base/topic_name.h"
 #include "base/wire/errors.h"
 #include "base/wire/request_items.h"
 #include "proxy/guard/guard_internal.h"
 #include "proxy/relay/authz_probe.h"
-#include "shadow/client/topic_facts.h"
 #include "shadow/queue/dead_letter.h"
 #include "shadow/runner/dead_letter_topic.h"
 

@@ -25,7 +25,7 @@ void connection_open(struct io_thread *w, int fd, const struct peer *peer)
     struct connection *c = mem_alloc(sizeof *c);
     c->thread = w;
     c->peer = *peer;
-    c->client.commons = c->broker.commons = &w->buffers;
+    c->client.buffers = c->broker.buffers = &w->buffers;
     c->client.written_bytes = w->shared->metrics.to_clients;
     c->broker.written_bytes = w->shared->metrics.to_brokers;
     c->requests = (struct flow){
@@ -200,7 +200,7 @@ static void apply_stopping(struct connection *c)
 static void settle(struct connection *c)
 {
     apply_stopping(c);
-    if (c->client.deaf && c->intake == INTAKE_OPEN) {
+    if (c->client.write_closed && c->intake == INTAKE_OPEN) {
         c->client_left_first = true;
         connection_drain(c); /* the broker need not work on responses that nobody will get */
     }
@@ -218,7 +218,7 @@ static void settle(struct connection *c)
     } else if (c->phase == PHASE_RELAYING && c->intake != INTAKE_OPEN && !c->is_half_closed &&
                !owes_client(c)) {
         transport_shut(&c->client.transport);
-        c->client.deaf = c->is_half_closed = true;
+        c->client.write_closed = c->is_half_closed = true;
         c->closing_ms = 0;
     }
     if (c->phase == PHASE_CLOSED) {

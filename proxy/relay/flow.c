@@ -16,7 +16,7 @@ static size_t smaller(size_t a, size_t b)
 
 static struct budget *budget_of(const struct flow *f)
 {
-    return f->from->commons->budget;
+    return f->from->buffers->budget;
 }
 
 static bool can_take(const struct flow *f)
@@ -172,7 +172,7 @@ static size_t read_size(const struct flow *f)
 
 static void read_and_take(struct flow *f)
 {
-    uint8_t *scratch = f->from->commons->scratch;
+    uint8_t *scratch = f->from->buffers->scratch;
     struct iobuf *input = &f->from->input;
     size_t kept = iobuf_size(input);
     CHECK(kept < HEAD_BYTES_MAX);
@@ -247,7 +247,7 @@ bool flow_peek(struct flow *f)
 {
     struct conn_side *from = f->from;
     if (from->input.data == NULL && !from->ended && from->transport.readable) {
-        uint8_t *scratch = from->commons->scratch;
+        uint8_t *scratch = from->buffers->scratch;
         size_t size = read_some(f, scratch, HEAD_BYTES_MAX);
         iobuf_append(&from->input, budget_of(f), (struct slice){scratch, size});
     }

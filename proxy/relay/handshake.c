@@ -45,7 +45,7 @@ static void give_up(struct connection *c, bool heard_anything, enum close_reason
 static void read_proxy_header(struct connection *c)
 {
     struct conn_side *client = &c->client;
-    uint8_t *scratch = client->commons->scratch;
+    uint8_t *scratch = client->buffers->scratch;
     struct proxy_header header;
     struct failure failure;
     while (proxy_header_decode(iobuf_slice(&client->input), &header, &failure)) {

@@ -70,7 +70,7 @@ bool io_thread_has_waiting(const struct io_thread *w, enum claim claim)
 
 static bool anyone_waits(const struct io_thread *w)
 {
-    return io_thread_has_waiting(w, CLAIM_ANSWER) ||
+    return io_thread_has_waiting(w, CLAIM_RESPONSE) ||
            io_thread_has_waiting(w, CLAIM_SMALL_REQUEST) ||
            io_thread_has_waiting(w, CLAIM_LARGE_REQUEST);
 }

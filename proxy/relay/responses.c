@@ -336,7 +336,7 @@ static bool is_urgent(const struct connection *c)
 static enum claim claim_for(size_t frame_size)
 {
     (void)frame_size;
-    return CLAIM_ANSWER;
+    return CLAIM_RESPONSE;
 }
 
 static void on_end(struct connection *c, enum io_result how, const char *cause)

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "base/wire/metadata.h"
-#include "shadow/client/broker_pool.h" /* OLD */
 #include "shadow/client/client.h"
 
 enum acl_resource {

@@ -198,28 +198,3 @@ static bool round_trip(struct broker_conn *conn, struct kafka_request *request,
     }
     return false;
 }
-
-/* OLD */
-int16_t broker_conn_version(const struct broker_conn *conn, enum api_key key, int16_t oldest,
-                            struct call_ctx *ctx)
-{
-    int16_t newest = versions_newest(&conn->versions, key);
-    if (newest < oldest) {
-        call_ctx_fail(ctx, ERROR_KIND_OTHER,
-                      "the peer lacks %s v%d or later: it is a controller, or too old a broker",
-                      api_find((int)key)->name, oldest);
-        return -1;
-    }
-    return newest;
-}
-
-bool broker_conn_ask(struct broker_conn *conn, enum api_key key, int16_t version,
-                     struct buffer *body, struct arena *arena, struct reader *response,
-                     struct call_ctx *ctx)
-{
-    struct kafka_request request = {key, version, version, arena, .body = buffer_slice(body)};
-    bool ok = broker_conn_request(conn, &request, ctx);
-    buffer_fini(body);
-    *response = request.response;
-    return ok;
-}

@@ -54,15 +54,3 @@ struct stream *broker_conn_stream(struct broker_conn *conn);
 
 /* The socket, to poll for the broker's close. */
 int broker_conn_fd(const struct broker_conn *conn);
-
-/* OLD: for callers that have not moved to broker_conn_request(). */
-MUST_USE int16_t broker_conn_version(const struct broker_conn *conn, enum api_key key,
-                                     int16_t oldest, struct call_ctx *ctx);
-MUST_USE bool broker_conn_ask(struct broker_conn *conn, enum api_key key, int16_t version,
-                              struct buffer *body, struct arena *arena, struct reader *response,
-                              struct call_ctx *ctx);
-struct io_progress {
-    int fd;
-    short events;
-};
-#define broker_conn_move(conn, ...) ((struct io_progress){broker_conn_fd(conn), 1})

@@ -33,8 +33,7 @@ struct broker_pool {
 struct failover {
     struct broker_pool *pool;
     const struct settings *settings;
-    broker_pool_question *question;
-    void *context;
+    struct kafka_request *request;
     struct candidate {
         struct address address;
         struct call_ctx ctx;
@@ -140,7 +139,7 @@ static void keep_idle(const struct failover *failover, const struct address *add
 static bool send_over(const struct failover *failover, struct candidate *candidate,
                       struct broker_conn *conn)
 {
-    if (!failover->question(conn, failover->context, &candidate->ctx)) {
+    if (!broker_conn_request(conn, failover->request, &candidate->ctx)) {
         broker_conn_close(conn);
         return false;
     }
@@ -267,21 +266,10 @@ static void explain(const struct failover *failover, struct call_ctx *whole)
     buffer_fini(&causes);
 }
 
-static bool old_question(struct broker_conn *conn, void *request, struct call_ctx *ctx)
-{
-    return broker_conn_request(conn, request, ctx);
-}
-
 bool broker_pool_request(struct broker_pool *pool, const struct address *address,
                          struct kafka_request *request, struct call_ctx *ctx)
 {
-    return broker_pool_ask(pool, address, old_question, request, ctx);
-}
-
-bool broker_pool_ask(struct broker_pool *pool, const struct address *address,
-                     broker_pool_question *question, void *context, struct call_ctx *ctx)
-{
-    struct failover failover = {.pool = pool, .question = question, .context = context};
+    struct failover failover = {.pool = pool, .request = request};
     begin_failover(&failover, address);
     bool ok = (failover.count > 1 && try_candidates(&failover, true, ctx)) ||
               try_candidates(&failover, false, ctx);

@@ -20,11 +20,6 @@ void broker_pool_free(struct broker_pool *pool);
 MUST_USE bool broker_pool_request(struct broker_pool *pool, const struct address *address,
                                   struct kafka_request *request, struct call_ctx *ctx);
 
-/* OLD */
-typedef bool broker_pool_question(struct broker_conn *, void *, struct call_ctx *);
-MUST_USE bool broker_pool_ask(struct broker_pool *pool, const struct address *address,
-                              broker_pool_question *question, void *context, struct call_ctx *ctx);
-
 /* Replaces the brokers to fall back on. With none, the next request starts from the bootstrap
  * addresses, on a new connection. */
 void broker_pool_set_brokers(struct broker_pool *pool, const struct address *brokers, size_t count);

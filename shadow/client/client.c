@@ -23,8 +23,7 @@ static bool find_controller(const struct client *client, struct address *address
 struct client *client_new(struct settings_source *settings, int stop_fd)
 {
     struct client *client = mem_alloc(sizeof *client);
-    *client =
-        (struct client){CLIENT_OLD_TABLE(client), settings, broker_pool_new(settings), stop_fd};
+    *client = (struct client){settings, broker_pool_new(settings), stop_fd};
     return client;
 }
 

@@ -2,9 +2,10 @@
  * client: holdfast's own Kafka client. It uses holdfast's codec, because librdkafka 2.0 has no
  * topic ids or leader epochs, and cannot log in to Kafka 4 with SCRAM.
  *
- * client_request() is the one way to the cluster. It finds the target's broker, takes a connection
- * from the pool, chooses the version, retries, and words the failure. The typed functions below it
- * only encode and decode, each in the file that is named for its API.
+ * client_request() is the one way to the cluster, but for the callers of client_connect(). It finds
+ * the target's broker, takes a connection from the pool, chooses the version, retries, and words
+ * the failure. The typed functions below it only encode and decode, each in the file that is named
+ * for its API.
  *
  * Invariants  A request may be sent more than once, so a repeat must do no harm.
  *             Each new connection uses the newest settings, so a reload needs no call here.
@@ -83,7 +84,7 @@ MUST_USE bool client_confirm_view(const struct client *client, const struct clus
 
 /* api_versions.c */
 
-/* How far a broker has read the cluster's metadata log, or -1: see finalized_features.h. */
+/* How far a broker has read the cluster's metadata log, or -1: see base/wire/api_versions.h. */
 MUST_USE bool client_metadata_offset(const struct client *client, int64_t *offset,
                                      struct failure *failure);
 
@@ -204,5 +205,3 @@ MUST_USE bool client_set_topic_config(const struct client *client, const char *t
 MUST_USE bool client_delete_offsets(const struct client *client, const char *group,
                                     const char *topic, size_t first, size_t count,
                                     struct admin_result *result, struct call_ctx *ctx);
-
-#include "shadow/client/client_old.h"

@@ -8,3 +8,9 @@ enum {
     CLIENT_TIMEOUT_MS = 10 * 1000,
     CLIENT_OFFSETS_TIMEOUT_MS = 5 * 1000,
 };
+
+struct client {
+    struct settings_source *settings;
+    struct broker_pool *pool;
+    int stop_fd;
+};

@@ -24,13 +24,3 @@ MUST_USE bool producer_config_check_property(const struct property *property,
 MUST_USE rd_kafka_t *producer_config_new_handle(struct producer_conn_set *conns,
                                                 const struct property *tuning,
                                                 struct failure *failure);
-
-/* OLD */
-static inline rd_kafka_t *old_open(const struct context *env, struct failure *failure)
-{
-    static struct producer_conn_set conns;
-    producer_conn_set_init(&conns, env);
-    return producer_config_new_handle(&conns, &(struct property){0}, failure);
-}
-#define producer_config_configure(env, extra, failure) (env)
-#define producer_config_open(type, env, failure) old_open(env, failure)

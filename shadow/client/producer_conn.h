@@ -29,6 +29,3 @@ void producer_conn_set_fini(struct producer_conn_set *set);
 
 /* Does not block. Returns librdkafka's socket, which the caller closes; or -1, with errno. */
 MUST_USE int producer_conn_open(struct producer_conn_set *set, const struct address *broker);
-
-#define producer_conns_new(env) NULL /* OLD */
-#define producer_conns_free(conns) (void)(conns)

@@ -18,7 +18,7 @@ struct queue_admin {
     bool has_created;
 };
 
-struct queue_admin *(queue_admin_new)(const struct client *client, const char *group)
+struct queue_admin *queue_admin_new(const struct client *client, const char *group)
 {
     struct queue_admin *admin = mem_alloc(sizeof *admin);
     admin->client = client;

@@ -24,11 +24,6 @@ struct group_offset {
 
 /* Does no I/O, and copies the name. */
 struct queue_admin *queue_admin_new(const struct client *client, const char *group);
-#define OLD_LAST_TWO(a, b, c, d, ...) OLD_PICK_##d(a, b, c)
-#define OLD_PICK_3(a, b, c) b, c
-#define OLD_PICK_2(a, b, c) a, b
-#define OLD_COUNT(a, b, c, n, ...) OLD_LAST_TWO(a, b, c, n, 0)
-#define queue_admin_new(...) (queue_admin_new)(OLD_COUNT(__VA_ARGS__, 3, 2, 0))
 void queue_admin_free(struct queue_admin *admin);
 /* Whether the last failure was for want of a right. */
 bool queue_admin_was_denied(const struct queue_admin *admin);

@@ -1,23 +1,8 @@
 #include "shadow/client/topic_facts.h"
 
-#include <ctype.h>
-
 enum {
-    TOPIC_NAME_MAX = 249,
     OFFSETS_PER_REQUEST = 2000,
 };
-
-bool topic_name_is_valid(struct slice name)
-{
-    for (size_t i = 0; i < name.size; i++) {
-        uint8_t c = name.data[i];
-        if (!isascii(c) || (!isalnum(c) && c != '.' && c != '_' && c != '-')) {
-            return false;
-        }
-    }
-    return name.size > 0 && name.size <= TOPIC_NAME_MAX && !slice_is(name, ".") &&
-           !slice_is(name, "..");
-}
 
 static struct topic_snapshot topic_snapshot_of(const struct topic_view *view, struct arena *arena)
 {
@@ -57,7 +42,7 @@ bool topic_facts_read_partitions(const struct client *client, const char *const 
                                  struct cluster_snapshot *snapshot, struct failure *failure)
 {
     struct cluster_view view = {0};
-    if (!client->describe(client->context, names, count, arena, &view, failure)) {
+    if (!client_describe_topics(client, names, count, arena, &view, failure)) {
         return false;
     }
     *snapshot = (struct cluster_snapshot){

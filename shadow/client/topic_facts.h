@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/settings.h"
+#include "base/topic_name.h"
 #include "policy/facts.h"
 #include "shadow/client/client.h"
 
@@ -47,9 +48,6 @@ struct cluster_snapshot {
     struct topic_snapshot *topics;
     size_t topic_count;
 };
-
-/* Whether Kafka allows a topic to have this name. */
-bool topic_name_is_valid(struct slice name);
 
 /* Starts a snapshot of the named topics, in their order, or of all when `names` is NULL. It gives
  * their ids and partitions, for the cost of one Metadata request. Names must be distinct. */

@@ -25,7 +25,7 @@ bool topic_facts_read_settings(const struct client *client, const char *topic,
                                struct failure *failure)
 {
     struct config_view view = {.name = slice_of(topic)};
-    bool ok = client->configs(client->context, NULL, OWNER_TOPIC, &view, 1, arena, failure) &&
+    bool ok = client_describe_configs(client, NULL, OWNER_TOPIC, &view, 1, arena, failure) &&
               check_view(&view, topic, failure);
     *is_forbidden = view.is_forbidden;
     for (; ok && settings->name != NULL; settings++) {
@@ -89,7 +89,7 @@ static bool read_topics(const struct client *client, struct topic_snapshot **top
     for (size_t i = 0; i < count; i++) {
         views[i].name = slice_of(topics[i]->facts.name);
     }
-    bool ok = client->configs(client->context, NULL, OWNER_TOPIC, views, count, &scratch, failure);
+    bool ok = client_describe_configs(client, NULL, OWNER_TOPIC, views, count, &scratch, failure);
     for (size_t i = 0; ok && i < count; i++) {
         struct failure why;
         if (!check_view(&views[i], "it", &why) || !read_topic(&views[i], topics[i], arena, &why)) {
@@ -292,8 +292,8 @@ bool topic_facts_read_brokers(const struct client *client, const struct cluster_
         struct arena scratch = {0};
         struct config_view view = {
             .name = slice_of(arena_format(&scratch, "%d", snapshot->node_ids[i]))};
-        if (client->configs(client->context, &snapshot->node_addresses[i], OWNER_BROKER, &view, 1,
-                            &scratch, failure) &&
+        if (client_describe_configs(client, &snapshot->node_addresses[i], OWNER_BROKER, &view, 1,
+                                    &scratch, failure) &&
             check_view(&view, "the cluster", failure)) {
             read_broker(&view, snapshot->node_ids[i], cluster);
             read_controllers(&view, &cluster->brokers[cluster->broker_count - 1], &controllers);

@@ -1,6 +1,6 @@
 #include "tests/support/fake_client.h"
 
-#define FAKE(handle) CONTAINER_OF((struct client *)(handle), struct fake_client, old)
+#define FAKE(handle) ((struct fake_client *)(handle))
 
 #define CALL_HOOK(handle, hook, failure, ...)                                                     \
     (FAKE(handle)->hook != NULL ? FAKE(handle)->hook(FAKE(handle)->context, __VA_ARGS__, failure) \
@@ -8,8 +8,7 @@
 
 const struct client *fake_client_of(struct fake_client *fake)
 {
-    fake->old = (struct client){CLIENT_OLD_TABLE(&fake->old), .stop_fd = -1};
-    return &fake->old;
+    return (const struct client *)fake;
 }
 
 bool client_describe_topics(const struct client *client, const char *const *topics,

@@ -42,8 +42,6 @@ struct fake_client {
     bool (*fetch)(void *context, const struct fetch_conn_request *request, struct arena *arena,
                   struct failure *failure);
     _Atomic int fetch_conns_opened;
-
-    struct client old;
 };
 
 /* Valid for as long as `fake` is. */
