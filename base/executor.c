@@ -75,7 +75,7 @@ static void on_stop(struct task *task)
 
 void executor_stop(struct executor *e)
 {
-    executor_cancel(e);
+    CHECK(eventfd_write(e->stop_fd, 1) == 0);
     if (e->is_running) {
         executor_submit(e, &e->stop_task, on_stop);
         pthread_join(e->thread, NULL);
@@ -133,28 +133,6 @@ void executor_call(struct executor *e, struct executor_call *call,
     executor_submit(e, &call->task, run_work);
 }
 
-struct awaited_task {
-    struct task task;
-    void (*run)(void *context);
-    void *context;
-    struct completion completion;
-};
-
-static void run_awaited(struct task *task)
-{
-    struct awaited_task *awaited = CONTAINER_OF(task, struct awaited_task, task);
-    awaited->run(awaited->context);
-    completion_signal(&awaited->completion);
-}
-
-void executor_submit_and_wait(struct executor *e, void (*run)(void *context), void *context)
-{
-    struct awaited_task awaited = {.run = run, .context = context};
-    completion_init(&awaited.completion);
-    executor_submit(e, &awaited.task, run_awaited);
-    completion_wait(&awaited.completion);
-}
-
 static void on_wake(struct task *task)
 {
     CONTAINER_OF(task, struct executor, wake_task)->is_woken = false;
@@ -165,11 +143,6 @@ void executor_wake(struct executor *e)
     if (!atomic_exchange(&e->is_woken, true)) {
         executor_submit(e, &e->wake_task, on_wake);
     }
-}
-
-void executor_cancel(struct executor *e)
-{
-    CHECK(eventfd_write(e->stop_fd, 1) == 0);
 }
 
 int executor_stop_fd(const struct executor *e)

@@ -7,8 +7,8 @@
  * Ownership  A task is embedded in the struct that it is about. The submitter leaves that struct
  *            alone until the task has run, or until its reply has.
  * Limits     None here: each submitter bounds what it has outstanding.
- * Threads    One thread creates, starts, stops and frees an executor. Any thread may submit to it,
- *            wake it or cancel it.
+ * Threads    One thread creates, starts, stops and frees an executor. Any thread may submit to it
+ *            or wake it.
  */
 #pragma once
 
@@ -58,14 +58,10 @@ void executor_call(struct executor *e, struct executor_call *call,
                    void (*work)(struct executor_call *call), struct mailbox *reply_to,
                    void (*reply)(struct executor_call *call));
 
-/* Blocks until `run` has returned. Not for an event loop, nor for the executor's own thread. */
-void executor_submit_and_wait(struct executor *e, void (*run)(void *context), void *context);
-
 /* Ends the current or the next wait, so that a tick follows. Wake-ups coalesce. */
 void executor_wake(struct executor *e);
 
-/* Makes the stop fd readable for good, which aborts the blocking calls that watch it. */
-void executor_cancel(struct executor *e);
+/* Readable for good from executor_stop() on, which cancels the blocking calls that watch it. */
 int executor_stop_fd(const struct executor *e);
 /* Sleeps through tasks and wake-ups. Returns false, early, if the executor is cancelled. */
 bool executor_sleep(const struct executor *e, int ms);
@@ -75,7 +71,7 @@ bool executor_is_stopping(const struct executor *e);
 /* On the executor's thread: one wait and its tasks, for a `finish` that has work to drain. */
 void executor_run_once(struct executor *e, int timeout_ms);
 
-/* Lets a thread that may block wait for a callback on another thread. */
+/* Lets a thread that may block submit work, and wait for its callback on another thread. */
 struct completion {
     sem_t done;
 };

@@ -5,7 +5,6 @@
 #include "base/wire/request_items.h"
 #include "proxy/guard/guard_internal.h"
 #include "proxy/relay/authz_probe.h"
-#include "shadow/queue/dead_letter.h"
 #include "shadow/runner/dead_letter_topic.h"
 
 enum {

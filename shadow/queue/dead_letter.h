@@ -6,10 +6,6 @@
  */
 #pragma once
 
-/* OLD NAMES, until every caller has moved. */
-#define LETTER_SUFFIX DLQ_SUFFIX
-#define LETTER_HEADERS DEAD_LETTER_HEADERS
-
 #include "base/arena.h"
 #include "base/wire/records/record.h"
 

@@ -35,14 +35,8 @@ struct queue_redrive_source {
 };
 
 struct queue_position {
-    union {
-        int64_t start_offset; /* the lowest unfinished offset, or else the fetch offset */
-        int64_t floor;        /* OLD NAME */
-    };
-    union {
-        int64_t fetch_offset; /* the next offset to read */
-        int64_t cursor;       /* OLD NAME */
-    };
+    int64_t start_offset; /* the lowest unfinished offset, or else the fetch offset */
+    int64_t fetch_offset; /* the next offset to read */
     int32_t leader_epoch; /* under which the log below the fetch offset was last checked */
 };
 

@@ -33,14 +33,6 @@ enum queue_command_kind {
     QUEUE_COMMAND_DELETE,
 };
 
-/* The old names, until every caller has moved. */
-#define runner_order queue_command
-#define queue_command_outcome command_status
-#define QUEUE_COMMAND_DONE COMMAND_OK
-#define QUEUE_COMMAND_NO_QUEUE COMMAND_NOT_FOUND
-#define QUEUE_COMMAND_REFUSED COMMAND_CONFLICT
-#define QUEUE_COMMAND_UNAVAILABLE COMMAND_UNAVAILABLE
-
 struct shown_record {
     int32_t partition;
     int64_t offset;
@@ -51,7 +43,7 @@ struct shown_worker {
     const char *name;
     size_t held;
     struct shown_record
-        records[QUEUE_COMMAND_SHOWN_RECORDS]; /* the oldest records that the worker holds */
+        records[QUEUE_COMMAND_SHOWN_RECORDS]; /* its oldest */
 };
 
 struct shown_partition {
@@ -70,17 +62,7 @@ struct shown_letter {
 };
 
 struct queue_command {
-    union {
-        struct command command;
-        struct { /* its members by their old names, until every caller has moved */
-            json_t *unused;
-            const char *peer;
-            void (*done)(struct queue_command *cmd);
-            void *context;
-            enum command_status outcome;
-            struct failure failure;
-        };
-    };
+    struct command command;
     enum queue_command_kind kind;
     const char *group;
     const char *topic;      /* may be NULL if the group has one queue, and is then filled in */

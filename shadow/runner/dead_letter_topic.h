@@ -7,15 +7,10 @@
  */
 #pragma once
 
-/* OLD NAMES, until every caller has moved. */
-#define runner_plan_letter_topic runner_plan_dlq_topic
-#define letter_topic_request dlq_topic_request
-#define letter_topic_retention dlq_topic_retention
-#define LETTER_TOPIC_SETTINGS_MAX DLQ_TOPIC_SETTINGS_MAX
-
 #include "base/arena.h"
 #include "base/mailbox.h"
 #include "base/settings.h"
+#include "shadow/queue/dead_letter.h" /* exports DLQ_SUFFIX */
 
 struct runner;
 

@@ -10,9 +10,6 @@
  */
 #pragma once
 
-/* OLD NAMES, until every caller has moved. */
-#define owner_epoch owner_epoch_source
-
 #include "shadow/runner/runner.h"
 #include "shadow/store/store.h"
 

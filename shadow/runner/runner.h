@@ -12,19 +12,6 @@
  */
 #pragma once
 
-/* OLD NAMES, until every caller has moved. */
-#define runner_holder runner_consumer
-#define runner_is_on_trial runner_is_isolated
-#define runner_settle runner_acknowledge
-#define runner_acquire_through runner_acquire_filtered
-#define runner_give runner_submit_command
-#define runner_obey runner_set_gate
-#define runner_share runner_set_ownership
-#define runner_review runner_recheck_ownership
-#define runner_know_store runner_set_store_id
-#define runner_name runner_set_consumer_name
-#define runner_trouble runner_error
-
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

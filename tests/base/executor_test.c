@@ -177,10 +177,6 @@ static void a_call_works_on_the_executor_and_replies_to_the_caller(void **state)
     assert_int_equal(mailbox_wait(replies, FOREVER_MS), 1);
     assert_string_equal(named.worked_on, "blocking");
     assert_string_equal(named.replied_on, "executor_test");
-
-    char name[16] = "";
-    executor_submit_and_wait(e, name_thread, name);
-    assert_string_equal(name, "blocking");
     mailbox_free(replies);
     stop_and_free(e);
 }
