@@ -42,8 +42,7 @@ struct shown_record {
 struct shown_worker {
     const char *name;
     size_t held;
-    struct shown_record
-        records[QUEUE_COMMAND_SHOWN_RECORDS]; /* its oldest */
+    struct shown_record records[QUEUE_COMMAND_SHOWN_RECORDS]; /* its oldest */
 };
 
 struct shown_partition {

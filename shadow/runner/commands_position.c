@@ -214,18 +214,18 @@ static bool remove_from_store(struct job *job)
 {
     struct slice store_namespace = slice_of(job->instance->store_namespace);
     struct store *store = job_store(job);
-    struct store_claim claim;
+    struct store_version version;
     if (store == NULL) {
         return false;
     }
-    enum store_result peeked = store_peek(store, &store_namespace, &claim, 1, &job->failure);
+    enum store_result peeked = store_peek(store, &store_namespace, &version, 1, &job->failure);
     if (!job_check_store(job, peeked) || !owner_epoch_check(job)) {
         return false;
     }
-    if (claim.token == 0) {
+    if (version.token == 0) {
         return true;
     }
-    return job_check_store(job, store_erase(store, store_namespace, &claim, &job->failure));
+    return job_check_store(job, store_erase(store, store_namespace, &version, &job->failure));
 }
 
 static void on_removed_from_store(struct queue_command_job *job)

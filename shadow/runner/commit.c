@@ -22,7 +22,7 @@ enum {
 
 struct commit_job {
     struct job job;
-    struct store_claim claim;
+    struct store_version version;
     struct queue_rows rows;
 
     struct group_offset *start_offsets; /* NULL unless the commit is mirrored */
@@ -75,7 +75,7 @@ static void begin_commit(struct queue_instance *s, bool mirrors)
 {
     struct commit_job *c = job_new(s->runner, s, sizeof *c);
     c->job.outlasts_stop = true;
-    c->claim = s->commit.claim;
+    c->version = s->commit.version;
     queue_take_changes(s->queue,
                        (struct queue_moment){queue_instance_now_ms(s), s->runner->time.unix_ms},
                        &c->rows);
@@ -125,9 +125,9 @@ static bool write_rows(struct job *job)
     struct store *store = job_store(job);
     bool ok = store != NULL && owner_epoch_check(job);
     if (ok) {
-        ok = job_check_store(job,
-                             store_commit(store, slice_of(job->instance->store_namespace),
-                                          &c->claim, c->rows.items, c->rows.count, &job->failure));
+        ok = job_check_store(job, store_commit(store, slice_of(job->instance->store_namespace),
+                                               &c->version, c->rows.items, c->rows.count,
+                                               &job->failure));
     }
     queue_rows_fini(&c->rows);
     return ok || failure_wrap(&job->failure, "cannot save the queue");
@@ -145,7 +145,7 @@ static void commit_ended(struct job *job)
         return;
     }
     uint64_t now_ms = queue_instance_now_ms(s);
-    s->commit.claim = c->claim;
+    s->commit.version = c->version;
     s->commit.durable = s->commit.begun;
     queue_changes_committed(s->queue);
     uint64_t overdue_ms = queue_instance_now_ms(s) - now_ms;

@@ -39,7 +39,7 @@ void dlq_producers_free(struct dlq_producers *producers)
 }
 
 struct producer *dlq_producers_get(struct runner *runner, enum producer_style style,
-                                   producer_answer *answer, struct failure *failure)
+                                   producer_delivery_fn *answer, struct failure *failure)
 {
     struct producer **producer = &runner->producers->open[style];
     if (*producer == NULL) {

@@ -19,7 +19,7 @@ struct dlq_producers *dlq_producers_new(void);
 void dlq_producers_free(struct dlq_producers *producers);
 /* The producer of that style, which is opened if need be. NULL after a failure. */
 MUST_USE struct producer *dlq_producers_get(struct runner *runner, enum producer_style style,
-                                            producer_answer *answer, struct failure *failure);
+                                            producer_delivery_fn *answer, struct failure *failure);
 /* Later dead letters get new producers. The old producers are closed once their writes have
  * ended. */
 void dlq_producers_retire(struct runner *runner);

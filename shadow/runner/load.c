@@ -26,7 +26,7 @@ struct load_job {
     bool is_metadata_fresh;
 
     char store_id[MIRROR_METADATA_STORE_SIZE];
-    struct store_claim claim;
+    struct store_version version;
     struct queue_rows rows;
 };
 
@@ -145,7 +145,7 @@ static bool read_store(struct job *job)
      * owner has committed since the read. So an instance that was paused in between cannot take the
      * queue back. */
     return job_check_store(job, store_snapshot(store, slice_of(job->instance->store_namespace),
-                                               slice_of(""), &l->claim, keep_row, &l->rows,
+                                               slice_of(""), &l->version, keep_row, &l->rows,
                                                &job->failure));
 }
 
@@ -258,7 +258,7 @@ static void install(struct load_job *l, struct queue *queue)
     s->runner->loaded_count++;
     queue_instance_add_partitions(s, QUEUE_REDRIVE);
     dead_letters_load(s);
-    s->commit.claim = l->claim;
+    s->commit.version = l->version;
     memcpy(s->commit.store_id, l->store_id, sizeof l->store_id);
     s->commit.generation++;
     s->commit.mirror_ms = 0;

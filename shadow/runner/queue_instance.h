@@ -141,7 +141,7 @@ struct queue_instance {
     } handles;
 
     struct {
-        struct store_claim claim;
+        struct store_version version;
         char store_id[MIRROR_METADATA_STORE_SIZE];
         uint64_t begun, durable; /* counts of commits */
         uint64_t begun_ms;

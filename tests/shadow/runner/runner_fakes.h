@@ -50,7 +50,7 @@ static struct fakes {
     struct store_change rows[FAKE_ITEMS_MAX]; /* by key */
     size_t row_count;
     struct slice store_namespace;
-    struct store_claim claim;
+    struct store_version version;
     char store_id[16];
     uint64_t last_token;
     atomic_bool store_is_down;
@@ -223,7 +223,7 @@ static void fake_replace_store(const char *id)
 {
     pthread_mutex_lock(&fake_lock);
     fake.row_count = 0;
-    fake.claim = (struct store_claim){0};
+    fake.version = (struct store_version){0};
     snprintf(fake.store_id, sizeof fake.store_id, "%s", id);
     pthread_mutex_unlock(&fake_lock);
 }
@@ -252,16 +252,18 @@ const char *store_id(const struct store *store)
     return store->id;
 }
 
-/* Takes the lock, which the caller releases. `claim` is NULL for a read. */
+/* Takes the lock, which the caller releases. `version` is NULL for a read. */
 static enum store_result fake_enter_store(const struct store *store,
-                                          const struct store_claim *claim, struct failure *failure)
+                                          const struct store_version *version,
+                                          struct failure *failure)
 {
     pthread_mutex_lock(&fake_lock);
     if (fake.store_is_down || strcmp(store->id, fake.store_id) != 0) {
         failure_set(failure, "the store is down");
         return STORE_FAILED;
     }
-    return claim == NULL || store_claims_equal(*claim, fake.claim) ? STORE_OK : STORE_CONFLICT;
+    return version == NULL || store_versions_equal(*version, fake.version) ? STORE_OK
+                                                                           : STORE_CONFLICT;
 }
 
 static void fake_apply_change(struct store_change change)
@@ -282,9 +284,9 @@ static void fake_apply_change(struct store_change change)
     }
 }
 
-enum store_result store_commit(struct store *store, struct slice space, struct store_claim *claim,
-                               const struct store_change *changes, size_t count,
-                               struct failure *failure)
+enum store_result store_commit(struct store *store, struct slice name,
+                               struct store_version *version, const struct store_change *changes,
+                               size_t count, struct failure *failure)
 {
     if (fake.store_is_slow) {
         fake.commits_waiting++;
@@ -293,47 +295,48 @@ enum store_result store_commit(struct store *store, struct slice space, struct s
         }
         fake.commits_waiting--;
     }
-    enum store_result result = fake_enter_store(store, claim, failure);
+    enum store_result result = fake_enter_store(store, version, failure);
     if (result == STORE_OK) {
         for (size_t i = 0; i < count; i++) {
             fake_apply_change(changes[i]);
         }
-        fake.store_namespace = arena_slice(&fake.arena, space);
-        *claim = fake.claim = (struct store_claim){++fake.last_token, claim->commit_number + 1};
+        fake.store_namespace = arena_slice(&fake.arena, name);
+        *version = fake.version =
+            (struct store_version){++fake.last_token, version->commit_number + 1};
     }
     pthread_mutex_unlock(&fake_lock);
     return result;
 }
 
-enum store_result store_snapshot(struct store *store, struct slice space, struct slice first,
-                                 struct store_claim *claim, store_visit_fn *visit, void *context,
-                                 struct failure *failure)
+enum store_result store_snapshot(struct store *store, struct slice name, struct slice first,
+                                 struct store_version *version, store_visit_fn *visit,
+                                 void *context, struct failure *failure)
 {
-    (void)space, (void)first;
+    (void)name, (void)first;
     enum store_result result = fake_enter_store(store, NULL, failure);
     for (size_t i = 0; result == STORE_OK && visit != NULL && i < fake.row_count; i++) {
         visit(context, fake.rows[i].key, fake.rows[i].value);
     }
-    *claim = fake.claim;
+    *version = fake.version;
     pthread_mutex_unlock(&fake_lock);
     return result;
 }
 
-enum store_result store_peek(struct store *store, const struct slice *spaces,
-                             struct store_claim *claims, size_t count, struct failure *failure)
+enum store_result store_peek(struct store *store, const struct slice *names,
+                             struct store_version *versions, size_t count, struct failure *failure)
 {
     CHECK(count == 1);
-    return store_snapshot(store, spaces[0], slice_of(""), claims, NULL, NULL, failure);
+    return store_snapshot(store, names[0], slice_of(""), versions, NULL, NULL, failure);
 }
 
-enum store_result store_erase(struct store *store, struct slice space,
-                              const struct store_claim *claim, struct failure *failure)
+enum store_result store_erase(struct store *store, struct slice name,
+                              const struct store_version *version, struct failure *failure)
 {
-    (void)space;
-    enum store_result result = fake_enter_store(store, claim, failure);
+    (void)name;
+    enum store_result result = fake_enter_store(store, version, failure);
     if (result == STORE_OK) {
         fake.row_count = 0;
-        fake.claim = (struct store_claim){0};
+        fake.version = (struct store_version){0};
     }
     pthread_mutex_unlock(&fake_lock);
     return result;
@@ -354,7 +357,7 @@ enum store_result store_list(struct store *store, struct slice prefix, store_vis
 /* The producer. A record reaches the log at the next poll. */
 
 struct producer {
-    producer_answer *answer;
+    producer_delivery_fn *answer;
     void (*wake)(void *context);
     void *context;
     struct record *records[FAKE_ITEMS_MAX];
@@ -363,8 +366,8 @@ struct producer {
 };
 
 struct producer *producer_open(const struct context *env, enum producer_style style,
-                               producer_answer *answer, void (*wake)(void *context), void *context,
-                               struct failure *failure)
+                               producer_delivery_fn *answer, void (*wake)(void *context),
+                               void *context, struct failure *failure)
 {
     (void)env, (void)style, (void)failure;
     struct producer *producer = mem_alloc(sizeof *producer);

@@ -482,7 +482,7 @@ static void a_commit_of_another_owner_fences_this_one_out(void **state)
     fake.store_is_slow = true;
     acknowledge(QUEUE_ACCEPT);
     pthread_mutex_lock(&fake_lock);
-    fake.claim.token = ++fake.last_token;
+    fake.version.token = ++fake.last_token;
     pthread_mutex_unlock(&fake_lock);
     fake.store_is_slow = false;
     expect_sync(SYNC_FAILED);
