@@ -1,7 +1,7 @@
 /*
  * positions: how far each queue has read, from the store, whether or not the queue is loaded.
  *
- * Threads  Any but a relay loop. It waits for the store, and versions nothing there.
+ * Threads  Any but a relay loop. It waits for the store, and writes nothing there.
  */
 #pragma once
 
