@@ -163,7 +163,9 @@ SHAPES: Mapping[str, Shape] = {
         versions=range(1, 5),
     ),
     "describe_topic_partitions_request": Shape({"id": None}),
-    "fetch_request_decode": Shape(partitions(offset="fetch_offset", max_bytes="partition_max_bytes")),
+    "fetch_request_decode": Shape(
+        partitions(offset="fetch_offset", max_bytes="partition_max_bytes")
+    ),
     "fetch_response_encode": Shape(
         partitions(error_code="", high_watermark="", records=""),
         constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
@@ -222,7 +224,9 @@ SHAPES: Mapping[str, Shape] = {
         versions=[3],
         applies=lambda request: request["topics"] is not None,
     ),
-    "offset_fetch_response_decode": Shape({**COMMIT, "partition_entry.error_code": ""}, versions=[3]),
+    "offset_fetch_response_decode": Shape(
+        {**COMMIT, "partition_entry.error_code": ""}, versions=[3]
+    ),
     "metadata_request": Shape(
         {"all_topics": asks_for_all_topics, "id": "topic_id"}, null_is_empty=["topics"]
     ),
@@ -261,7 +265,9 @@ SHAPES: Mapping[str, Shape] = {
         {
             "acknowledge_error_code": "error_code",
             "acknowledge_error_message": "error_message",
-            **dict.fromkeys(["share_fetch_response_partition.error_code", "records", "acquired_records"]),
+            **dict.fromkeys(
+                ["share_fetch_response_partition.error_code", "records", "acquired_records"]
+            ),
         },
         constants=NO_LEADER_HINT,
         versions=SHARE_VERSIONS,
@@ -274,7 +280,9 @@ SHAPES: Mapping[str, Shape] = {
     ),
     "share_group_heartbeat_response": Shape(
         {
-            "assignment": lambda response: response.take("assignment") or {"topic_partitions": None},
+            "assignment": lambda response: (
+                response.take("assignment") or {"topic_partitions": None}
+            ),
             "topic_name": None,
         },
         versions=[1],

@@ -153,7 +153,9 @@ def test_two_responses_about_share_groups_become_one(wire, oracle, name):
     ours, our_node = next(one for one in samples if one[1]["groups"] and not one[1]["$unknown"])
     for theirs, node in samples:
         with wire.output() as (buffer, written):
-            assert wire.lib.share_describe_responses_merge(wire.slice(ours), wire.slice(theirs), buffer)
+            assert wire.lib.share_describe_responses_merge(
+                wire.slice(ours), wire.slice(theirs), buffer
+            )
         assert message.read(written) == {**node, "groups": our_node["groups"] + node["groups"]}
 
 

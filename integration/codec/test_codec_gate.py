@@ -39,7 +39,9 @@ def test_the_starts_of_a_share_group(wire, oracle):
     )
     for data, node in message.samples():
         found, error = wire.new("struct topic_list", {}), wire.ffi.new("int16_t *")
-        is_read = wire.lib.describe_share_group_offsets_first_decode(wire.reader(data, True), wire.arena, found, error)
+        is_read = wire.lib.describe_share_group_offsets_first_decode(
+            wire.reader(data, True), wire.arena, found, error
+        )
         assert is_read == bool(node["groups"])
         for group in node["groups"][:1]:
             assert our_partition_lists(wire.value(found[0])["topics"], "offset") == partition_lists(
@@ -54,7 +56,9 @@ def test_a_refusal_to_tell_where_an_epoch_ends(wire, oracle):
     for version in api.versions:
         for data, node in oracle.message(api.name, "request", version).samples():
             asked, reader = wire.new("struct topic_list", {}), wire.body_reader(api, version, data)
-            assert wire.lib.offset_for_leader_epoch_topics_decode(reader, version, wire.arena, asked)
+            assert wire.lib.offset_for_leader_epoch_topics_decode(
+                reader, version, wire.arena, asked
+            )
             for topic in asked.topics[0 : asked.topic_count]:
                 for partition in topic.partitions[0 : topic.partition_count]:
                     partition.error_code = wire.lib.ERROR_NOT_LEADER_OR_FOLLOWER
@@ -81,7 +85,9 @@ def test_a_member_is_taken_out_of_its_group(wire, oracle, name):
     api, version = wire.api(name), wire.lib.member_leave_version(key)
     error = wire.ffi.new("int16_t *")
     for data, node in oracle.message(name, "response", version).samples():
-        assert wire.lib.member_leave_response_decode(wire.body_reader(api, version, data), key, error)
+        assert wire.lib.member_leave_response_decode(
+            wire.body_reader(api, version, data), key, error
+        )
         assert error[0] == node["error_code"]
 
 
@@ -90,7 +96,9 @@ def test_a_streams_member_is_refused(wire, oracle):
     for version in api.versions:
         for data, node in oracle.message(api.name, "request", version).samples():
             beat = wire.new("struct streams_group_heartbeat_head", {})
-            assert wire.lib.streams_group_heartbeat_head_decode(wire.body_reader(api, version, data), beat)
+            assert wire.lib.streams_group_heartbeat_head_decode(
+                wire.body_reader(api, version, data), beat
+            )
             assert wire.value(beat[0]).items() <= node.items()
         with wire.output() as (buffer, written):
             wire.lib.streams_group_heartbeat_refusal_encode(25, wire.slice(b"why"), version, buffer)

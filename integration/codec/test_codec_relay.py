@@ -150,7 +150,10 @@ def test_the_first_topic_of_a_write_is_found(wire, oracle):
     api = wire.api("Produce")
     for version in api.versions:
         for data, node in oracle.message(api.name, "request", version).samples():
-            reader, lead = wire.body_reader(api, version, data), wire.new("struct produce_first_topic", {})
+            reader, lead = (
+                wire.body_reader(api, version, data),
+                wire.new("struct produce_first_topic", {}),
+            )
             assert wire.lib.produce_head_decode(
                 reader, version, wire.new("struct produce_head", {})
             )
