@@ -214,7 +214,8 @@ struct job {
 
 /* runner.c */
 
-void runner_wake(void *runner);
+/* Any thread: the callback of the producers, whose context is the runner. */
+void runner_wake(void *context);
 /* Fails the dead letters that have yet to be written, which their queues then write again. */
 void dlq_producers_cancel(struct runner *runner);
 /* How long the runner has been stopping. */

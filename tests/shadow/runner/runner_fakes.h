@@ -40,6 +40,7 @@ struct fake_group {
     atomic_int commits;
 };
 
+/* NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): the fakes get no context */
 static pthread_mutex_t fake_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct fakes {
@@ -63,6 +64,7 @@ static struct fakes {
     atomic_bool gate_holds;
     atomic_bool cluster_is_in_doubt;
 } fake;
+/* NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables) */
 
 /* The cluster. */
 

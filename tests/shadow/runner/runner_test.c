@@ -50,7 +50,7 @@ static struct front_end {
     atomic_int downs;
     enum runner_error error_kind; /* of the first `down` */
     struct failure cause;
-} t;
+} t; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables): like the fakes */
 
 /* On the runner's thread. */
 
