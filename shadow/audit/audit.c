@@ -269,7 +269,7 @@ bool audit_verify(struct audit *a, struct store *store, struct failure *failure)
         uint8_t key[AUDIT_KEY_SIZE];
         struct stored_line_check p = {.key = audit_key(line->ring, position, key)};
         pthread_mutex_unlock(&a->lock);
-        ok = store_read(store, LEDGER_SPACE, p.key, on_probed, &p, failure) == STORE_OK;
+        ok = store_read(store, LEDGER_NAMESPACE, p.key, on_probed, &p, failure) == STORE_OK;
         pthread_mutex_lock(&a->lock);
         bool is_there =
             field_number(p.line, "seq") == field_number(line->json, "seq") &&

@@ -31,8 +31,8 @@ struct gate {
 
     pthread_mutex_t store_lock; /* for these */
     struct store *store;        /* kept open only if it is shared */
-    struct store_claim claim;
-    struct gate_state *in_store; /* the state as of `claim`; NULL if that is not known */
+    struct store_version version;
+    struct gate_state *in_store; /* the state as of `version`; NULL if that is not known */
     size_t waiting_in_store;     /* `waiting_count` when `waiting` was last put there */
 
     pthread_mutex_t lock;     /* for all that follows */

@@ -1,14 +1,14 @@
 /*
  * The gate's copy in the store, through which instances share it.
  *
- * The space "gate" has the state. The space "gate-waiting" has, for each instance, the groups that
- * wait at its gate; it is apart so that a fleet's worth of those writes delays no hold.
+ * The namespace "gate" has the state. The namespace "gate-waiting" has, for each instance, the
+ * groups that wait at its gate; it is apart so that a fleet's worth of those writes delays no hold.
  */
 #include "base/json.h"
 #include "shadow/gate/gate_internal.h"
 
-#define GATE_SPACE slice_of("gate")
-#define WAITING_SPACE slice_of("gate-waiting")
+#define GATE_NAMESPACE slice_of("gate")
+#define WAITING_NAMESPACE slice_of("gate-waiting")
 #define STATE_KEY slice_of("state")
 
 enum {
@@ -57,7 +57,7 @@ static enum store_result read_state(struct gate *g, struct failure *failure)
 {
     struct stored_gate s = {0};
     enum store_result result =
-        store_snapshot(g->store, GATE_SPACE, STATE_KEY, &g->claim, on_stored, &s, failure);
+        store_snapshot(g->store, GATE_NAMESPACE, STATE_KEY, &g->version, on_stored, &s, failure);
     if (result == STORE_OK && s.state != NULL && !follow_ledger(g, s.state, failure)) {
         result = STORE_FAILED;
     }
@@ -96,11 +96,11 @@ static bool is_in_store(struct gate *g)
 
 static enum store_result erase_waiting(struct gate *g, struct failure *failure)
 {
-    struct slice space = WAITING_SPACE;
-    struct store_claim claim;
-    enum store_result result = store_peek(g->store, &space, &claim, 1, failure);
-    return result == STORE_OK && claim.token != 0 ? store_erase(g->store, space, &claim, failure)
-                                                  : result;
+    struct slice name = WAITING_NAMESPACE;
+    struct store_version version;
+    enum store_result result = store_peek(g->store, &name, &version, 1, failure);
+    return result == STORE_OK && version.token != 0 ? store_erase(g->store, name, &version, failure)
+                                                    : result;
 }
 
 static enum store_result write_state(struct gate *g, struct failure *failure)
@@ -110,7 +110,7 @@ static enum store_result write_state(struct gate *g, struct failure *failure)
     struct store_change change = {STATE_KEY, slice_of(text)};
     enum store_result result = state->stage == GATE_OPEN ? erase_waiting(g, failure) : STORE_OK;
     if (result != STORE_FAILED) {
-        result = store_commit(g->store, GATE_SPACE, &g->claim, &change, 1, failure);
+        result = store_commit(g->store, GATE_NAMESPACE, &g->version, &change, 1, failure);
     }
     forget(g);
     g->in_store = result == STORE_OK ? gate_state_retain(state) : NULL;
@@ -126,13 +126,13 @@ static enum store_result write_waiting(struct gate *g, struct failure *failure)
     size_t count = g->waiting_count;
     char *text = count != g->waiting_in_store && count > 0 ? field_encode(g->waiting) : NULL;
     pthread_mutex_unlock(&g->lock);
-    struct slice space = WAITING_SPACE;
+    struct slice name = WAITING_NAMESPACE;
     struct store_change change = {slice_of(g->env->instance_id), slice_of(text)};
-    struct store_claim claim;
+    struct store_version version;
     enum store_result result =
-        text != NULL ? store_peek(g->store, &space, &claim, 1, failure) : STORE_OK;
+        text != NULL ? store_peek(g->store, &name, &version, 1, failure) : STORE_OK;
     if (text != NULL && result == STORE_OK) {
-        result = store_commit(g->store, space, &claim, &change, 1, failure);
+        result = store_commit(g->store, name, &version, &change, 1, failure);
     }
     g->waiting_in_store = result == STORE_OK ? count : 0;
     free(text);
@@ -141,12 +141,12 @@ static enum store_result write_waiting(struct gate *g, struct failure *failure)
 
 static bool read_and_write_back(struct gate *g, struct failure *failure)
 {
-    struct slice space = GATE_SPACE;
-    struct store_claim claim;
-    if (store_peek(g->store, &space, &claim, 1, failure) != STORE_OK) {
+    struct slice name = GATE_NAMESPACE;
+    struct store_version version;
+    if (store_peek(g->store, &name, &version, 1, failure) != STORE_OK) {
         return false;
     }
-    if (!store_claims_equal(claim, g->claim)) {
+    if (!store_versions_equal(version, g->version)) {
         forget(g);
     }
     enum store_result result = STORE_CONFLICT;
@@ -221,7 +221,7 @@ json_t *gate_copy_waiting(struct gate *g)
     if (g->is_shared && is_reachable(g, &failure)) {
         struct store *store = store_connect(g->env, &failure);
         if (store != NULL) {
-            (void)!store_read(store, WAITING_SPACE, SLICE_NULL, on_waiting, waiting, &failure);
+            (void)!store_read(store, WAITING_NAMESPACE, SLICE_NULL, on_waiting, waiting, &failure);
         }
         store_close(store);
     }

@@ -136,7 +136,7 @@ static void search(struct ledger *l, struct audit_search *s)
         struct slice first = audit_key(ring, 0, bytes);
         s->ring_prefix = slice_head(first, AUDIT_KEY_SIZE - sizeof(int64_t));
         s->taken = 0;
-        if (store_read(store, LEDGER_SPACE, first, visit_stored, s, &s->store_trouble) !=
+        if (store_read(store, LEDGER_NAMESPACE, first, visit_stored, s, &s->store_trouble) !=
             STORE_OK) {
             break;
         }

@@ -1,7 +1,7 @@
 /*
  * persist_internal: what the files share that keep the ledger's copy in the store.
  *
- * It is all one space, so that an approval is spent and audited in one commit. Every instance
+ * It is all one namespace, so that an approval is spent and audited in one commit. Every instance
  * commits to it on the version that it last read, and reads again if another came first. A commit
  * that has more than audit lines is a revision, and its keys start with its number:
  *
@@ -39,8 +39,8 @@ struct persist {
     bool was_tried;      /* to open the store */
     struct store *store; /* NULL after a failure */
     struct failure failure;
-    struct store_claim claim;
-    bool is_current;     /* as of `claim` */
+    struct store_version version;
+    bool is_current;     /* as of `version` */
     bool is_lost;        /* everything must be read */
     bool is_verified;    /* the audit lines in memory, against this store */
     uint64_t calm_at_ms; /* until then, others may be writing back what the store lost */
@@ -62,7 +62,7 @@ struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const cha
 /* Closes the store and says why. Returns false. */
 bool persist_fail(struct ledger *l, const struct failure *failure);
 
-/* persist_read.c: brings memory and the claim up to date. */
+/* persist_read.c: brings memory and the version up to date. */
 MUST_USE bool persist_read(struct ledger *l, struct failure *failure);
 
 /* persist_write.c: one try at committing what is unsaved, with at most `most` topics. */

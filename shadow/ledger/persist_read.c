@@ -269,7 +269,7 @@ static bool take_ends(const struct ledger_reader *r)
     return true;
 }
 
-/* Everything is read without a claim: keys that move meanwhile move ahead of the reader. */
+/* Everything is read without a version check: keys that move meanwhile move ahead of the reader. */
 static enum store_result read_once(struct ledger *l, struct failure *failure)
 {
     struct persist *p = l->persist;
@@ -284,8 +284,8 @@ static enum store_result read_once(struct ledger *l, struct failure *failure)
     r.has_place = p->revision == 0;
     enum store_result result =
         r.is_whole
-            ? store_read(p->store, LEDGER_SPACE, first, on_entry, &r, failure)
-            : store_snapshot(p->store, LEDGER_SPACE, first, &p->claim, on_entry, &r, failure);
+            ? store_read(p->store, LEDGER_NAMESPACE, first, on_entry, &r, failure)
+            : store_snapshot(p->store, LEDGER_NAMESPACE, first, &p->version, on_entry, &r, failure);
     settings_release(settings);
     metric_add(metrics_series(l->env->metrics, &entries_read, NULL), r.records);
 
@@ -310,11 +310,12 @@ bool persist_read(struct ledger *l, struct failure *failure)
 {
     struct persist *p = l->persist;
     if (p->is_current) {
-        struct store_claim claim;
-        if (store_peek(p->store, (struct slice[]){LEDGER_SPACE}, &claim, 1, failure) != STORE_OK) {
+        struct store_version version;
+        if (store_peek(p->store, (struct slice[]){LEDGER_NAMESPACE}, &version, 1, failure) !=
+            STORE_OK) {
             return false;
         }
-        p->is_current = store_claims_equal(claim, p->claim);
+        p->is_current = store_versions_equal(version, p->version);
     }
     for (int tries = 0; !p->is_current; tries++) {
         if (tries == TRIES_MAX) {

@@ -206,9 +206,10 @@ enum store_result persist_write(struct ledger *l, size_t most, struct failure *f
     }
     collect_audit(&w);
 
-    enum store_result result = w.txn.count == 0 ? STORE_OK
-                                                : store_commit(p->store, LEDGER_SPACE, &p->claim,
-                                                               w.txn.changes, w.txn.count, failure);
+    enum store_result result = w.txn.count == 0
+                                   ? STORE_OK
+                                   : store_commit(p->store, LEDGER_NAMESPACE, &p->version,
+                                                  w.txn.changes, w.txn.count, failure);
     audit_saved(l->audit, result == STORE_OK);
     pthread_mutex_lock(&l->memory);
     if (result != STORE_OK) {

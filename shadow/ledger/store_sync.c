@@ -104,11 +104,12 @@ static bool request_lease(struct store_sync *s, struct failure *failure)
         return give_up_lease(s, failure);
     }
     s->lease_due_ms = now_ms + LEASE_RENEW_MS;
-    struct store_bid bid = {SCANNER_LEASE, note, .ttl_ms = LEASE_MS};
-    if (store_lease_take(l->persist->store, l->env->instance_id, &bid, 1, failure) != STORE_OK) {
+    struct store_lease_request request = {SCANNER_LEASE, note, .ttl_ms = LEASE_MS};
+    if (store_lease_take(l->persist->store, l->env->instance_id, &request, 1, failure) !=
+        STORE_OK) {
         return false;
     }
-    take_lease(s, &bid.lease, bid.award != STORE_REFUSED ? now_ms + LEASE_MS : 0);
+    take_lease(s, &request.lease, request.result != STORE_REFUSED ? now_ms + LEASE_MS : 0);
     return true;
 }
 
