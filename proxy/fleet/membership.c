@@ -287,12 +287,12 @@ static bool keep_lease(struct membership *m)
     char name[sizeof INSTANCE_PREFIX + UUID_TEXT_SIZE];
     char note[STORE_NOTE_SIZE];
     instance_format(&m->instance, note);
-    struct store_bid bid = {lease_name(m->instance.id, name), note, fleet->lease_ms,
-                            .only_renews = !is_new};
-    if (!check(m, store_lease_take(m->store, m->instance.name, &bid, 1, &m->failure))) {
+    struct store_lease_request request = {lease_name(m->instance.id, name), note, fleet->lease_ms,
+                                          .only_renews = !is_new};
+    if (!check(m, store_lease_take(m->store, m->instance.name, &request, 1, &m->failure))) {
         return false;
     }
-    if (bid.award == STORE_REFUSED) {
+    if (request.result == STORE_REFUSED) {
         lapse(m, "the store no longer has it");
         return true;
     }
@@ -343,13 +343,13 @@ static void set_gauges(struct fleet *fleet)
 static bool read_ownership(struct membership *m)
 {
     struct fleet *fleet = m->fleet;
-    struct slice space = slice_of(OWNERSHIP_SPACE);
+    struct slice namespace = slice_of(OWNERSHIP_NAMESPACE);
     struct ownership ownership = {0};
     struct ownership_reader r = {.known = &fleet->instances};
-    bool ok = check(m, store_peek(m->store, &space, &ownership.claim, 1, &m->failure));
-    bool has_changed = !store_claims_equal(ownership.claim, fleet->ownership.claim);
+    bool ok = check(m, store_peek(m->store, &namespace, &ownership.version, 1, &m->failure));
+    bool has_changed = !store_versions_equal(ownership.version, fleet->ownership.version);
     if (ok && has_changed) {
-        ok = check(m, store_snapshot(m->store, space, slice_of(""), &ownership.claim,
+        ok = check(m, store_snapshot(m->store, namespace, slice_of(""), &ownership.version,
                                      ownership_add_row, &ownership, &m->failure));
     }
     if (ok) {
@@ -399,10 +399,11 @@ static bool write_ownership(struct membership *m)
 {
     struct fleet *fleet = m->fleet;
     struct ownership_txn txn = {0};
-    struct store_claim claim = fleet->ownership.claim;
+    struct store_version version = fleet->ownership.version;
     bool is_busy = rebalance_changes(fleet, &txn);
-    bool ok = txn.count == 0 || check(m, store_commit(m->store, slice_of(OWNERSHIP_SPACE), &claim,
-                                                      txn.changes, txn.count, &m->failure));
+    bool ok =
+        txn.count == 0 || check(m, store_commit(m->store, slice_of(OWNERSHIP_NAMESPACE), &version,
+                                                txn.changes, txn.count, &m->failure));
     if (is_busy || txn.count > 0) {
         fleet_hurry(fleet);
     }
@@ -415,20 +416,21 @@ static bool write_ownership(struct membership *m)
 static bool publish_backlogs(struct membership *m)
 {
     struct arena arena = {0};
-    struct store_bid *bids = arena_array(&arena, HASH_COUNT(m->backlogs), sizeof *bids);
+    struct store_lease_request *requests =
+        arena_array(&arena, HASH_COUNT(m->backlogs), sizeof *requests);
     size_t count = 0;
     char id[UUID_TEXT_SIZE];
     uuid_format(m->fleet->id, id);
     for (const struct backlog_row *row = m->backlogs; row != NULL && count < STORE_BATCH_MAX;
          row = row->hh.next) {
-        bids[count++] = (struct store_bid){
+        requests[count++] = (struct store_lease_request){
             .name = slice_of(arena_format(&arena, BACKLOG_PREFIX "%s/%s", id, row->topic)),
             .note = arena_format(&arena, "%" PRIu64, row->unfinished),
             .ttl_ms = BACKLOG_LEASE_MS,
         };
     }
     bool ok = count == 0 ||
-              check(m, store_lease_take(m->store, m->instance.name, bids, count, &m->failure));
+              check(m, store_lease_take(m->store, m->instance.name, requests, count, &m->failure));
     arena_fini(&arena);
     return ok;
 }

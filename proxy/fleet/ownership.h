@@ -19,7 +19,7 @@
 #include "base/uuid.h"
 #include "shadow/store/store.h"
 
-#define OWNERSHIP_SPACE "fleet/chart"
+#define OWNERSHIP_NAMESPACE "fleet/chart"
 #define INSTANCE_PREFIX "fleet/instance/"
 
 enum {
@@ -74,7 +74,7 @@ struct lane_block {
 
 /* A zeroed one is empty. */
 struct ownership {
-    struct store_claim claim;
+    struct store_version version;
     struct group_owner *group_owners;
     size_t group_owner_count;
     struct lane_block *lane_blocks;

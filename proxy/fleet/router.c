@@ -222,8 +222,11 @@ static void peer_client_free(struct peer_client *client)
 
 void peer_clients_free(struct peer_clients *clients, bool by_client)
 {
-    while (clients != NULL && clients->first != NULL) {
-        struct peer_client *client = clients->first;
+    if (clients == NULL) {
+        return;
+    }
+    struct peer_client *client, *next;
+    LL_FOREACH_SAFE (clients->first, client, next) {
         CHECK(client->router == NULL);
         peer_conn_send(client->conn,
                        &(struct peer_message){PEER_MESSAGE_BYE, .by_client = by_client});
