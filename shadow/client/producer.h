@@ -31,7 +31,6 @@ enum producer_result {
 };
 
 /* `error` is NULL on success. It may send again. */
-#define producer_answer producer_delivery_fn /* OLD */
 typedef void producer_delivery_fn(void *ticket, enum producer_result result, const char *error);
 
 /* `wake` is called, on any thread, when producer_poll() has reports again. */

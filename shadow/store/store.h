@@ -28,13 +28,6 @@
 #include "base/failure.h"
 #include "base/slice.h"
 
-/* OLD */
-#define store_claim store_version
-#define store_claims_equal store_versions_equal
-#define store_bid store_lease_request
-#define store_award store_lease_result
-#define LEDGER_SPACE LEDGER_NAMESPACE
-
 enum {
     STORE_KEY_MAX = 64 * 1024,
     STORE_VALUE_MAX = 64 * 1024 * 1024,
@@ -145,10 +138,7 @@ struct store_lease_request {
     uint64_t ttl_ms;
     bool only_renews; /* a free lease is refused too */
 
-    union {
-        enum store_lease_result result;
-        enum store_lease_result award; /* OLD */
-    };
+    enum store_lease_result result;
     struct store_lease lease; /* as it is afterwards, whoever holds it */
 };
 
