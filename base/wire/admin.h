@@ -48,7 +48,6 @@ struct admin_part {
 
     union {
         int64_t resource_type, config_operation, election_type, upgrade_type, acks;
-        int64_t type; /* OLD */
     };
     union {
         struct slice value; /* of a config */
@@ -56,27 +55,21 @@ struct admin_part {
     };
     union {
         int64_t num_partitions, max_version_level, producer_epoch;
-        int64_t count; /* OLD */
     };
     int64_t replication_factor;
     union { /* `packed` is null for a null array */
         struct int32_list broker_ids, replicas;
-        struct int32_list brokers; /* OLD */
     };
-    union {
-        struct int32_list adding_replicas, adding;
-    }; /* OLD adding_replicas */
+    struct int32_list adding_replicas;
     union {
         int64_t offset, base_offset, committed_offset, start_offset, low_watermark;
     };
     union {
         int64_t include_authorized_operations, require_stable, transaction_result;
         int64_t allow_replication_factor_change, allow_downgrade;
-        int64_t flag; /* OLD */
     };
     union {
         int64_t log_append_time_ms, committed_leader_epoch, coordinator_epoch, include_synonyms;
-        int64_t other[1]; /* OLD */
     };
     union {
         int64_t log_start_offset, commit_timestamp, transaction_version, include_documentation;
@@ -87,9 +80,7 @@ struct admin_part {
     int64_t throttle_time_ms;
     int64_t error_code;
     struct slice error_message;
-    union {
-        int64_t authorized_operations, operations;
-    }; /* OLD authorized_operations */
+    int64_t authorized_operations;
 
     struct slice unread; /* fields that are only carried along; when null, written empty */
     struct slice tags;

@@ -9,7 +9,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/wire/old_names.h"
 #include "base/wire/reader.h"
 #include "base/wire/writer.h"
 

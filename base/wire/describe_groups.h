@@ -5,8 +5,6 @@
 #pragma once
 
 #include "base/wire/api.h"
-#include "base/wire/consumer_group_describe.h" /* OLD */
-#include "base/wire/list_groups.h"             /* OLD */
 
 enum {
     DESCRIBE_GROUPS_OPERATIONS_VERSION = 3,

@@ -26,10 +26,7 @@ enum item_depth {
 struct item {
     struct admin_part *part;
     struct admin_part *entry; /* that has its name: `part`, or the topic above a partition */
-    union {                   /* OLD */
-        struct item *first,
-            *lead; /* the first of its duplicates, which alone has the members below */
-    };
+    struct item *first;       /* of its duplicates; that item alone has the members below */
 
     bool selected; /* for request_items_encode */
     const struct admin_part

@@ -189,7 +189,7 @@ static void on_in_sync(void *context, const struct metadata_response *response)
         if (c->in_sync == IN_SYNC_UNKNOWN && item->first->row != NULL) {
             count_in_sync(c,
                           topic_index_find(&index, (struct topic_ref){.name = item->entry->name}),
-                          item->first->row->adding);
+                          item->first->row->adding_replicas);
         }
     }
     guarded_request_evaluate(r);

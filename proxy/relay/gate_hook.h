@@ -37,13 +37,9 @@ struct gate_hook {
 
     /* Returns whether the connection must wait. */
     bool (*await_check)(void *context, const struct settings *settings, struct check_wait *wait);
-    union { /* OLD */
-        enum gate_decision (*passage)(void *, const struct settings *, const struct peer *,
-                                      const struct request_header *, uint64_t);
-        enum gate_decision (*decide)(void *context, const struct settings *settings,
-                                     const struct peer *peer, const struct request_header *header,
-                                     uint64_t closings);
-    };
+    enum gate_decision (*decide)(void *context, const struct settings *settings,
+                                 const struct peer *peer, const struct request_header *header,
+                                 uint64_t closings);
 
     /* As a filter's. Its state for the connection is forgotten whenever the gate changes. */
     void (*on_request)(void *context, struct request_ctx *ctx);

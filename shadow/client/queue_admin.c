@@ -195,7 +195,8 @@ static bool check_change(struct queue_admin *admin, const struct admin_result *r
 bool queue_admin_create_topic(struct queue_admin *admin, const char *topic, int32_t replicas,
                               const struct property *settings, struct failure *failure)
 {
-    struct admin_part entry = {.name = slice_of(topic), .count = 1, .replication_factor = replicas};
+    struct admin_part entry = {
+        .name = slice_of(topic), .num_partitions = 1, .replication_factor = replicas};
     while (settings[entry.configs.count].name != NULL) {
         entry.configs.count++;
     }

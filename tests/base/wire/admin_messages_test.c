@@ -82,8 +82,8 @@ static void a_null_list_is_not_an_empty_one(void **state)
                                                "\0\0\0\1\1\0"
                                                "\0\0"));
     assert_true(admin_request_decode(&r, key, 0, &arena, &m));
-    assert_null(m.items.parts[0].items.parts[0].brokers.packed.data);
-    assert_non_null(m.items.parts[0].items.parts[1].brokers.packed.data);
+    assert_null(m.items.parts[0].items.parts[0].replicas.packed.data);
+    assert_non_null(m.items.parts[0].items.parts[1].replicas.packed.data);
 
     r = api_reader(API_DELETE_GROUPS, 0, LITERAL_BYTES("\xff\xff\xff\xff"));
     assert_false(admin_request_decode(&r, API_DELETE_GROUPS, 0, &arena, &m));

@@ -1,5 +1,0 @@
-/* Transitional: include these headers instead. */
-#pragma once
-
-#include "base/wire/consumer_group_heartbeat.h"
-#include "base/wire/consumer_protocol.h"
