@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "proxy/gate/commands.h"
 #include "proxy/gate/continuity.h"
@@ -170,8 +171,8 @@ static void start(struct rig *r)
     r->restart_check = restart_check_new(&r->env, client, r->gate);
     r->commands = gate_commands_new(&r->env, client, r->gate, r->ledger, NULL);
     gate_start(r->gate);
-    ledger_start(r->ledger);
     restart_check_start(r->restart_check);
+    ledger_start(r->ledger);
     gate_commands_start(r->commands);
 }
 
@@ -198,6 +199,16 @@ static void await_restart_check(struct rig *r)
     struct check_wait wait = {.mailbox = r->mailbox, .resume = on_let_in};
     if (restart_check_await(r->restart_check, r->settings, &wait)) {
         assert_int_equal(mailbox_wait(r->mailbox, PATIENCE_MS), 1);
+    }
+}
+
+/* Connections may go on a moment before the doubt ends. */
+static void await_end_of_doubt(struct rig *r)
+{
+    uint64_t deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
+    while (gate_posture(r->gate).is_in_doubt) {
+        assert_true(clock_monotonic_ms() < deadline_ms);
+        mailbox_wait(r->mailbox, 1);
     }
 }
 
@@ -291,7 +302,7 @@ static void a_restart_before_an_unchanged_cluster_holds_nothing(void **state)
     start(r);
     await_restart_check(r);
     assert_int_equal(gate_posture(r->gate).stage, GATE_OPEN);
-    assert_false(gate_posture(r->gate).is_in_doubt);
+    await_end_of_doubt(r);
     assert_true(check_passes(r));
 }
 
@@ -329,7 +340,7 @@ static void the_cluster_is_in_doubt_until_the_restart_check_has_reached_it(void 
     r->is_down = false;
     await_restart_check(r);
     assert_int_equal(gate_posture(r->gate).stage, GATE_HELD);
-    assert_false(gate_posture(r->gate).is_in_doubt);
+    await_end_of_doubt(r);
 }
 
 static void a_shorter_log_keeps_the_gate_closed_until_it_is_adopted(void **state)
