@@ -4,6 +4,7 @@
 
 # A folder may include its own files, base/, and the folders that its line names. Nothing outside a
 # folder includes its *_internal.h. A PURE folder does no I/O and reads no clock.
+set(for_queues "base/wire base/wire/records shadow/queue shadow/runner proxy/relay proxy/fleet")
 set(table
     "base:"
     "base/wire: PURE"
@@ -14,20 +15,20 @@ set(table
     "shadow/client: base/wire base/wire/records base/net policy"
     "shadow/queue: PURE base/wire base/wire/records shadow/store"
     "shadow/audit: policy shadow/store"
-    "shadow/ledger: policy shadow/audit shadow/client shadow/store"
-    "shadow/gate: policy shadow/ledger shadow/audit shadow/client shadow/store"
-    "shadow/runner: policy shadow/queue shadow/client shadow/store shadow/gate"
+    "shadow/ledger: policy shadow/store shadow/client shadow/audit"
+    "shadow/gate: policy shadow/store shadow/client shadow/audit shadow/ledger"
+    "shadow/runner: policy shadow/store shadow/client shadow/queue shadow/gate"
     "proxy/relay: base/wire base/net shadow/client"
-    "proxy/fleet: base/wire base/net proxy/relay shadow/store shadow/queue shadow/runner proxy/admin"
-    "proxy/guard: base/wire policy proxy/relay proxy/fleet shadow/client shadow/ledger shadow/queue shadow/runner"
-    "proxy/gate: base/wire policy proxy/relay proxy/guard proxy/fleet shadow/audit shadow/client shadow/ledger shadow/gate shadow/runner"
-    "proxy/queues/common: base/wire base/wire/records proxy/relay proxy/fleet shadow/queue shadow/runner"
-    "proxy/queues/lanes: proxy/queues/common base/wire base/wire/records proxy/relay proxy/fleet shadow/queue shadow/runner"
-    "proxy/queues/share: proxy/queues/common base/wire base/wire/records proxy/relay proxy/fleet shadow/queue shadow/runner proxy/guard"
-    "proxy/queues: proxy/queues/common proxy/queues/lanes proxy/queues/share proxy/relay"
-    "proxy/admin: base/net proxy/config proxy/fleet proxy/gate shadow/ledger shadow/gate shadow/runner"
+    "proxy/fleet: base/wire base/net shadow/store shadow/queue shadow/runner proxy/relay"
+    "proxy/guard: base/wire policy shadow/ledger shadow/runner proxy/relay"
+    "proxy/gate: base/wire policy shadow/client shadow/audit shadow/ledger shadow/gate shadow/runner proxy/relay proxy/fleet proxy/guard"
+    "proxy/queues/common: ${for_queues}"
+    "proxy/queues/lanes: ${for_queues} proxy/queues/common"
+    "proxy/queues/share: ${for_queues} proxy/queues/common"
+    "proxy/queues: proxy/relay proxy/queues/common proxy/queues/lanes proxy/queues/share"
     "proxy/config/credentials: base/net proxy/config"
-    "proxy/config: base/net policy proxy/config/credentials proxy/fleet shadow/client shadow/store proxy/cli shadow/ledger"
+    "proxy/config: base/net policy shadow/store shadow/client proxy/config/credentials"
+    "proxy/admin: base/net shadow/ledger proxy/fleet proxy/gate proxy/config"
     "proxy/cli: ANY")
 set(impure "event2/|openssl/|librdkafka/|sqlite3|hiredis/|sys/socket|unistd|pthread|time\\.h|base/clock")
 
@@ -53,8 +54,7 @@ foreach(path IN LISTS files)
         endif()
         if(include MATCHES "\"(.+)/([^/]+)\"")
             set(target ${CMAKE_MATCH_1})
-            if(CMAKE_MATCH_2 MATCHES "_internal\\.h$" AND NOT target STREQUAL folder
-               AND NOT folder MATCHES "^(shadow/gate)$")
+            if(CMAKE_MATCH_2 MATCHES "_internal\\.h$" AND NOT target STREQUAL folder)
                 message(SEND_ERROR "${path}: ${include}: that header is private to its folder")
             elseif(NOT allowed MATCHES ";(ANY|${target});")
                 message(SEND_ERROR "${path}: ${include}: ${folder} may not include ${target}")

@@ -11,12 +11,12 @@ enum {
 };
 
 static const struct metric_family workers = {
-    "holdfast_lane_workers", METRIC_GAUGE, "Members of groups on the lanes door.", {NULL}};
+    "holdfast_lane_workers", METRIC_GAUGE, "Workers that are members of a group on lanes.", {NULL}};
 
 static const struct metric_family refusals = {
     "holdfast_lane_refusals_total",
     METRIC_COUNTER,
-    "Requests that the lanes door refused for a mistake of the client's, or at a limit.",
+    "Requests for lanes that were refused for a client's mistake, or at a limit.",
     {NULL}};
 
 void lane_groups_init(struct lane_groups *groups, struct frontend_ctx *frontend, size_t lane_count)
