@@ -4,17 +4,21 @@ import shutil
 from contextlib import closing
 
 import pytest
+import yaml
 from confluent_kafka import Producer
 
 from integration.harness import Operator, messages, raw, unique, wait_until
 from integration.harness.cluster import DELETED_TOPICS
 from integration.harness.support import DAY
-from integration.ledger.changes import admin_of, create, outcome
+from integration.ledger.changes import admin_of, create, outcome, set_behind_back
 
 
 @pytest.fixture(scope="module")
 def cluster(module_kafka):
-    return module_kafka()
+    """One topic stays, since the gate closes on a cluster that has lost all of them."""
+    started = module_kafka()
+    started.create_topic()
+    return started
 
 
 def lose_store(holdfast):
@@ -86,6 +90,46 @@ def test_a_deletion_around_holdfast_is_kept_too_until_it_is_pruned(
 
     (tmp_path / "empty.yaml").write_text("format: 1\ntopics: []\n")
     operator.run("ledger", "import", tmp_path / "empty.yaml", "--prune")
-    wait_until(lambda: topic not in keys_in(cluster), "its record to go")
     lose_store(operator.holdfast)
+    assert topic not in keys_in(cluster)
     assert create(admin_of(operator.holdfast), topic, 6) == ""
+
+
+def test_an_export_is_stable_and_carries_the_ledger_to_a_new_sidecar(
+    cluster, start_holdfast, tmp_path
+):
+    operator, prefix = Operator(start_holdfast(cluster)), unique()
+    settings = {"retention.ms": 30 * DAY, "cleanup.policy": "delete", "compression.type": "zstd"}
+    kept = cluster.create_topic(f"{prefix}.kept", partitions=3, config=settings)
+    lost = cluster.create_topic(f"{prefix}.lost", partitions=2)
+    text = operator.run("ledger", "export", f"{prefix}.*").stdout
+    cluster.produce(kept, [b"x"])
+    assert operator.run("ledger", "export", f"{prefix}.*").stdout == text
+    assert yaml.safe_load(text)["topics"][0]["config"] == settings
+
+    operator.holdfast.kill()  # or it would record the deletion in the cluster
+    cluster.delete_topic(lost)
+    set_behind_back(cluster, kept, {"retention.ms": DAY})
+    file = tmp_path / "ledger.yaml"
+    file.write_text(text)
+    other = Operator(start_holdfast(cluster))
+    other.scan()
+    planned = other.json("ledger", "import", file, "--dry-run")
+    assert (planned["added"], planned["changed"]) == ([lost], [kept])
+    assert other.record(lost) is None
+
+    assert "1 added, 1 changed, 0 dropped" in other.run("ledger", "import", file).stdout
+    other.holdfast.restart(kill=True)
+    assert other.run("ledger", "export", f"{prefix}.*").stdout == text
+    assert other.drift(f"{prefix}.*") == [
+        ("shrink-retention", "retention.ms"),
+        ("delete-topic", "topic"),
+    ]
+    assert "POLICY_VIOLATION" in create(admin_of(other.holdfast), lost, 9)
+
+    other.run("drift", "accept", "--topic", lost, "--reason", "not needed")
+    wait_until(lambda: lost in keys_in(cluster), "its record", ignore=(AssertionError,))
+    file.write_text("format: 1\ntopics: []\n")
+    assert lost in other.json("ledger", "import", file, "--prune")["dropped"]
+    other.holdfast.restart(kill=True)
+    assert other.record(lost) is None and other.record(kept) is not None

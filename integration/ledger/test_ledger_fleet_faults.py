@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from integration.harness import Operator, raw, wait_until
+from integration.harness.admin_requests import TOPIC, config_request
+from integration.harness.api_keys import INCREMENTAL_ALTER_CONFIGS
 from integration.harness.support import DAY
 from integration.harness.tap import tap
 from integration.ledger.changes import Stall, retention_request, set_behind_back, start_fleet
@@ -39,7 +41,8 @@ def test_a_holder_that_wakes_from_a_pause_has_lost_the_lock_and_the_lease(
         b.approve(a.set_days(topic, 7))
 
         # It has judged the change, and is asking whether the client may make it.
-        stall.ending = retention_request(topic, 7 * DAY).body[:-1] + b"\x01"
+        no_change = [((TOPIC, topic), [])]
+        stall.ending = config_request(INCREMENTAL_ALTER_CONFIGS, 0, no_change, validate=True).body
         late = pool.submit(a.set_days, topic, 7)
         assert stall.reached.wait(60)
         with a.holdfast.paused():

@@ -1,7 +1,6 @@
 """Records, drift, and the ledger as a file."""
 
 import pytest
-import yaml
 
 from integration.harness import Operator, unique, wait_until
 from integration.harness.support import DAY
@@ -126,44 +125,6 @@ def test_topics_shows_the_worst_first(kafka, operator):
     weak = operator.json("topics", f"{prefix}.*", "--weak", "--cached")["topics"]
     assert [topic["name"] for topic in weak] == [f"{prefix}.b"]
     assert operator.holdfast.metric("holdfast_topics", protection="weak") >= 1
-
-
-def test_an_export_is_stable_and_carries_the_ledger_to_a_new_sidecar(
-    kafka, operator, start_holdfast, tmp_path
-):
-    prefix = unique()
-    settings = {"retention.ms": 30 * DAY, "cleanup.policy": "delete", "compression.type": "zstd"}
-    kept = kafka.create_topic(f"{prefix}.kept", partitions=3, config=settings)
-    lost = kafka.create_topic(f"{prefix}.lost", partitions=2)
-    text = operator.run("ledger", "export", f"{prefix}.*").stdout
-    kafka.produce(kept, [b"x"])
-    assert operator.run("ledger", "export", f"{prefix}.*").stdout == text
-    assert yaml.safe_load(text)["topics"][0]["config"] == settings
-
-    kafka.delete_topic(lost)
-    set_behind_back(kafka, kept, {"retention.ms": DAY})
-    file = tmp_path / "ledger.yaml"
-    file.write_text(text)
-    other = Operator(start_holdfast(kafka))
-    other.scan()
-    planned = other.json("ledger", "import", file, "--dry-run")
-    assert (planned["added"], planned["changed"]) == ([lost], [kept])
-    assert other.record(lost) is None
-
-    assert "1 added, 1 changed, 0 dropped" in other.run("ledger", "import", file).stdout
-    other.holdfast.restart(kill=True)
-    assert other.run("ledger", "export", f"{prefix}.*").stdout == text
-    assert other.drift(f"{prefix}.*") == [
-        ("shrink-retention", "retention.ms"),
-        ("delete-topic", "topic"),
-    ]
-    assert "POLICY_VIOLATION" in create(admin_of(other.holdfast), lost, 9)
-
-    other.run("drift", "accept", "--topic", lost, "--reason", "not needed")
-    file.write_text("format: 1\ntopics: []\n")
-    assert lost in other.json("ledger", "import", file, "--prune")["dropped"]
-    other.holdfast.restart(kill=True)
-    assert other.record(lost) is None and other.record(kept) is not None
 
 
 @pytest.mark.parametrize(

@@ -454,6 +454,16 @@ json_t *handle_import(struct ledger_command *cmd)
         response = NULL;
     }
     persist_end(cmd->ledger);
+    /* A restart would take the pruned records back from the cluster. */
+    struct failure failure;
+    if (response != NULL && command_flag(cmd->command, "prune") &&
+        !command_flag(cmd->command, "dry_run") &&
+        !deleted_topics_flush(cmd->ledger->deleted_topics, &failure)) {
+        json_decref(response);
+        response = command_refuse(cmd->command, COMMAND_UNAVAILABLE,
+                                  "the file is imported, but run it again to finish pruning: %s",
+                                  failure.cause);
+    }
     revision_fini(&r);
     topic_baseline_list_fini(&list);
     return response;

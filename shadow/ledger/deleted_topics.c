@@ -392,3 +392,30 @@ void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *
         wait->done(wait, &failure);
     }
 }
+
+struct flush {
+    struct deleted_topics_wait wait;
+    struct completion completion;
+    struct failure *failure;
+    bool ok;
+};
+
+static void on_flushed(struct deleted_topics_wait *wait, const struct failure *failure)
+{
+    struct flush *flush = CONTAINER_OF(wait, struct flush, wait);
+    flush->ok = failure == NULL;
+    if (failure != NULL) {
+        *flush->failure = *failure;
+    }
+    completion_signal(&flush->completion);
+}
+
+bool deleted_topics_flush(struct deleted_topics *d, struct failure *failure)
+{
+    static const struct view no_topics = {0};
+    struct flush flush = {.wait = {.doomed = &no_topics, .done = on_flushed}, .failure = failure};
+    completion_init(&flush.completion);
+    deleted_topics_await(d, &flush.wait);
+    completion_wait(&flush.completion);
+    return flush.ok;
+}

@@ -223,6 +223,8 @@ struct deleted_topics_wait {
 };
 
 void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *wait);
+/* Blocks until the cluster has been told of every deletion and every record that was forgotten. */
+bool deleted_topics_flush(struct deleted_topics *d, struct failure *failure);
 
 /* store_sync.c */
 
