@@ -96,8 +96,12 @@ def test_a_topic_created_again_in_another_shape_does_not_replace_its_record(kafk
     operator.holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
     accepting = operator.run("drift", "accept", "--topic", topic, "--reason", "r", check=False)
     assert accepting.returncode == 1 and "holdfast gate adopt" in " ".join(accepting.stderr.split())
-    operator.run("gate", "adopt", "--reason", "rebuilt")
-    operator.run("gate", "open", "all")
+
+    def opens():  # another test's topic may be held in between
+        operator.run("gate", "adopt", "--drop-missing", "--reason", "rebuilt", check=False)
+        return operator.run("gate", "open", "all", check=False).returncode == 0
+
+    wait_until(opens, "the gate to open", interval=0.5)
     after = operator.record(topic)
     assert after["partitions"] == 2 and after["id"] != before["id"]
 
