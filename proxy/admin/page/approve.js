@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { feeds } from "./feeds.js";
 import { duration } from "./format.js";
 import { button } from "./parts.js";
-import { Errand } from "./token.js";
+import { Submission } from "./token.js";
 
 const MINUTE_MS = 60_000;
 const LIFETIMES = [
@@ -34,7 +34,7 @@ function fields() {
 }
 
 export function approve(refusal) {
-  const errand = new Errand();
+  const submission = new Submission();
   const draw = () => [
     h(
       "div.quote",
@@ -44,13 +44,13 @@ export function approve(refusal) {
     ),
     h("p", "Exactly this change will pass, once. Whoever asked for it has to ask again."),
     fields(),
-    errand.problem(),
-    h("div.actions", button("Cancel", dialog.close), errand.submit("Approve")),
+    submission.problem(),
+    h("div.actions", button("Cancel", dialog.close), submission.submit("Approve")),
   ];
   const submit = async ({ reason, operator, ttl }) => {
     lastOperator = operator;
     const request = { id: refusal.id, reason, operator, ttl_ms: Number(ttl) };
-    if (await errand.run(dialog, "approve", request)) {
+    if (await submission.run(dialog, "approve", request)) {
       dialog.close();
       feeds.refusals.expire();
       notify(`Approved. The change will pass once in the next ${duration(request.ttl_ms)}.`);

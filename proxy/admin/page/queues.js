@@ -1,10 +1,10 @@
 // The queues, those that need care first.
 
 import { chart } from "./chart.js";
+import { showLetters } from "./dead_letters.js";
 import { h } from "./dom.js";
 import { feeds, queueHistory, queueKey } from "./feeds.js";
 import { capital, compact, duration, number, rate } from "./format.js";
-import { showLetters } from "./letters.js";
 import { badge, button, empty, Listing, listed, panel, table, whenLoaded } from "./parts.js";
 import { queueState } from "./verdict.js";
 

@@ -64,7 +64,7 @@ async function postWithToken(path, body) {
 }
 
 // One call at a time from a dialog, which shows `isBusy` and `error`.
-export class Errand {
+export class Submission {
   isBusy = false;
   error = undefined;
 

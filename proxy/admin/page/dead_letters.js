@@ -4,7 +4,7 @@ import { Dialog, notify } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, number } from "./format.js";
 import { button, empty, table, time } from "./parts.js";
-import { Errand } from "./token.js";
+import { Submission } from "./token.js";
 
 const LETTERS_A_PAGE = 50;
 
@@ -29,15 +29,15 @@ const COLUMNS = [
 
 function confirmRedrive(queue, onDone) {
   const { group, topic } = queue;
-  const errand = new Errand();
+  const submission = new Submission();
   const draw = () => [
     h("div.quote", h("div.name", group), h("div.note", `on ${topic}`)),
     h("p", "All of this group's dead letters go back to its workers. No other group gets them."),
-    errand.problem(),
-    h("div.actions", button("Cancel", dialog.close), errand.submit("Redrive")),
+    submission.problem(),
+    h("div.actions", button("Cancel", dialog.close), submission.submit("Redrive")),
   ];
   const dialog = new Dialog("Redrive the dead letters?", draw, async () => {
-    if (await errand.run(dialog, "queues/redrive", { group, topic })) {
+    if (await submission.run(dialog, "queues/redrive", { group, topic })) {
       dialog.close();
       onDone();
       notify(`The dead letters are on their way back to ${group}.`);
@@ -48,18 +48,18 @@ function confirmRedrive(queue, onDone) {
 
 export async function showLetters(queue) {
   const { group, topic } = queue;
-  const errand = new Errand();
+  const submission = new Submission();
   let letters;
   let next;
 
   const load = async () => {
     const request = { group, topic, limit: LETTERS_A_PAGE, offset: next };
-    const answer = await errand.run(dialog, "queues/dead-letters", request);
+    const answer = await submission.run(dialog, "queues/dead-letters", request);
     if (answer) {
       letters = [...(letters ?? []), ...answer.dead_letters];
       next = answer.next;
       dialog.redraw();
-    } else if (!letters && !errand.error) {
+    } else if (!letters && !submission.error) {
       dialog.close(); // no token was given
     }
   };
@@ -70,7 +70,7 @@ export async function showLetters(queue) {
     }
     return letters && next === undefined
       ? empty("No dead letters", "They have been redriven, or deleted from the dead-letter topic.")
-      : errand.isBusy && h("div.empty", h("p", "Loading…"));
+      : submission.isBusy && h("div.empty", h("p", "Loading…"));
   };
   const draw = () => [
     h(
@@ -80,13 +80,13 @@ export async function showLetters(queue) {
       "Keys and values are cut at 200 bytes.",
     ),
     list(),
-    errand.problem(),
+    submission.problem(),
     h(
       "div.actions",
-      (errand.error || next !== undefined) &&
-        button(errand.error ? "Try again" : "Show more", load),
+      (submission.error || next !== undefined) &&
+        button(submission.error ? "Try again" : "Show more", load),
       button("Close", dialog.close, { autofocus: true }),
-      letters?.length > 0 && errand.submit("Redrive all…"),
+      letters?.length > 0 && submission.submit("Redrive all…"),
     ),
   ];
   const dialog = new Dialog(
