@@ -32,7 +32,9 @@ def distance(port: int, target_port: int, round_trip_ms: int) -> Iterator[None]:
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", target_port)
         delay_s = round_trip_ms / 2000
-        await asyncio.gather(carry(reader, far_writer, delay_s), carry(far_reader, writer, delay_s))
+        ways = carry(reader, far_writer, delay_s), carry(far_reader, writer, delay_s)
+        with suppress(asyncio.CancelledError):  # at the stop
+            await asyncio.gather(*ways)
 
     async def serve_until_stopped() -> None:
         async with await asyncio.start_server(serve, sock=listener, backlog=1024):
@@ -50,8 +52,9 @@ def distance(port: int, target_port: int, round_trip_ms: int) -> Iterator[None]:
 
 
 def seconds_to_create(bootstrap: str, count: int) -> float:
-    began = time.monotonic()
+    """From the first request to the last response."""
     clients = [AdminClient({"bootstrap.servers": bootstrap, "log_level": 0}) for _ in range(count)]
+    began = time.monotonic()
     by_topic = [each.create_topics([NewTopic(unique(), 1, 1)]) for each in clients]
     for creations_of_client in by_topic:
         for creation in creations_of_client.values():
