@@ -30,6 +30,7 @@ struct restart_check {
     struct executor *executor;
 
     int64_t broken_at_ms; /* Unix time of the start, or of the last break in continuity */
+    bool is_unconfirmed;  /* a loss was seen, but perhaps through a stale broker */
     bool has_begun;       /* `comparison` has its records, under the present continuity */
     struct rollback_check comparison;
     size_t leaderless;
@@ -101,16 +102,30 @@ static bool copy_records(struct restart_check *r, const struct settings *setting
                                failure);
 }
 
-/* Another instance may just have adopted the cluster as it is. */
+/* A loss counts only if a second comparison finds it too. A broker that is cut off describes the
+ * past as a restored cluster does, and another instance may just have adopted the cluster. */
 static bool run_round(struct restart_check *r, const struct settings *settings,
                       struct rollback_round *round, struct failure *failure)
 {
     if (!rollback_check_run(&r->comparison, r->client, round, failure)) {
         return false;
     }
-    if (round->cause == NULL || !ledger_follow_store(gate_ledger(r->gate))) {
+    if (round->cause != NULL && !round->is_other_cluster &&
+        !client_confirm_brokers(r->client, failure)) {
+        if (!r->is_unconfirmed) {
+            log_warn(r->env->log,
+                     "the cluster may have gone back; clients wait until that is known",
+                     log_text("sign", round->cause), log_text("cause", failure->cause));
+        }
+        r->is_unconfirmed = true;
+        r->has_begun = false;
+        free(round->cause);
+        return false;
+    }
+    if (round->cause == NULL) {
         return true;
     }
+    (void)ledger_follow_store(gate_ledger(r->gate));
     free(round->cause);
     return copy_records(r, settings, failure) &&
            rollback_check_run(&r->comparison, r->client, round, failure);
@@ -122,7 +137,7 @@ static bool compare(struct restart_check *r, const struct settings *settings,
 {
     bool is_first = r->state != CHECK_PARTIAL;
     if (!r->has_begun) {
-        enter(r, r->state == CHECK_LATE ? CHECK_LATE : CHECK_DUE);
+        enter(r, r->state == CHECK_LATE && !r->is_unconfirmed ? CHECK_LATE : CHECK_DUE);
         r->has_begun =
             continuity_begin(r->continuity, failure) && copy_records(r, settings, failure);
         r->leaderless = SIZE_MAX;
@@ -133,6 +148,7 @@ static bool compare(struct restart_check *r, const struct settings *settings,
         (gate_posture(r->gate).stage != GATE_HELD && !run_round(r, settings, &round, failure))) {
         return !is_first;
     }
+    r->is_unconfirmed = false;
     if (round.cause != NULL) {
         gate_see_rollback(r->gate, round.cause);
     }
@@ -175,8 +191,9 @@ static bool step(struct restart_check *r, const struct settings *settings)
     if (!is_done && is_loaded) {
         is_done = compare(r, settings, &failure);
     }
-    if (r->state == CHECK_DUE && ((records == LEDGER_RECORDS_UNAVAILABLE && r->waits != NULL) ||
-                                  have_waited(r, is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
+    if (r->state == CHECK_DUE && !r->is_unconfirmed &&
+        ((records == LEDGER_RECORDS_UNAVAILABLE && r->waits != NULL) ||
+         have_waited(r, is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
         give_up_waiting(r, &failure);
     }
     /* A client's first request may auto-create a topic, which the guard cannot judge before that.

@@ -9,7 +9,7 @@
  *
  * Invariants  Clients never depend on holdfast's own access. If the store is down or the brokers do
  *             not let holdfast in, they go on after a few seconds, and the comparison follows when
- *             it can.
+ *             it can. Only a sign of loss that the brokers have yet to confirm keeps them waiting.
  * Threads     Any may call restart_check_await.
  */
 #pragma once

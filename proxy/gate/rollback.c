@@ -119,6 +119,7 @@ bool rollback_check_run(struct rollback_check *check, const struct client *clien
     bool ok = topic_facts_read_partitions(client, names, list->count, &arena, &snapshot, failure);
     if (ok && list->cluster_id[0] != '\0' && strcmp(snapshot.cluster_id, list->cluster_id) != 0) {
         round->cause = gate_other_cluster_cause(list->cluster_id, snapshot.cluster_id);
+        round->is_other_cluster = true;
     } else if (ok && !check->has_compared_topics) {
         ok = check->has_compared_topics =
             compare_topics(check, client, &snapshot, &round->cause, failure);

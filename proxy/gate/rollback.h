@@ -25,7 +25,8 @@ struct rollback_check {
 };
 
 struct rollback_round {
-    char *cause;                /* of a rollback, for the caller to free; or NULL */
+    char *cause; /* of a rollback, for the caller to free; or NULL */
+    bool is_other_cluster;
     bool blames_internal_topic; /* so an application's topic may still take its place in `cause` */
     size_t leaderless;          /* partitions that are left for a later round, like the next */
     size_t unanswered;

@@ -88,6 +88,9 @@ MUST_USE bool client_confirm_view(const struct client *client, const struct clus
 MUST_USE bool client_metadata_offset(const struct client *client, int64_t *offset,
                                      struct failure *failure);
 
+/* Fails unless every broker responds, and none lags behind the others in that log. */
+MUST_USE bool client_confirm_brokers(const struct client *client, struct failure *failure);
+
 /* offset_for_leader_epoch.c */
 
 struct epoch_end {

@@ -24,6 +24,13 @@ bool client_confirm_view(const struct client *client, const struct cluster_view 
     return CALL_HOOK(client, confirm_view, failure, view);
 }
 
+bool client_confirm_brokers(const struct client *client, struct failure *failure)
+{
+    (void)client;
+    (void)failure;
+    return true;
+}
+
 bool client_metadata_offset(const struct client *client, int64_t *offset, struct failure *failure)
 {
     return CALL_HOOK(client, metadata_offset, failure, offset);
