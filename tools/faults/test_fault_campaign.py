@@ -77,6 +77,14 @@ def test_a_short_campaign_breaks_no_promise(tmp_path, shape, own_kinds):
 
 @pytest.mark.campaign
 @pytest.mark.timeout(1600)
+def test_a_restart_beside_a_stale_broker_leaves_the_gate_open(tmp_path):
+    """This seed begins with strand-owner."""
+    result = campaign(tmp_path, "--shape", "fleet", "--seed", 3, "--faults", 8, "--rate", 2000)
+    assert result["counts"]["fault: strand-owner"] > 0 and result["violations"] == {}
+
+
+@pytest.mark.campaign
+@pytest.mark.timeout(1600)
 def test_acks_1_loses_writes_only_without_holdfast(tmp_path):
     # Two brokers cut off at once leave no quorum to depose either, and then nothing is lost. So
     # faults of the clients fill the rounds up.
