@@ -1,14 +1,19 @@
 #include "proxy/admin/admin.h"
 
-#include "base/clock.h"
-#include "base/mailbox.h"
+#include <event2/buffer.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/queue.h>
+
+#include "base/json.h"
 #include "proxy/admin/access.h"
 #include "proxy/admin/api_description.h"
 #include "proxy/admin/assets.h"
 #include "proxy/admin/connections.h"
-#include "proxy/admin/process_stats.h"
 
-static const char TEXT[] = "text/plain; charset=utf-8";
+enum {
+    REFUSAL_BYTES_MAX = 4096
+};
 
 static const struct metric_family denied_family = {
     "holdfast_admin_denied_requests_total",
@@ -16,101 +21,103 @@ static const struct metric_family denied_family = {
     "Admin requests that lacked the token, or came from another site's page.",
     {NULL}};
 
-struct binding {
-    const struct admin_route *route;
-    void *context;
-};
-
-struct section {
-    const char *name;
-    admin_status_reader *read;
-    void *context;
-};
-
 struct admin {
     const struct context *env;
-    admin_readiness *is_ready;
-    void *context;
-    uint64_t started_ms;
-    int64_t started_unix_ms;
+    struct loop *loop;
+    const struct admin_route *routes;
+    const struct admin_services *services;
     struct token token;
     struct metric *denied;
-
-    struct evhttp *http;
     struct admin_connections *connections;
-    struct mailbox *responses;
-    struct event *responses_event;
-
-    struct api_description *description;
-    struct binding *bindings;
-    size_t binding_count;
-    struct section *sections;
-    size_t section_count;
+    json_t *description;
 };
 
-static void get_health(void *context, struct admin_request *request, int kind)
+/* Responses. */
+
+static void send_response(struct task *task)
 {
-    (void)kind;
-    (void)context;
-    request_respond_text(request, ADMIN_OK, TEXT, slice_of("ok\n"));
+    struct admin_request *request = CONTAINER_OF(task, struct admin_request, task);
+    admin_connections_respond(request->admin->connections, request->http, (int)request->status,
+                              request->content_type, buffer_slice(&request->response));
+    evhttp_clear_headers(&request->query);
+    json_decref(request->command.request);
+    buffer_fini(&request->response);
+    free((char *)request->command.peer);
+    free(request);
 }
 
-static void get_readiness(void *context, struct admin_request *request, int kind)
+void admin_respond_text(struct admin_request *request, enum admin_status status,
+                        const char *content_type, struct slice text)
 {
-    (void)kind;
-    struct admin *admin = context;
-    struct failure unready = {""};
-    bool is_ready = admin->is_ready(admin->context, &unready);
-    char *line = is_ready ? mem_string("ready\n") : mem_format("not ready: %s\n", unready.cause);
-    request_respond_text(request, is_ready ? ADMIN_OK : ADMIN_UNAVAILABLE, TEXT, slice_of(line));
-    free(line);
+    request->status = status;
+    request->content_type = content_type;
+    buffer_append(&request->response, text);
+    mailbox_post(request->admin->loop->mailbox, &request->task, send_response);
 }
 
-static void get_metrics(void *context, struct admin_request *request, int kind)
+static int append_json(const char *text, size_t size, void *out)
 {
-    (void)kind;
-    struct admin *admin = context;
-    struct failure unready = {""};
-    process_stats_measure(admin->env, admin->started_unix_ms,
-                          admin->is_ready(admin->context, &unready));
-    struct buffer text = {0};
-    metrics_render(admin->env->metrics, &text);
-    request_respond_text(request, ADMIN_OK, "text/plain; version=0.0.4; charset=utf-8",
-                         buffer_slice(&text));
-    buffer_fini(&text);
+    buffer_append(out, (struct slice){(const uint8_t *)text, size});
+    return 0;
 }
 
-static void get_status(void *context, struct admin_request *request, int kind)
+static void respond_json(struct admin_request *request, enum admin_status status, json_t *body)
 {
-    (void)kind;
-    struct admin *admin = context;
-    struct failure unready = {""};
-    bool is_ready = admin->is_ready(admin->context, &unready);
-    json_t *own =
-        json_pack("{s:s, s:I, s:b}", "version", HOLDFAST_VERSION, "uptime_ms",
-                  (json_int_t)(clock_monotonic_ms() - admin->started_ms), "ready", is_ready);
-    const struct settings *settings = settings_acquire(admin->env->settings);
-    json_object_set_new(own, "mode",
-                        json_string(settings->policy.mode == MODE_OBSERVE ? "observe" : "enforce"));
-    settings_release(settings);
-    if (!is_ready) {
-        json_object_set_new(own, "cause", json_text(slice_of(unready.cause)));
+    /* json_pack gives NULL for text that is not UTF-8, which must not take the process down. */
+    if (json_dump_callback(body, append_json, &request->response, JSON_COMPACT) != 0) {
+        status = ADMIN_INTERNAL_ERROR;
+        buffer_fini(&request->response);
+        buffer_format(&request->response, "{\"error\":\"the response cannot be written as JSON\"}");
     }
-    json_t *status = json_pack("{s:o,s:o}", "holdfast", own, "traffic",
-                               process_stats_traffic(admin->env->metrics));
-    for (size_t i = 0; i < admin->section_count; i++) {
-        const struct section *section = &admin->sections[i];
-        json_object_set_new(status, section->name, section->read(section->context));
-    }
-    admin_respond(request, status);
+    json_decref(body);
+    admin_respond_text(request, status, "application/json", slice_of("\n"));
 }
 
-static const struct admin_route own_routes[] = {
-    {ADMIN_GET, "/healthz", get_health, 0},
-    {ADMIN_GET, "/readyz", get_readiness, 0},
-    {ADMIN_GET, "/metrics", get_metrics, 0},
-    {ADMIN_GET, "/api/v1/status", get_status, 0},
-};
+/* Responds with {"error": "..."}, which commands print. */
+PRINTF_LIKE(3)
+static void refuse(struct admin_request *request, enum admin_status status, const char *format, ...)
+{
+    char cause[REFUSAL_BYTES_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    respond_json(request, status, json_pack("{s:o}", "error", json_text(slice_of(cause))));
+}
+
+static void on_command_done(struct command *command)
+{
+    static const enum admin_status statuses[] = {
+        [COMMAND_INVALID] = ADMIN_BAD_REQUEST,
+        [COMMAND_NOT_FOUND] = ADMIN_NOT_FOUND,
+        [COMMAND_CONFLICT] = ADMIN_CONFLICT,
+        [COMMAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
+    };
+    struct admin_request *request = CONTAINER_OF(command, struct admin_request, command);
+    if (command->status == COMMAND_OK) {
+        respond_json(request, ADMIN_OK, command->response);
+    } else {
+        refuse(request, statuses[command->status], "%s", command->failure.cause);
+    }
+}
+
+/* Requests. */
+
+static struct admin_request *request_new(struct admin *admin, struct evhttp_request *http)
+{
+    char *host = NULL;
+    uint16_t port = 0;
+    evhttp_connection_get_peer(evhttp_request_get_connection(http), &host, &port);
+    const char *mapped = "::ffff:"; /* how a socket on [::] shows an IPv4 peer */
+    bool is_mapped = slice_starts_with(slice_of(host), slice_of(mapped));
+
+    struct admin_request *request = mem_alloc(sizeof *request);
+    *request =
+        (struct admin_request){.admin = admin, .http = http, .command.done = on_command_done};
+    request->command.peer = mem_string(host + (is_mapped ? strlen(mapped) : 0));
+    TAILQ_INIT(&request->query);
+    return request;
+}
 
 /* On false the request has been refused. */
 static bool authorise(struct admin *admin, struct admin_request *request,
@@ -126,7 +133,7 @@ static bool authorise(struct admin *admin, struct admin_request *request,
         .is_change = method == ADMIN_POST,
         .is_proxied = admin_connections_is_proxied(admin->connections, http),
         .path = path,
-        .peer = admin_peer(request),
+        .peer = request->command.peer,
         .host = evhttp_find_header(headers, "Host"),
         .authorization = evhttp_find_header(headers, "Authorization"),
         .origin = evhttp_find_header(headers, "Origin"),
@@ -142,15 +149,61 @@ static bool authorise(struct admin *admin, struct admin_request *request,
              log_text("peer", asked.peer), log_text("path", path),
              log_text("origin", asked.origin));
     if (access == ACCESS_FOREIGN_PAGE) {
-        admin_refuse(request, ADMIN_FORBIDDEN, "%s", causes[access]);
+        refuse(request, ADMIN_FORBIDDEN, "%s", causes[access]);
         return false;
     }
     /* Basic makes a browser ask for the token, which is wanted only when it opens the page. */
     evhttp_add_header(evhttp_request_get_output_headers(http), "WWW-Authenticate",
                       strcmp(path, "/") == 0 ? "Basic realm=\"holdfast\"" : "Bearer");
-    admin_refuse(request, ADMIN_UNAUTHORIZED, "%s; it is in admin.token in holdfast's state folder",
-                 causes[access]);
+    refuse(request, ADMIN_UNAUTHORIZED, "%s; it is in admin.token in holdfast's state folder",
+           causes[access]);
     return false;
+}
+
+static bool parse_query(struct admin_request *request, struct failure *failure)
+{
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->http));
+    /* A NUL would silently cut a name short. */
+    return query == NULL ||
+           (strstr(query, "%00") == NULL && evhttp_parse_query_str(query, &request->query) == 0) ||
+           failure_set(failure, "the query is not NAME=VALUE&NAME=VALUE");
+}
+
+static bool parse_body(struct admin_request *request, struct failure *failure)
+{
+    struct evbuffer *input = evhttp_request_get_input_buffer(request->http);
+    size_t size = evbuffer_get_length(input);
+    if (size == 0) {
+        request->command.request = json_object();
+        return true;
+    }
+    json_error_t error;
+    request->command.request =
+        json_loadb((const char *)evbuffer_pullup(input, -1), size, JSON_REJECT_DUPLICATES, &error);
+    evbuffer_drain(input, size);
+    return json_is_object(request->command.request) ||
+           failure_set(failure, "the body is not a JSON object: %s",
+                       request->command.request == NULL ? error.text : "it is an array");
+}
+
+/* Reads the query and the body, and checks them against the route's description. On false the
+ * request has been refused. */
+static bool parse(struct admin_request *request, const char *path)
+{
+    struct failure failure;
+    if (!parse_query(request, &failure) || !parse_body(request, &failure) ||
+        !api_description_check(request->admin->description, path, &request->query,
+                               request->command.request, &failure)) {
+        refuse(request, ADMIN_BAD_REQUEST, "%s", failure.cause);
+        return false;
+    }
+    const struct evkeyval *parameter;
+    TAILQ_FOREACH(parameter, &request->query, next)
+    {
+        json_object_set_new(request->command.request, parameter->key,
+                            json_text(slice_of(parameter->value)));
+    }
+    return true;
 }
 
 static const struct asset *find_asset(const char *path)
@@ -165,7 +218,8 @@ static const struct asset *find_asset(const char *path)
 static void on_request(struct evhttp_request *http, void *context)
 {
     struct admin *admin = context;
-    struct admin_request *request = request_new(http, admin->connections, admin->responses);
+    struct admin_request *request = request_new(admin, http);
+    admin_connections_hold(admin->connections, http);
     enum admin_method method =
         evhttp_request_get_command(http) == EVHTTP_REQ_POST ? ADMIN_POST : ADMIN_GET;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
@@ -174,98 +228,49 @@ static void on_request(struct evhttp_request *http, void *context)
         return;
     }
     const struct asset *asset = find_asset(path);
-    if (asset != NULL && method == ADMIN_GET) {
-        if (request_parse(request, admin->description, path)) {
-            request_respond_text(request, ADMIN_OK, asset->content_type, asset->bytes);
-        }
-        return;
+    const struct admin_route *route = admin->routes;
+    while (route->path != NULL && strcmp(route->path, path) != 0) {
+        route++;
     }
-
-    bool path_exists = asset != NULL;
-    for (size_t i = 0; i < admin->binding_count; i++) {
-        const struct binding *binding = &admin->bindings[i];
-        if (strcmp(binding->route->path, path) != 0) {
-            continue;
-        }
-        if (binding->route->method == method) {
-            if (request_parse(request, admin->description, path)) {
-                binding->route->handle(binding->context, request, binding->route->kind);
-            }
-            return;
-        }
-        path_exists = true;
-    }
-    if (path_exists) {
+    if (asset == NULL && route->path == NULL) {
+        refuse(request, ADMIN_NOT_FOUND, "holdfast %s serves nothing at %s", HOLDFAST_VERSION,
+               path);
+    } else if (method != (asset != NULL ? ADMIN_GET : route->method)) {
         const char *other = method == ADMIN_GET ? "POST" : "GET";
         evhttp_add_header(evhttp_request_get_output_headers(http), "Allow", other);
-        admin_refuse(request, ADMIN_WRONG_METHOD, "%s takes %s", path, other);
+        refuse(request, ADMIN_WRONG_METHOD, "%s takes %s", path, other);
+    } else if (!parse(request, path)) {
+        return;
+    } else if (asset != NULL) {
+        admin_respond_text(request, ADMIN_OK, asset->content_type, asset->bytes);
     } else {
-        admin_refuse(request, ADMIN_NOT_FOUND, "holdfast %s serves nothing at %s", HOLDFAST_VERSION,
-                     path);
+        request->kind = route->kind;
+        route->handle(admin->services, request);
     }
 }
 
-static void on_responses(evutil_socket_t fd, short what, void *responses)
-{
-    (void)fd, (void)what;
-    mailbox_run(responses);
-}
-
-struct admin *admin_new(const struct context *env, struct event_base *base,
-                        admin_readiness *is_ready, void *context)
+struct admin *admin_new(const struct context *env, struct loop *loop,
+                        const struct admin_route *routes, const struct admin_services *services)
 {
     struct admin *admin = mem_alloc(sizeof *admin);
     *admin = (struct admin){
         .env = env,
-        .is_ready = is_ready,
-        .context = context,
-        .started_ms = clock_monotonic_ms(),
-        .started_unix_ms = clock_unix_ms(),
+        .loop = loop,
+        .routes = routes,
+        .services = services,
         .denied = metrics_series(env->metrics, &denied_family, NULL),
-        .http = evhttp_new(base),
-        .responses = mailbox_new(),
-        .description = api_description_new(),
+        .connections = admin_connections_new(env, loop, on_request, admin),
+        .description = api_description_read(find_asset("/api/v1/openapi.yaml")->bytes),
     };
-    admin->responses_event = event_new(base, mailbox_fd(admin->responses), EV_READ | EV_PERSIST,
-                                       on_responses, admin->responses);
-    CHECK(admin->http != NULL && admin->responses_event != NULL);
-    CHECK(event_add(admin->responses_event, NULL) == 0);
-    admin->connections = admin_connections_new(env, base, admin->http);
-    evhttp_set_allowed_methods(admin->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST);
-    evhttp_set_gencb(admin->http, on_request, admin);
-    admin_add_routes(admin, own_routes, COUNT_OF(own_routes), admin);
     return admin;
 }
 
 void admin_free(struct admin *admin)
 {
-    mailbox_run(admin->responses);
-    evhttp_free(admin->http);
+    mailbox_run(admin->loop->mailbox); /* responses that came after the loop had stopped */
     admin_connections_free(admin->connections);
-    event_free(admin->responses_event);
-    mailbox_free(admin->responses);
-    api_description_free(admin->description);
-    free(admin->bindings);
-    free(admin->sections);
+    json_decref(admin->description);
     free(admin);
-}
-
-void admin_add_routes(struct admin *admin, const struct admin_route *routes, size_t count,
-                      void *context)
-{
-    admin->bindings =
-        mem_resize(admin->bindings, admin->binding_count + count, sizeof *admin->bindings);
-    for (size_t i = 0; i < count; i++) {
-        admin->bindings[admin->binding_count++] = (struct binding){&routes[i], context};
-    }
-}
-
-void admin_add_status(struct admin *admin, const char *name, admin_status_reader *read,
-                      void *context)
-{
-    admin->sections =
-        mem_resize(admin->sections, admin->section_count + 1, sizeof *admin->sections);
-    admin->sections[admin->section_count++] = (struct section){name, read, context};
 }
 
 bool admin_start(struct admin *admin, int fd, struct failure *failure)

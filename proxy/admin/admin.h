@@ -1,55 +1,73 @@
 /*
- * admin: the HTTP port for health, metrics and the JSON API under /api/v1.
+ * admin: the HTTP port for health, metrics, the status page and the JSON API under /api/v1.
  *
- * It serves /healthz, /readyz, /metrics, /api/v1/status and the status page itself. routes.c has
- * the other routes, and `serve` adds sections of the status; request.h is what their handlers see.
+ * It serves the page's files itself, and hands every other request to its route in routes.c.
  *
  * Invariants  No handler sees a request that access.h has not granted. openapi.yaml describes
  *             every route, and no handler sees a parameter or a member that it does not describe.
+ *             Each request gets one response, at once or later, even if its peer has gone.
+ * Ownership   A request and all that it lends live until its response.
  * Limits      16 KiB of headers; connections.h has the others.
- * Threads     The thread that runs `base`. Handlers and callbacks are called on it, and must not
- *             block.
+ * Threads     The loop's. Handlers are called on it, and must not block. Any thread may respond.
  */
 #pragma once
 
-#include <event2/event.h>
+#include <event2/keyvalq_struct.h>
 
+#include "base/command.h"
 #include "base/context.h"
-#include "proxy/admin/request.h"
+#include "base/net/loop.h"
+
+enum admin_status {
+    ADMIN_OK = 200,
+    ADMIN_BAD_REQUEST = 400,
+    ADMIN_UNAUTHORIZED = 401,
+    ADMIN_FORBIDDEN = 403,
+    ADMIN_NOT_FOUND = 404,
+    ADMIN_WRONG_METHOD = 405,
+    ADMIN_CONFLICT = 409, /* well formed, but not possible as things stand */
+    ADMIN_INTERNAL_ERROR = 500,
+    ADMIN_UNAVAILABLE = 503, /* the store or the cluster failed; try again */
+};
+
+/* A handler ends it by finishing `command`, or with admin_respond_text. */
+struct admin_request {
+    /* Its members are those of the body and, as strings, the query's parameters. No string holds a
+     * NUL. Its peer is the caller's IP address. */
+    struct command command;
+    struct evkeyvalq query; /* decoded, and not repaired to UTF-8 */
+    int kind;               /* the route's */
+
+    /* Private to admin.c. */
+    struct admin *admin;
+    struct task task;
+    struct evhttp_request *http; /* only the loop's thread touches it */
+    enum admin_status status;
+    const char *content_type;
+    struct buffer response;
+};
 
 enum admin_method {
     ADMIN_GET,  /* changes nothing */
     ADMIN_POST, /* takes a JSON object */
 };
 
-/* `kind` is the route's. */
-typedef void admin_handler(void *context, struct admin_request *request, int kind);
+struct admin_services;
 
+/* A path has one route. */
 struct admin_route {
     enum admin_method method;
     const char *path; /* whole, such as "/api/v1/queues/pause": names go in the query or body */
-    admin_handler *handle;
+    void (*handle)(const struct admin_services *services, struct admin_request *request);
     int kind; /* tells apart the routes that share a handler */
 };
 
-/* Whether clients can connect. When they cannot, it fills in the cause. */
-typedef bool admin_readiness(void *context, struct failure *cause);
+/* `routes` ends with one that has no path. It and `services` are borrowed. */
+struct admin *admin_new(const struct context *env, struct loop *loop,
+                        const struct admin_route *routes, const struct admin_services *services);
 
-/* A new JSON object for one section of `holdfast status`, which prints each member on a line.
- * A member named "warnings" is an array of sentences, and is printed last and stands out. */
-typedef json_t *admin_status_reader(void *context);
-
-struct admin *admin_new(const struct context *env, struct event_base *base,
-                        admin_readiness *is_ready, void *context);
-
-/* Every request must have been answered, so stop the services first. */
+/* Every request must have had its response, so stop the services first. */
 void admin_free(struct admin *admin);
-
-/* `routes` and `name` are borrowed. */
-void admin_add_routes(struct admin *admin, const struct admin_route *routes, size_t count,
-                      void *context);
-void admin_add_status(struct admin *admin, const char *name, admin_status_reader *read,
-                      void *context);
 
 /* Reads or creates admin.token in the state folder, which must exist, and accepts on `fd`: a
  * listening, non-blocking socket that stays the caller's. */
@@ -57,3 +75,6 @@ MUST_USE bool admin_start(struct admin *admin, int fd, struct failure *failure);
 
 /* The caller may then close the socket. Requests under way are still answered. */
 void admin_stop_accepting(struct admin *admin);
+
+void admin_respond_text(struct admin_request *request, enum admin_status status,
+                        const char *content_type, struct slice text);

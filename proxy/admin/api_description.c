@@ -1,265 +1,171 @@
 #include "proxy/admin/api_description.h"
 
+#include <event2/http.h>
 #include <inttypes.h>
 #include <sys/queue.h>
 
 #include "base/buffer.h"
-#include "proxy/admin/assets.h"
+#include "base/json.h"
 #include "proxy/config/yaml.h"
 
-enum value_type {
-    TYPE_STRING,
-    TYPE_INTEGER,
-    TYPE_BOOLEAN,
-    TYPE_ARRAY, /* of strings */
-    TYPE_OBJECT,
-};
+/* The value at a path of keys with `separator` between them, or NULL. */
+static json_t *descend(json_t *value, struct slice keys, char separator)
+{
+    while (keys.size > 0) {
+        struct slice key = slice_split(&keys, (uint8_t)separator);
+        value = json_object_getn(value, (const char *)key.data, key.size);
+    }
+    return value;
+}
 
-static const struct {
+/* The same for keys with spaces between them, but it follows the `$ref` that it finds there. */
+static json_t *find(json_t *root, json_t *value, const char *keys)
+{
+    value = descend(value, slice_of(keys), ' ');
+    struct slice reference = slice_of(field_text(value, "$ref"));
+    return reference.size > 0 ? descend(root, slice_skip(reference, strlen("#/")), '/') : value;
+}
+
+/* {"query": {NAME: SCHEMA}, "body": {NAME: SCHEMA}} */
+static json_t *read_inputs(json_t *root, json_t *operation)
+{
+    json_t *query = json_object();
+    const json_t *parameters = find(root, operation, "parameters");
+    for (size_t i = 0; i < json_array_size(parameters); i++) {
+        json_t *parameter = find(root, json_array_get(parameters, i), "");
+        json_object_set(query, field_text(parameter, "name"), find(root, parameter, "schema"));
+    }
+    json_t *body = json_object();
+    json_t *schema = find(root, operation, "requestBody content application/json schema");
     const char *name;
-    const char *wanted;
-} types[] = {
-    [TYPE_STRING] = {"string", "a string"},        [TYPE_INTEGER] = {"integer", "a whole number"},
-    [TYPE_BOOLEAN] = {"boolean", "true or false"}, [TYPE_ARRAY] = {"array", "an array of strings"},
-    [TYPE_OBJECT] = {"object", "an object"},
-};
-
-/* A query parameter, or a member of a body. */
-struct api_input {
-    const char *name;
-    enum value_type type;
-    int64_t minimum; /* of a number, or of a string's length */
-};
-
-struct api_inputs {
-    struct api_input *items;
-    size_t count;
-};
-
-struct api_operation {
-    const char *method;
-    const char *path;
-    struct api_inputs parameters;
-    struct api_inputs members;
-    const struct api_operation *next;
-};
-
-struct api_description {
-    struct arena arena;
-    const struct api_operation *operations;
-};
-
-/* Takes NULL, and gives NULL when the key is missing. */
-static const struct node *child(const struct node *map, struct slice key)
-{
-    for (const struct entry *entry = map != NULL ? map->first : NULL; entry != NULL;
-         entry = entry->next) {
-        if (slice_is(key, entry->key)) {
-            return entry->value;
-        }
+    json_t *member;
+    json_object_foreach(find(root, schema, "properties"), name, member)
+    {
+        json_object_set(body, name, find(root, member, ""));
     }
-    return NULL;
+    return json_pack("{s:o,s:o}", "query", query, "body", body);
 }
 
-/* The node at a path of keys with spaces between them, or what its `$ref` names. */
-static const struct node *find(const struct node *root, const struct node *node, const char *keys)
+json_t *api_description_read(struct slice text)
 {
-    for (struct slice rest = slice_of(keys); rest.size > 0;) {
-        node = child(node, slice_split(&rest, ' '));
-    }
-    const struct node *reference = child(node, slice_of("$ref"));
-    if (reference == NULL) {
-        return node;
-    }
-    node = root;
-    for (struct slice rest = slice_skip(slice_of(reference->text), strlen("#/")); rest.size > 0;) {
-        node = child(node, slice_split(&rest, '/'));
-    }
-    CHECK(node != NULL);
-    return node;
-}
-
-static struct api_input read_input(const char *name, const struct node *schema, struct arena *arena)
-{
-    struct api_input input = {arena_string(arena, slice_of(name)), TYPE_STRING, INT64_MIN};
-    const struct node *type = child(schema, slice_of("type")); /* an enum of strings has none */
-    while (type != NULL && strcmp(types[input.type].name, type->text) != 0) {
-        input.type++;
-        CHECK(input.type < COUNT_OF(types));
-    }
-    const struct node *minimum =
-        child(schema, slice_of(input.type == TYPE_STRING ? "minLength" : "minimum"));
-    CHECK(minimum == NULL || slice_to_int64(slice_of(minimum->text), &input.minimum));
-    return input;
-}
-
-/* `listed` is a list of parameters, a map of properties, or NULL. */
-static struct api_inputs read_inputs(const struct node *root, const struct node *listed,
-                                     struct arena *arena)
-{
-    struct api_inputs inputs = {0};
-    if (listed == NULL) {
-        return inputs;
-    }
-    inputs.items = arena_array(arena, listed->count, sizeof *inputs.items);
-    for (const struct entry *entry = listed->first; entry != NULL; entry = entry->next) {
-        const struct node *node = find(root, entry->value, "");
-        inputs.items[inputs.count++] =
-            listed->kind == NODE_MAP
-                ? read_input(entry->key, node, arena)
-                : read_input(find(root, node, "name")->text, find(root, node, "schema"), arena);
-    }
-    return inputs;
-}
-
-static void add_operation(struct api_description *d, const struct node *root, const char *path,
-                          const struct entry *method)
-{
-    const struct node *body =
-        find(root, method->value, "requestBody content application/json schema");
-    struct api_operation *operation = arena_array(&d->arena, 1, sizeof *operation);
-    *operation = (struct api_operation){
-        .method = arena_string(&d->arena, slice_of(method->key)),
-        .path = arena_string(&d->arena, slice_of(path)),
-        .parameters = read_inputs(root, find(root, method->value, "parameters"), &d->arena),
-        .members = read_inputs(root, find(root, body, "properties"), &d->arena),
-        .next = d->operations,
-    };
-    d->operations = operation;
-}
-
-struct api_description *api_description_new(void)
-{
-    const struct asset *file = assets;
-    while (strcmp(file->path, "/api/v1/openapi.yaml") != 0) {
-        file++;
-    }
     struct arena scratch = {0};
     struct config_errors errors = {0};
-    const struct node *root = config_parse_yaml(file->bytes, file->path, &scratch, &errors);
+    const struct node *tree = config_parse_yaml(text, "openapi.yaml", &scratch, &errors);
     CHECK(errors.count == 0);
-
-    struct api_description *description = mem_alloc(sizeof *description);
-    for (const struct entry *path = find(root, root, "paths")->first; path != NULL;
-         path = path->next) {
-        for (const struct entry *method = path->value->first; method != NULL;
-             method = method->next) {
-            add_operation(description, root, path->key, method);
-        }
+    json_t *root = node_to_json(tree);
+    json_t *description = json_object();
+    const char *path;
+    json_t *methods;
+    json_object_foreach(find(root, root, "paths"), path, methods)
+    {
+        CHECK(json_object_size(methods) == 1); /* so its path alone names a route */
+        json_t *operation = json_object_iter_value(json_object_iter(methods));
+        json_object_set_new(description, path, read_inputs(root, operation));
     }
+    json_decref(root);
     arena_fini(&scratch);
     return description;
 }
 
-void api_description_free(struct api_description *description)
-{
-    arena_fini(&description->arena);
-    free(description);
-}
-
 /* `what` is "query parameter" or "member". */
-static const struct api_input *find_input(struct api_inputs inputs, const char *what,
-                                          const char *name, struct failure *failure)
+static const json_t *find_schema(json_t *schemas, const char *what, const char *name,
+                                 struct failure *failure)
 {
-    for (size_t i = 0; i < inputs.count; i++) {
-        if (strcmp(inputs.items[i].name, name) == 0) {
-            return &inputs.items[i];
+    const json_t *schema = json_object_get(schemas, name);
+    if (schema == NULL) {
+        struct buffer names = {0};
+        for (void *i = json_object_iter(schemas); i != NULL;
+             i = json_object_iter_next(schemas, i)) {
+            buffer_format(&names, "%s%s", names.size > 0 ? ", " : "", json_object_iter_key(i));
         }
+        failure_set(failure, "there is no %s \"%.80s\" on this route, which takes %s", what, name,
+                    names.size > 0 ? buffer_string(&names) : "none");
+        buffer_fini(&names);
     }
-    struct buffer names = {0};
-    for (size_t i = 0; i < inputs.count; i++) {
-        buffer_format(&names, "%s%s", i > 0 ? ", " : "", inputs.items[i].name);
-    }
-    failure_set(failure, "there is no %s \"%.80s\" on this route, which takes %s", what, name,
-                inputs.count > 0 ? buffer_string(&names) : "none");
-    buffer_fini(&names);
-    return NULL;
+    return schema;
 }
 
-static bool has_type(const json_t *value, enum value_type type)
+static bool check_value(const json_t *schema, const char *name, const json_t *value,
+                        struct failure *failure)
 {
+    bool has_only_strings = json_is_array(value);
     for (size_t i = 0; i < json_array_size(value); i++) {
-        if (!json_is_string(json_array_get(value, i))) {
-            return false;
+        has_only_strings &= json_is_string(json_array_get(value, i));
+    }
+    const struct {
+        const char *name;
+        bool fits;
+        const char *wanted;
+    } types[] = {
+        {"", json_is_string(value), "a string"}, /* an enum of strings has no type */
+        {"string", json_is_string(value), "a string"},
+        {"integer", json_is_integer(value), "a whole number"},
+        {"boolean", json_is_boolean(value), "true or false"},
+        {"array", has_only_strings, "an array of strings"},
+        {"object", json_is_object(value), "an object"},
+    };
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        if (strcmp(types[i].name, field_text(schema, "type")) == 0 && !types[i].fits) {
+            return failure_set(failure, "\"%s\" must be %s", name, types[i].wanted);
         }
     }
-    const bool verdicts[] = {
-        [TYPE_STRING] = json_is_string(value),   [TYPE_INTEGER] = json_is_integer(value),
-        [TYPE_BOOLEAN] = json_is_boolean(value), [TYPE_ARRAY] = json_is_array(value),
-        [TYPE_OBJECT] = json_is_object(value),
-    };
-    return verdicts[type];
-}
-
-static bool check_value(const struct api_input *input, const json_t *value, struct failure *failure)
-{
-    if (!has_type(value, input->type)) {
-        return failure_set(failure, "\"%s\" must be %s", input->name, types[input->type].wanted);
+    int64_t least = 0;
+    if (slice_to_int64(slice_of(field_text(schema, "minimum")), &least) &&
+        json_integer_value(value) < least) {
+        return failure_set(failure, "\"%s\" must be at least %" PRId64, name, least);
     }
-    if (json_is_integer(value) && json_integer_value(value) < input->minimum) {
-        return failure_set(failure, "\"%s\" must be at least %" PRId64, input->name,
-                           input->minimum);
-    }
-    return !json_is_string(value) || (int64_t)json_string_length(value) >= input->minimum ||
-           failure_set(failure, "\"%s\" must not be empty", input->name);
+    return !slice_to_int64(slice_of(field_text(schema, "minLength")), &least) ||
+           (int64_t)json_string_length(value) >= least ||
+           failure_set(failure, "\"%s\" must not be empty", name);
 }
 
 /* A query has only text. It stands for a number or a truth where the parameter is one. */
-static json_t *parameter_value(enum value_type type, const char *text)
+static json_t *parameter_value(const char *type, const char *text)
 {
     int64_t number = 0;
-    if (type == TYPE_INTEGER && slice_to_int64(slice_of(text), &number)) {
+    if (strcmp(type, "integer") == 0 && slice_to_int64(slice_of(text), &number)) {
         return json_integer(number);
     }
-    if (type == TYPE_BOOLEAN && (strcmp(text, "true") == 0 || strcmp(text, "false") == 0)) {
+    if (strcmp(type, "boolean") == 0 && (strcmp(text, "true") == 0 || strcmp(text, "false") == 0)) {
         return json_boolean(strcmp(text, "true") == 0);
     }
     return json_string_nocheck(text);
 }
 
-static bool check_parameter(struct api_inputs inputs, const struct evkeyvalq *query,
+static bool check_parameter(json_t *schemas, const struct evkeyvalq *query,
                             const struct evkeyval *given, struct failure *failure)
 {
-    const struct api_input *input = find_input(inputs, "query parameter", given->key, failure);
-    if (input == NULL) {
+    const json_t *schema = find_schema(schemas, "query parameter", given->key, failure);
+    if (schema == NULL) {
         return false;
     }
-    for (const struct evkeyval *other = TAILQ_FIRST(query); other != given;
-         other = TAILQ_NEXT(other, next)) {
-        if (strcmp(other->key, given->key) == 0) {
-            return failure_set(failure, "\"%s\" is given twice", input->name);
-        }
+    if (evhttp_find_header(query, given->key) != given->value) {
+        return failure_set(failure, "\"%s\" is given twice", given->key);
     }
-    json_t *value = parameter_value(input->type, given->value);
-    bool ok = check_value(input, value, failure);
+    json_t *value = parameter_value(field_text(schema, "type"), given->value);
+    bool ok = check_value(schema, given->key, value, failure);
     json_decref(value);
     return ok;
 }
 
-bool api_description_check(const struct api_description *description, const struct api_call *call,
-                           struct failure *failure)
+bool api_description_check(const json_t *description, const char *path,
+                           const struct evkeyvalq *query, json_t *body, struct failure *failure)
 {
-    static const struct api_operation undescribed = {0};
-    const struct api_operation *operation = description->operations;
-    while (operation != NULL && (strcmp(operation->path, call->path) != 0 ||
-                                 strcmp(operation->method, call->method) != 0)) {
-        operation = operation->next;
-    }
-    operation = operation != NULL ? operation : &undescribed;
-
+    const json_t *inputs = json_object_get(description, path);
     const struct evkeyval *parameter;
-    TAILQ_FOREACH(parameter, call->query, next)
+    TAILQ_FOREACH(parameter, query, next)
     {
-        if (!check_parameter(operation->parameters, call->query, parameter, failure)) {
+        if (!check_parameter(json_object_get(inputs, "query"), query, parameter, failure)) {
             return false;
         }
     }
     const char *name;
     json_t *value;
-    json_object_foreach(call->body, name, value)
+    json_object_foreach(body, name, value)
     {
-        const struct api_input *input = find_input(operation->members, "member", name, failure);
-        if (input == NULL || !check_value(input, value, failure)) {
+        const json_t *schema =
+            find_schema(json_object_get(inputs, "body"), "member", name, failure);
+        if (schema == NULL || !check_value(schema, name, value, failure)) {
             return false;
         }
     }

@@ -15,17 +15,12 @@
 #include <jansson.h>
 
 #include "base/failure.h"
+#include "base/slice.h"
 
-struct api_description *api_description_new(void);
-void api_description_free(struct api_description *description);
-
-struct api_call {
-    const char *method; /* as OpenAPI spells it: "get" or "post" */
-    const char *path;
-    const struct evkeyvalq *query;
-    json_t *body; /* an object */
-};
+/* Takes the text of openapi.yaml. */
+MUST_USE json_t *api_description_read(struct slice text);
 
 /* A route that is not described takes no parameter and no member. */
-MUST_USE bool api_description_check(const struct api_description *description,
-                                    const struct api_call *call, struct failure *failure);
+MUST_USE bool api_description_check(const json_t *description, const char *path,
+                                    const struct evkeyvalq *query, json_t *body,
+                                    struct failure *failure);

@@ -2,7 +2,6 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <event2/event.h>
 #include <event2/listener.h>
 #include <utlist.h>
 
@@ -15,6 +14,7 @@ enum {
     BODY_BYTES_MAX = 32 * 1024 * 1024,
     HELD_BYTES_MAX = 2 * BODY_BYTES_MAX,
     TRANSFER_MS = 30 * 1000,
+    SWEEP_MS = 1000,
 };
 
 static const uint64_t NO_DEADLINE = UINT64_MAX;
@@ -34,7 +34,7 @@ static const char *const limit_names[LIMIT_NONE] = {
 
 /* The status page runs its own files and no others, writes no markup from text, and is shown in no
  * frame; and no other origin may load a response, even as an image or a script. */
-static const struct property answer_headers[] = {
+static const struct property response_headers[] = {
     {"Connection", "close"},
     {"Cache-Control", "no-store"},
     {"X-Content-Type-Options", "nosniff"},
@@ -59,7 +59,6 @@ struct admin_connection {
 
 struct admin_connections {
     const struct context *env;
-    struct event_base *base;
     struct evhttp *http;
     struct evhttp_bound_socket *socket;
     struct event *sweep;
@@ -198,17 +197,22 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
     evconnlistener_disable(listener);
 }
 
-struct admin_connections *admin_connections_new(const struct context *env, struct event_base *base,
-                                                struct evhttp *http)
+struct admin_connections *admin_connections_new(const struct context *env, struct loop *loop,
+                                                void (*on_request)(struct evhttp_request *request,
+                                                                   void *context),
+                                                void *context)
 {
+    struct evhttp *http = evhttp_new(loop->base);
+    CHECK(http != NULL);
     struct admin_connections *connections = mem_alloc(sizeof *connections);
-    *connections = (struct admin_connections){.env = env, .base = base, .http = http};
+    *connections = (struct admin_connections){.env = env, .http = http};
     for (enum limit limit = 0; limit < LIMIT_NONE; limit++) {
         connections->hits[limit] = metrics_limit(env->metrics, limit_names[limit]);
     }
-    connections->sweep = event_new(base, -1, EV_PERSIST, on_sweep, connections);
-    CHECK(connections->sweep != NULL &&
-          event_add(connections->sweep, &(struct timeval){.tv_sec = 1}) == 0);
+    connections->sweep = loop_timer(loop, EV_PERSIST, on_sweep, connections);
+    loop_timer_set(connections->sweep, SWEEP_MS);
+    evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST);
+    evhttp_set_gencb(http, on_request, context);
     evhttp_set_bevcb(http, on_accept, connections);
     evhttp_set_max_headers_size(http, HEADER_BYTES_MAX);
     evhttp_set_max_body_size(http, BODY_BYTES_MAX);
@@ -217,6 +221,7 @@ struct admin_connections *admin_connections_new(const struct context *env, struc
 
 void admin_connections_free(struct admin_connections *connections)
 {
+    evhttp_free(connections->http);
     struct admin_connection *peer, *next;
     DL_FOREACH_SAFE (connections->list, peer, next) {
         forget(NULL, peer);
@@ -228,8 +233,8 @@ void admin_connections_free(struct admin_connections *connections)
 void admin_connections_accept(struct admin_connections *connections, int fd)
 {
     CHECK(connections->socket == NULL);
-    struct evconnlistener *listener =
-        evconnlistener_new(connections->base, NULL, NULL, LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    struct evconnlistener *listener = evconnlistener_new(event_get_base(connections->sweep), NULL,
+                                                         NULL, LEV_OPT_CLOSE_ON_EXEC, 0, fd);
     CHECK(listener != NULL);
     evconnlistener_set_error_cb(listener, on_accept_error);
     connections->socket = evhttp_bind_listener(connections->http, listener);
@@ -285,8 +290,8 @@ void admin_connections_respond(struct admin_connections *connections,
     }
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Content-Type", content_type);
-    for (size_t i = 0; i < COUNT_OF(answer_headers); i++) {
-        evhttp_add_header(headers, answer_headers[i].name, answer_headers[i].value);
+    for (size_t i = 0; i < COUNT_OF(response_headers); i++) {
+        evhttp_add_header(headers, response_headers[i].name, response_headers[i].value);
     }
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD) {
         evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);

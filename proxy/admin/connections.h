@@ -7,17 +7,19 @@
  * Limits   128 connections: one more closes the oldest that is not waiting for its handler, so idle
  *          ones cannot keep a health check out. 32 MiB in a body, and twice that in all requests
  *          together. 30 s to send a request, and 30 s to read its response.
- * Threads  The one that runs `base`.
+ * Threads  The loop's.
  */
 #pragma once
 
 #include <event2/http.h>
 
 #include "base/context.h"
+#include "base/net/loop.h"
 
-/* Free `http` first. */
-struct admin_connections *admin_connections_new(const struct context *env, struct event_base *base,
-                                                struct evhttp *http);
+struct admin_connections *admin_connections_new(const struct context *env, struct loop *loop,
+                                                void (*on_request)(struct evhttp_request *request,
+                                                                   void *context),
+                                                void *context);
 void admin_connections_free(struct admin_connections *connections);
 
 /* `fd` stays the caller's. */

@@ -1,54 +1,72 @@
 #include "proxy/admin/routes.h"
 
+#include <event2/http.h>
+
+#include "base/clock.h"
+#include "proxy/admin/process_stats.h"
 #include "proxy/fleet/forward_command.h"
 #include "proxy/fleet/queue_json.h"
 #include "proxy/gate/commands.h"
+#include "proxy/relay/relay.h"
 #include "shadow/ledger/command.h"
+#include "shadow/store/monitor.h"
 
 enum {
     DEAD_LETTERS_DEFAULT = 100
 };
 
-static admin_handler to_ledger, to_gate, to_queue, list_queues, show_fleet;
+static const char TEXT[] = "text/plain; charset=utf-8";
 
-/* Each row has a path, who executes the command, and which of its handlers does. */
-static const struct admin_route routes[] = {
-    {ADMIN_GET, "/api/v1/topics", to_ledger, LEDGER_COMMAND_TOPICS},
-    {ADMIN_GET, "/api/v1/drift", to_ledger, LEDGER_COMMAND_DRIFT},
-    {ADMIN_GET, "/api/v1/ledger", to_ledger, LEDGER_COMMAND_EXPORT},
-    {ADMIN_GET, "/api/v1/audit", to_ledger, LEDGER_COMMAND_AUDIT},
-    {ADMIN_GET, "/api/v1/audit/summary", to_ledger, LEDGER_COMMAND_SUMMARY},
-    {ADMIN_GET, "/api/v1/permits", to_ledger, LEDGER_COMMAND_PERMITS},
-    {ADMIN_POST, "/api/v1/approve", to_ledger, LEDGER_COMMAND_APPROVE},
-    {ADMIN_POST, "/api/v1/override", to_ledger, LEDGER_COMMAND_OVERRIDE},
-    {ADMIN_POST, "/api/v1/revoke", to_ledger, LEDGER_COMMAND_REVOKE},
-    {ADMIN_POST, "/api/v1/drift/accept", to_ledger, LEDGER_COMMAND_ACCEPT},
-    {ADMIN_POST, "/api/v1/ledger/import", to_ledger, LEDGER_COMMAND_IMPORT},
-
-    /* A check needs the token too: it can take holdfast's credentials to any address. */
-    {ADMIN_POST, "/api/v1/gate/check", to_gate, GATE_COMMAND_CHECK},
-    {ADMIN_POST, "/api/v1/gate/hold", to_gate, GATE_COMMAND_HOLD},
-    {ADMIN_POST, "/api/v1/gate/open", to_gate, GATE_COMMAND_OPEN},
-    {ADMIN_POST, "/api/v1/gate/decide", to_gate, GATE_COMMAND_DECIDE},
-    {ADMIN_POST, "/api/v1/gate/adopt", to_gate, GATE_COMMAND_ADOPT},
-    {ADMIN_POST, "/api/v1/restore", to_gate, GATE_COMMAND_RESTORE},
-
-    {ADMIN_GET, "/api/v1/fleet", show_fleet, 0},
-    {ADMIN_GET, "/api/v1/queues", list_queues, 0},
-    {ADMIN_GET, "/api/v1/queues/show", to_queue, QUEUE_COMMAND_SHOW},
-    /* This one changes nothing, but it shows records, and so must need the token. */
-    {ADMIN_POST, "/api/v1/queues/dead-letters", to_queue, QUEUE_COMMAND_LIST_LETTERS},
-    {ADMIN_POST, "/api/v1/queues/pause", to_queue, QUEUE_COMMAND_PAUSE},
-    {ADMIN_POST, "/api/v1/queues/resume", to_queue, QUEUE_COMMAND_RESUME},
-    {ADMIN_POST, "/api/v1/queues/replay", to_queue, QUEUE_COMMAND_REPLAY},
-    {ADMIN_POST, "/api/v1/queues/redrive", to_queue, QUEUE_COMMAND_REDRIVE},
-    {ADMIN_POST, "/api/v1/queues/eject", to_queue, QUEUE_COMMAND_EJECT},
-    {ADMIN_POST, "/api/v1/queues/delete", to_queue, QUEUE_COMMAND_DELETE},
-};
-
-void admin_routes_add(struct admin *admin, struct admin_services *services)
+static void get_health(const struct admin_services *s, struct admin_request *request)
 {
-    admin_add_routes(admin, routes, COUNT_OF(routes), services);
+    (void)s;
+    admin_respond_text(request, ADMIN_OK, TEXT, slice_of("ok\n"));
+}
+
+static void get_readiness(const struct admin_services *s, struct admin_request *request)
+{
+    struct failure unready = {""};
+    bool is_ready = s->is_ready(s, &unready);
+    char *line = is_ready ? mem_string("ready\n") : mem_format("not ready: %s\n", unready.cause);
+    admin_respond_text(request, is_ready ? ADMIN_OK : ADMIN_UNAVAILABLE, TEXT, slice_of(line));
+    free(line);
+}
+
+static void get_metrics(const struct admin_services *s, struct admin_request *request)
+{
+    struct failure unready = {""};
+    process_stats_measure(s->env, s->started_unix_ms, s->is_ready(s, &unready));
+    struct buffer text = {0};
+    metrics_render(s->env->metrics, &text);
+    admin_respond_text(request, ADMIN_OK, "text/plain; version=0.0.4; charset=utf-8",
+                       buffer_slice(&text));
+    buffer_fini(&text);
+}
+
+/* `holdfast status` prints each member of each section on a line. A member named "warnings" is an
+ * array of sentences, and is printed last and stands out. */
+static void get_status(const struct admin_services *s, struct admin_request *request)
+{
+    struct failure unready = {""};
+    bool is_ready = s->is_ready(s, &unready);
+    const struct settings *settings = settings_acquire(s->env->settings);
+    json_t *own = json_pack("{s:s,s:I,s:b,s:s,s:o*}", "version", HOLDFAST_VERSION, "uptime_ms",
+                            (json_int_t)(clock_monotonic_ms() - s->started_ms), "ready", is_ready,
+                            "mode", settings->policy.mode == MODE_OBSERVE ? "observe" : "enforce",
+                            "cause", is_ready ? NULL : json_text(slice_of(unready.cause)));
+    settings_release(settings);
+    json_t *status = json_pack("{s:o}", "holdfast", own);
+    json_object_set_new(status, "traffic", process_stats_traffic(s->env->metrics));
+    json_object_set_new(status, "cluster", cluster_monitor_status(s->cluster_monitor));
+    json_object_set_new(status, "relay", relay_status(s->relay));
+    json_object_set_new(status, "store", store_monitor_status(s->store_monitor));
+    json_object_set_new(status, "gate", gate_status(s->gate));
+    json_object_set_new(status, "ledger", ledger_command_status(s->ledger));
+    json_object_set_new(status, "queues", fleet_queues_status(s->fleet));
+    if (fleet_is_shared(s->fleet)) {
+        json_object_set_new(status, "fleet", fleet_status(s->fleet));
+    }
+    command_finish(&request->command, status);
 }
 
 /* Refuses members that openapi.yaml allows one by one, but that exclude each other. */
@@ -72,21 +90,20 @@ static bool check_exclusive_members(struct command *c, enum ledger_command_kind 
     return true;
 }
 
-static void to_ledger(void *services, struct admin_request *request, int kind)
+static void to_ledger(const struct admin_services *s, struct admin_request *request)
 {
-    const struct admin_services *s = services;
-    struct command *command = admin_command(request);
-    if (check_exclusive_members(command, (enum ledger_command_kind)kind)) {
-        ledger_command_submit(s->ledger, (enum ledger_command_kind)kind, command);
+    struct command *command = &request->command;
+    if (check_exclusive_members(command, (enum ledger_command_kind)request->kind)) {
+        ledger_command_submit(s->ledger, (enum ledger_command_kind)request->kind, command);
     } else {
         command_finish(command, command_fail(command, COMMAND_INVALID));
     }
 }
 
-static void to_gate(void *services, struct admin_request *request, int kind)
+static void to_gate(const struct admin_services *s, struct admin_request *request)
 {
-    const struct admin_services *s = services;
-    gate_commands_submit(s->gate_commands, (enum gate_command_kind)kind, admin_command(request));
+    gate_commands_submit(s->gate_commands, (enum gate_command_kind)request->kind,
+                         &request->command);
 }
 
 /* The typed command that a queue executes, on behalf of the request's. */
@@ -120,16 +137,15 @@ static int64_t number_or(const json_t *body, const char *name, int64_t fallback)
 /* Names in a query are read as bytes, since a group's name need not be UTF-8. */
 static const char *name_in(struct admin_request *request, const char *member)
 {
-    const char *name = admin_query(request, member);
-    return name != NULL
-               ? name
-               : json_string_value(json_object_get(admin_command(request)->request, member));
+    const char *name = evhttp_find_header(&request->query, member);
+    return name != NULL ? name
+                        : json_string_value(json_object_get(request->command.request, member));
 }
 
 /* The request has only the members that openapi.yaml gives to the route of this kind. */
 static bool read_queue_arguments(struct admin_request *request, struct queue_command *q)
 {
-    struct command *c = admin_command(request);
+    struct command *c = &request->command;
     int64_t partition = number_or(c->request, "partition", QUEUE_COMMAND_ALL_PARTITIONS);
     int64_t limit = number_or(c->request, "limit", DEAD_LETTERS_DEFAULT);
     q->group = name_in(request, "group");
@@ -151,12 +167,11 @@ static bool read_queue_arguments(struct admin_request *request, struct queue_com
     return q->group != NULL || failure_set(&c->failure, "\"group\" is missing");
 }
 
-static void to_queue(void *services, struct admin_request *request, int kind)
+static void to_queue(const struct admin_services *s, struct admin_request *request)
 {
-    const struct admin_services *s = services;
-    struct command *command = admin_command(request);
+    struct command *command = &request->command;
     struct queue_command q = {.command = {.peer = command->peer, .done = on_queue_done},
-                              .kind = (enum queue_command_kind)kind};
+                              .kind = (enum queue_command_kind)request->kind};
     if (!read_queue_arguments(request, &q)) {
         command_finish(command, command_fail(command, COMMAND_INVALID));
         return;
@@ -166,22 +181,61 @@ static void to_queue(void *services, struct admin_request *request, int kind)
     fleet_submit_command(s->fleet, &pending->queue);
 }
 
-static void list_queues(void *services, struct admin_request *request, int kind)
+static void list_queues(const struct admin_services *s, struct admin_request *request)
 {
-    (void)kind;
-    const struct admin_services *s = services;
-    fleet_list_queues(s->fleet, admin_command(request));
+    fleet_list_queues(s->fleet, &request->command);
 }
 
-static void show_fleet(void *services, struct admin_request *request, int kind)
+static void show_fleet(const struct admin_services *s, struct admin_request *request)
 {
-    (void)kind;
-    const struct admin_services *s = services;
+    struct command *c = &request->command;
     if (!fleet_is_shared(s->fleet)) {
-        admin_refuse(request, ADMIN_NOT_FOUND, "there is no fleet: the store is the embedded one");
+        command_finish(c, command_refuse(c, COMMAND_NOT_FOUND,
+                                         "there is no fleet: the store is the embedded one"));
         return;
     }
     json_t *response = fleet_status(s->fleet);
     json_object_set_new(response, "groups", fleet_groups(s->fleet));
-    admin_respond(request, response);
+    command_finish(c, response);
 }
+
+/* Each row has a path, who executes the command, and which of its handlers does. */
+const struct admin_route admin_routes[] = {
+    {ADMIN_GET, "/healthz", get_health, 0},
+    {ADMIN_GET, "/readyz", get_readiness, 0},
+    {ADMIN_GET, "/metrics", get_metrics, 0},
+    {ADMIN_GET, "/api/v1/status", get_status, 0},
+
+    {ADMIN_GET, "/api/v1/topics", to_ledger, LEDGER_COMMAND_TOPICS},
+    {ADMIN_GET, "/api/v1/drift", to_ledger, LEDGER_COMMAND_DRIFT},
+    {ADMIN_GET, "/api/v1/ledger", to_ledger, LEDGER_COMMAND_EXPORT},
+    {ADMIN_GET, "/api/v1/audit", to_ledger, LEDGER_COMMAND_AUDIT},
+    {ADMIN_GET, "/api/v1/audit/summary", to_ledger, LEDGER_COMMAND_SUMMARY},
+    {ADMIN_GET, "/api/v1/permits", to_ledger, LEDGER_COMMAND_PERMITS},
+    {ADMIN_POST, "/api/v1/approve", to_ledger, LEDGER_COMMAND_APPROVE},
+    {ADMIN_POST, "/api/v1/override", to_ledger, LEDGER_COMMAND_OVERRIDE},
+    {ADMIN_POST, "/api/v1/revoke", to_ledger, LEDGER_COMMAND_REVOKE},
+    {ADMIN_POST, "/api/v1/drift/accept", to_ledger, LEDGER_COMMAND_ACCEPT},
+    {ADMIN_POST, "/api/v1/ledger/import", to_ledger, LEDGER_COMMAND_IMPORT},
+
+    /* A check needs the token too: it can take holdfast's credentials to any address. */
+    {ADMIN_POST, "/api/v1/gate/check", to_gate, GATE_COMMAND_CHECK},
+    {ADMIN_POST, "/api/v1/gate/hold", to_gate, GATE_COMMAND_HOLD},
+    {ADMIN_POST, "/api/v1/gate/open", to_gate, GATE_COMMAND_OPEN},
+    {ADMIN_POST, "/api/v1/gate/decide", to_gate, GATE_COMMAND_DECIDE},
+    {ADMIN_POST, "/api/v1/gate/adopt", to_gate, GATE_COMMAND_ADOPT},
+    {ADMIN_POST, "/api/v1/restore", to_gate, GATE_COMMAND_RESTORE},
+
+    {ADMIN_GET, "/api/v1/fleet", show_fleet, 0},
+    {ADMIN_GET, "/api/v1/queues", list_queues, 0},
+    {ADMIN_GET, "/api/v1/queues/show", to_queue, QUEUE_COMMAND_SHOW},
+    /* This one changes nothing, but it shows records, and so must need the token. */
+    {ADMIN_POST, "/api/v1/queues/dead-letters", to_queue, QUEUE_COMMAND_LIST_LETTERS},
+    {ADMIN_POST, "/api/v1/queues/pause", to_queue, QUEUE_COMMAND_PAUSE},
+    {ADMIN_POST, "/api/v1/queues/resume", to_queue, QUEUE_COMMAND_RESUME},
+    {ADMIN_POST, "/api/v1/queues/replay", to_queue, QUEUE_COMMAND_REPLAY},
+    {ADMIN_POST, "/api/v1/queues/redrive", to_queue, QUEUE_COMMAND_REDRIVE},
+    {ADMIN_POST, "/api/v1/queues/eject", to_queue, QUEUE_COMMAND_EJECT},
+    {ADMIN_POST, "/api/v1/queues/delete", to_queue, QUEUE_COMMAND_DELETE},
+    {0},
+};

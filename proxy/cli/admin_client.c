@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/name_lookup.h"
 #include "base/net/stream.h"
-#include "proxy/admin/request.h"
+#include "proxy/admin/admin.h"
 #include "proxy/admin/token.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"

@@ -1,6 +1,6 @@
-#include "proxy/cli/check.h"
-
+/* holdfast check: finds the errors in a configuration. */
 #include "base/json.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/terminal.h"
 
 static void print_given(const json_t *given)

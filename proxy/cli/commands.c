@@ -1,32 +1,6 @@
 /* The commands that run and check holdfast itself, and the list of all sets of commands. */
-#include "proxy/cli/check.h"
-#include "proxy/cli/commands_gate.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/commands_queues.h"
-#include "proxy/cli/commands_store.h"
-#include "proxy/cli/completion.h"
-#include "proxy/cli/doctor.h"
-#include "proxy/cli/ledger_commands.h"
-#include "proxy/cli/serve.h"
-#include "proxy/cli/status.h"
-#include "proxy/cli/terminal.h"
-
-static enum exit_code run_serve(struct invocation *call)
-{
-    struct serve_options options = {
-        .settings = invocation_load_config(call),
-        .config = invocation_config(call),
-        .take_over = invocation_flag(call, "take-over") != NULL,
-    };
-    if (options.settings == NULL) {
-        return EXIT_USAGE;
-    }
-    struct failure failure;
-    bool ok = serve_run(&options, &failure);
-    if (!ok) {
-        terminal_error("%s", failure.cause);
-    }
-    return ok ? EXIT_OK : EXIT_FAILED;
-}
 
 static const struct subcommand commands[] = {
     {
@@ -43,7 +17,7 @@ static const struct subcommand commands[] = {
             "holdfast serve --upstream kafka-1:9092,kafka-2:9092\n"
             "holdfast serve --upstream kafka:9092 --listen 0.0.0.0:9092 --advertise gateway\n"
             "holdfast serve --config /etc/holdfast/holdfast.yaml --take-over",
-        .run = run_serve,
+        .run = serve_run,
     },
     {
         .name = "check",

@@ -1,8 +1,8 @@
-#include "proxy/cli/commands_gate.h"
-
+/* holdfast gate, and holdfast restore. */
 #include <stdio.h>
 
 #include "base/json.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"

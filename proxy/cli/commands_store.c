@@ -1,5 +1,4 @@
-#include "proxy/cli/commands_store.h"
-
+/* holdfast store move. */
 #include <inttypes.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -7,6 +6,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "proxy/cli/admin_client.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/store/move.h"

@@ -1,8 +1,13 @@
-#include "proxy/cli/completion.h"
-
+/*
+ * holdfast completion: completes a command line in bash, zsh and fish.
+ *
+ * Each shell's script only hands the line back to holdfast, which responds from its tables: a line
+ * "WORD<tab>MEANING" for each way to go on, or ":files" or ":folders".
+ */
 #include <stdio.h>
 
 #include "base/format.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/flags.h"
 
 static const struct property scripts[] = {

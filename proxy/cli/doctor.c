@@ -1,5 +1,4 @@
-#include "proxy/cli/doctor.h"
-
+/* holdfast doctor: tries what holdfast's own client does, and says what fails. */
 #include <unistd.h>
 
 #include "base/format.h"
@@ -9,6 +8,7 @@
 #include "base/wire/share_group_heartbeat.h"
 #include "proxy/cli/acl_hint.h"
 #include "proxy/cli/admin_client.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/security_config.h"

@@ -1,12 +1,9 @@
-/* ledger_commands: the commands about the ledger, permits and the audit log, and what they share.
+/* ledger_commands: what the commands about the ledger, permits, the audit log and the gate share.
  */
 #pragma once
 
 #include "proxy/cli/admin_client.h"
-
-extern const struct subcommand_set ledger_commands;
-extern const struct subcommand_set permit_commands;
-extern const struct subcommand_set audit_commands;
+#include "proxy/cli/commands.h"
 
 /* admin_client_post, with the user's name and --reason added for the audit log. */
 MUST_USE json_t *ledger_command_post(struct invocation *call, const char *path, json_t *body);

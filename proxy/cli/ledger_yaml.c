@@ -97,27 +97,6 @@ void ledger_yaml_write(json_t *document, struct buffer *out)
     yaml_emitter_delete(&emitter);
 }
 
-static json_t *to_json(const struct node *node)
-{
-    if (node->kind == NODE_TEXT) {
-        return json_string(node->text);
-    }
-    if (node->kind == NODE_NULL) {
-        /* Nothing may be null. jansson has one null for all, which could not be traced to a line.
-         */
-        return json_real(0);
-    }
-    json_t *value = node->kind == NODE_LIST ? json_array() : json_object();
-    for (const struct entry *e = node->first; e != NULL; e = e->next) {
-        if (node->kind == NODE_LIST) {
-            json_array_append_new(value, to_json(e->value));
-        } else {
-            json_object_set_new(value, e->key, to_json(e->value));
-        }
-    }
-    return value;
-}
-
 /* YAML has many spellings of true and false, and other tools write them. */
 static void read_flags(json_t *topic)
 {
@@ -192,7 +171,7 @@ json_t *ledger_yaml_read(struct slice text, const char *source, struct config_er
 {
     struct arena arena = {0};
     const struct node *root = config_parse_yaml(text, source, &arena, errors);
-    json_t *document = root != NULL && errors->count == 0 ? to_json(root) : NULL;
+    json_t *document = root != NULL && errors->count == 0 ? node_to_json(root) : NULL;
     struct topic_baseline_mistake mistake;
     if (document != NULL && !check_document(document, &mistake)) {
         uint32_t line = line_of(mistake.where, document, root);

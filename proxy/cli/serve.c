@@ -1,5 +1,4 @@
-#include "proxy/cli/serve.h"
-
+/* holdfast serve: starts every service, runs until told to stop, and stops them in order. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -9,7 +8,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/net/handover.h"
+#include "proxy/admin/routes.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/serve_services.h"
+#include "proxy/cli/terminal.h"
+#include "proxy/fleet/fleet.h"
 #include "shadow/store/health.h"
 
 enum {
@@ -29,7 +32,7 @@ enum state {
 };
 
 struct server {
-    const struct serve_options *options;
+    const struct invocation *call;
     const struct settings *settings; /* as at the start */
     struct context env;
     struct loop loop;
@@ -44,14 +47,15 @@ struct server {
     struct relay *relay;
     struct cluster_monitor *cluster_monitor;
     struct admin *admin;
-    struct services *services;
+    struct services services;
+    struct admin_services admin_services;
     struct handover *handover;
 
     enum state state;
     uint64_t deadline_ms;
     bool is_replaced;
     bool has_failed;
-    struct failure *failure;
+    struct failure failure;
 };
 
 static bool start(struct server *s);
@@ -74,29 +78,32 @@ static void log_config_warnings(struct server *s, const struct settings *setting
                                 json_t *warnings);
 static void on_log_flush(evutil_socket_t fd, short events, void *log);
 static int catch_signals(void);
-static bool is_ready(void *context, struct failure *cause);
+static bool is_ready(const struct admin_services *services, struct failure *cause);
 static bool try_lock(const struct server *s);
 static void close_if_open(int fd);
 
-bool serve_run(const struct serve_options *options, struct failure *failure)
+enum exit_code serve_run(struct invocation *call)
 {
+    const struct settings *settings = invocation_load_config(call);
+    if (settings == NULL) {
+        return EXIT_USAGE;
+    }
     int signals = catch_signals();
     struct server s = {
-        .options = options,
-        .settings = settings_retain(options->settings),
+        .call = call,
+        .settings = settings_retain(settings),
         .env = {.log = log_new(STDERR_FILENO),
                 .metrics = metrics_new(),
-                .settings = settings_source_new(options->settings)},
+                .settings = settings_source_new(settings)},
         .lock = -1,
         .predecessor = -1,
-        .failure = failure,
     };
     context_draw_instance_id(&s.env);
     s.env.store_health = store_health_new(s.env.metrics);
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);
     json_t *warnings = json_array();
-    config_warn_of_variables(options->config, warnings);
+    config_warn_of_variables(invocation_config(call), warnings);
     log_config_warnings(&s, s.settings, warnings);
     loop_init(&s.loop);
     s.signals = loop_watch(&s.loop, signals, on_signal, &s);
@@ -105,12 +112,12 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     loop_timer_set(s.log_flush, LOG_FLUSH_MS);
     s.listeners = listeners_new(&s.loop, s.env.log);
 
-    bool started = start(&s);
-    if (started) {
+    s.has_failed = !start(&s);
+    if (!s.has_failed) {
         loop_run(&s.loop);
     }
     free_services(&s);
-    if (started && !s.has_failed) {
+    if (!s.has_failed) {
         log_info(s.env.log, "stopped");
     }
 
@@ -124,12 +131,15 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     store_health_free(s.env.store_health);
     metrics_free(s.env.metrics);
     log_free(s.env.log);
-    return started && !s.has_failed;
+    if (s.has_failed) {
+        terminal_error("%s", s.failure.cause);
+    }
+    return s.has_failed ? EXIT_FAILED : EXIT_OK;
 }
 
 static bool start(struct server *s)
 {
-    s->lock = file_open_lock(s->settings->state_dir, s->failure);
+    s->lock = file_open_lock(s->settings->state_dir, &s->failure);
     if (s->lock < 0) {
         return false;
     }
@@ -150,46 +160,56 @@ static bool request_handover(struct server *s)
 {
     const char *folder = s->settings->state_dir;
     if (errno != EWOULDBLOCK) {
-        return failure_set(s->failure, "cannot lock the state folder %s: %s", folder,
+        return failure_set(&s->failure, "cannot lock the state folder %s: %s", folder,
                            strerror(errno));
     }
-    if (!s->options->take_over) {
-        return failure_set(s->failure,
+    if (invocation_flag(s->call, "take-over") == NULL) {
+        return failure_set(&s->failure,
                            "the state folder %s is locked by another holdfast; give this one its "
                            "own --state-dir, or replace that one with --take-over",
                            folder);
     }
-    s->predecessor = handover_request(folder, s->listeners, s->failure);
-    return s->predecessor >= 0 || failure_wrap(s->failure, "cannot take over");
+    s->predecessor = handover_request(folder, s->listeners, &s->failure);
+    return s->predecessor >= 0 || failure_wrap(&s->failure, "cannot take over");
 }
 
 static bool create_services(struct server *s)
 {
     union endpoint admin_at;
-    if (!endpoint_of_address(&s->settings->admin, &admin_at, s->failure)) {
-        return failure_wrap(s->failure, "admin");
+    if (!endpoint_of_address(&s->settings->admin, &admin_at, &s->failure)) {
+        return failure_wrap(&s->failure, "admin");
     }
-    s->admin_socket = listeners_lend(s->listeners, &admin_at, s->failure);
+    s->admin_socket = listeners_lend(s->listeners, &admin_at, &s->failure);
     if (s->admin_socket < 0) {
-        return failure_wrap(s->failure, "admin");
+        return failure_wrap(&s->failure, "admin");
     }
-    s->relay = relay_new(&s->env, &s->loop, s->listeners, s->failure);
+    s->relay = relay_new(&s->env, &s->loop, s->listeners, &s->failure);
     if (s->relay == NULL) {
         return false;
     }
     s->cluster_monitor = cluster_monitor_new(&s->env, relay_on_cluster_report, s->relay);
-    s->admin = admin_new(&s->env, s->loop.base, is_ready, s);
-    admin_add_status(s->admin, "cluster", cluster_monitor_status, s->cluster_monitor);
-    admin_add_status(s->admin, "relay", relay_status, s->relay);
-    s->services =
-        services_new(&s->env, cluster_monitor_client(s->cluster_monitor), s->relay, s->admin);
+    services_init(&s->services, &s->env, cluster_monitor_client(s->cluster_monitor), s->relay);
+    s->admin_services = (struct admin_services){
+        .env = &s->env,
+        .started_ms = clock_monotonic_ms(),
+        .started_unix_ms = clock_unix_ms(),
+        .is_ready = is_ready,
+        .cluster_monitor = s->cluster_monitor,
+        .relay = s->relay,
+        .store_monitor = s->services.store_monitor,
+        .ledger = s->services.ledger,
+        .gate = s->services.gate,
+        .gate_commands = s->services.gate_commands,
+        .fleet = s->services.fleet,
+    };
+    s->admin = admin_new(&s->env, &s->loop, admin_routes, &s->admin_services);
     cluster_monitor_start(s->cluster_monitor);
     return true;
 }
 
 static bool own_state_folder(struct server *s)
 {
-    if (!services_start(s->services, s->failure)) {
+    if (!services_start(&s->services, &s->failure)) {
         return false;
     }
     relay_keep_state(s->relay);
@@ -206,7 +226,7 @@ static bool own_state_folder(struct server *s)
 
 static bool begin_accepting(struct server *s)
 {
-    if (!admin_start(s->admin, s->admin_socket, s->failure)) {
+    if (!admin_start(s->admin, s->admin_socket, &s->failure)) {
         return false;
     }
     relay_start(s->relay, s->cluster_monitor);
@@ -244,9 +264,9 @@ static void on_poll(evutil_socket_t fd, short events, void *context)
 
 static void prepare(struct server *s, bool is_late)
 {
-    if (!relay_is_ready(s->relay, s->failure)) {
+    if (!relay_is_ready(s->relay, &s->failure)) {
         if (is_late) {
-            failure_wrap(s->failure, "did not take over, and the old process goes on serving");
+            failure_wrap(&s->failure, "did not take over, and the old process goes on serving");
             fail(s);
         }
     } else if (begin_accepting(s)) {
@@ -294,7 +314,7 @@ static void reload(struct server *s)
 {
     struct failure failure;
     struct config_errors errors = {0};
-    const struct settings *next = config_reload(s->options->config, s->settings, &errors);
+    const struct settings *next = config_reload(invocation_config(s->call), s->settings, &errors);
     if (next == NULL) {
         config_errors_summarise(&errors, &failure);
     }
@@ -328,7 +348,7 @@ static void begin_stopping(struct server *s)
     handover_free(s->handover);
     s->handover = NULL;
     relay_drain(s->relay);
-    services_drain(s->services);
+    fleet_drain(s->services.fleet);
     const struct settings *settings = settings_acquire(s->env.settings);
     enter(s, STATE_DRAINING, settings->limits.drain_timeout_ms);
     settings_release(settings);
@@ -353,10 +373,10 @@ static void free_services(struct server *s)
     if (s->relay != NULL) {
         /* First, so that no service waits for a cluster that is down. */
         cluster_monitor_stop(s->cluster_monitor);
-        services_stop(s->services);
+        services_stop(&s->services);
         admin_free(s->admin);
         relay_free(s->relay);
-        services_free(s->services);
+        services_fini(&s->services);
         cluster_monitor_free(s->cluster_monitor);
     }
     listeners_free(s->listeners);
@@ -405,9 +425,9 @@ static int catch_signals(void)
     return fd;
 }
 
-static bool is_ready(void *context, struct failure *cause)
+static bool is_ready(const struct admin_services *services, struct failure *cause)
 {
-    struct server *s = context;
+    const struct server *s = CONTAINER_OF(services, struct server, admin_services);
     if (s->is_replaced) {
         return true; /* asked on a connection from before: the ports are being served */
     }

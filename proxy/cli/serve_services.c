@@ -1,6 +1,5 @@
 #include "proxy/cli/serve_services.h"
 
-#include "proxy/admin/routes.h"
 #include "proxy/fleet/fleet.h"
 #include "proxy/gate/commands.h"
 #include "proxy/gate/filter.h"
@@ -12,38 +11,16 @@
 #include "shadow/runner/runner.h"
 #include "shadow/store/monitor.h"
 
-struct services {
-    const struct client *client;
-    struct store_monitor *store_monitor;
-    struct ledger *ledger;
-    struct gate *gate;
-    struct restart_check *restart_check;
-    struct gate_filter *gate_filter;
-    struct gate_commands *gate_commands;
-    struct guard *guard;
-    struct runner *runner;
-    struct fleet *fleet;
-    struct queue_frontends *queue_frontends;
-    struct admin_services admin_services;
-};
-
-static json_t *read_ledger_status(void *ledger)
-{
-    return ledger_command_status(ledger);
-}
-
 static bool has_group(void *fleet, struct slice group_id)
 {
     return fleet_has_group(fleet, group_id);
 }
 
-struct services *services_new(const struct context *env, const struct client *client,
-                              struct relay *relay, struct admin *admin)
+void services_init(struct services *s, const struct context *env, const struct client *client,
+                   struct relay *relay)
 {
-    struct services *s = mem_alloc(sizeof *s);
     s->client = client;
     s->store_monitor = store_monitor_new(env);
-    admin_add_status(admin, "store", store_monitor_status, s->store_monitor);
     s->ledger = ledger_new(env, client);
     s->gate = gate_new(env, s->ledger, relay_on_gate_change, relay);
     s->restart_check = restart_check_new(env, client, s->gate);
@@ -63,16 +40,6 @@ struct services *services_new(const struct context *env, const struct client *cl
     if (fleet_is_shared(s->fleet)) {
         relay_add_filter(relay, owner_chain_filter(s->fleet));
     }
-
-    s->admin_services = (struct admin_services){s->ledger, s->gate_commands, s->fleet};
-    admin_routes_add(admin, &s->admin_services);
-    admin_add_status(admin, "gate", gate_status, s->gate);
-    admin_add_status(admin, "ledger", read_ledger_status, s->ledger);
-    admin_add_status(admin, "queues", fleet_queues_status, s->fleet);
-    if (fleet_is_shared(s->fleet)) {
-        admin_add_status(admin, "fleet", fleet_status, s->fleet);
-    }
-    return s;
 }
 
 bool services_start(struct services *s, struct failure *failure)
@@ -87,11 +54,6 @@ bool services_start(struct services *s, struct failure *failure)
     return fleet_start(s->fleet, failure);
 }
 
-void services_drain(struct services *s)
-{
-    fleet_drain(s->fleet);
-}
-
 void services_stop(struct services *s)
 {
     store_monitor_hurry(s->store_monitor);
@@ -104,7 +66,7 @@ void services_stop(struct services *s)
     ledger_stop(s->ledger);
 }
 
-void services_free(struct services *s)
+void services_fini(struct services *s)
 {
     queue_frontends_free(s->queue_frontends);
     runner_free(s->runner);
@@ -116,5 +78,4 @@ void services_free(struct services *s)
     gate_free(s->gate);
     ledger_free(s->ledger);
     store_monitor_free(s->store_monitor);
-    free(s);
 }

@@ -8,16 +8,26 @@
  */
 #pragma once
 
-#include "proxy/admin/admin.h"
 #include "proxy/relay/relay.h"
 
-struct services *services_new(const struct context *env, const struct client *client,
-                              struct relay *relay, struct admin *admin);
-MUST_USE bool services_start(struct services *s, struct failure *failure);
+struct services {
+    const struct client *client;
+    struct store_monitor *store_monitor;
+    struct ledger *ledger;
+    struct gate *gate;
+    struct restart_check *restart_check;
+    struct gate_filter *gate_filter;
+    struct gate_commands *gate_commands;
+    struct guard *guard;
+    struct runner *runner;
+    struct fleet *fleet;
+    struct queue_frontends *queue_frontends;
+};
 
-/* holdfast is stopping: they hand over what another instance can do. */
-void services_drain(struct services *s);
+void services_init(struct services *s, const struct context *env, const struct client *client,
+                   struct relay *relay);
+MUST_USE bool services_start(struct services *s, struct failure *failure);
 
 /* Call when no connection is left, whether or not they were started. */
 void services_stop(struct services *s);
-void services_free(struct services *s);
+void services_fini(struct services *s);

@@ -1,9 +1,9 @@
-#include "proxy/cli/status.h"
-
+/* holdfast status, which prints whatever sections a running holdfast has, and holdfast ready. */
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "proxy/cli/admin_client.h"
+#include "proxy/cli/commands.h"
 #include "proxy/cli/terminal.h"
 
 static bool ends_with(const char *key, const char *suffix)

@@ -389,3 +389,22 @@ const struct node *config_parse_yaml(struct slice text, const char *source, stru
     yaml_parser_delete(&p.parser);
     return root;
 }
+
+json_t *node_to_json(const struct node *node)
+{
+    if (node->kind == NODE_TEXT) {
+        return json_string(node->text);
+    }
+    if (node->kind == NODE_NULL) {
+        return json_real(0);
+    }
+    json_t *value = node->kind == NODE_LIST ? json_array() : json_object();
+    for (const struct entry *e = node->first; e != NULL; e = e->next) {
+        if (node->kind == NODE_LIST) {
+            json_array_append_new(value, node_to_json(e->value));
+        } else {
+            json_object_set_new(value, e->key, node_to_json(e->value));
+        }
+    }
+    return value;
+}

@@ -39,3 +39,7 @@ struct entry {
  * `source` names the file in errors. */
 const struct node *config_parse_yaml(struct slice text, const char *source, struct arena *arena,
                                      struct config_errors *errors);
+
+/* Scalars stay strings. A null becomes 0.0: jansson has one null for all, which could not be traced
+ * to a line. */
+MUST_USE json_t *node_to_json(const struct node *node);

@@ -88,11 +88,11 @@ void fleet_hurry(struct fleet *fleet);
 /* What the other instances have in all. */
 struct instance_stats fleet_stats_elsewhere(struct fleet *fleet);
 
-/* The "fleet" section of the status: an admin_status_reader, whose context is the fleet. */
-json_t *fleet_status(void *context);
+/* The "fleet" section of the status. */
+json_t *fleet_status(struct fleet *fleet);
 
 /* Each group with its owner's name, which is null while it has none. */
 json_t *fleet_groups(struct fleet *fleet);
 
 /* The "queues" section of the status: totals over every instance. */
-json_t *fleet_queues_status(void *fleet);
+json_t *fleet_queues_status(struct fleet *fleet);

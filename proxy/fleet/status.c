@@ -81,9 +81,8 @@ static bool is_on_this_host(const struct fleet *fleet, const struct instance *in
     return strncmp(own, instance->name, (size_t)(strrchr(own, '-') - own) + 1) == 0;
 }
 
-json_t *fleet_status(void *context)
+json_t *fleet_status(struct fleet *fleet)
 {
-    struct fleet *fleet = context;
     json_t *warnings = fleet_gaps(fleet);
     json_t *instances = json_array();
     pthread_mutex_lock(&fleet->lock);
@@ -149,7 +148,7 @@ static void add_to_totals(void *context, const struct queue_summary *summary)
     }
 }
 
-json_t *fleet_queues_status(void *fleet)
+json_t *fleet_queues_status(struct fleet *fleet)
 {
     struct queue_totals totals = {.warnings = json_array()};
     if (fleet_is_shared(fleet)) {

@@ -54,6 +54,5 @@ void cluster_monitor_hurry(struct cluster_monitor *monitor);
 /* Works from `_new` on, and is valid until `_free`. */
 const struct client *cluster_monitor_client(struct cluster_monitor *monitor);
 
-/* The "cluster" section of the status: an admin_status_reader whose context is the cluster monitor.
- */
+/* The "cluster" section of the status. The context is the cluster monitor. */
 json_t *cluster_monitor_status(void *context);

@@ -83,7 +83,7 @@ MUST_USE bool gate_replace(struct gate *g, const struct gate_state *edited,
 /* The ledger that it was made with. */
 struct ledger *gate_ledger(const struct gate *g);
 
-/* The "gate" section of the status: an admin_status_reader. */
+/* The "gate" section of the status. */
 json_t *gate_status(void *gate);
 
 /* The command that moves a recovery on from that state, in a sentence. */

@@ -2,43 +2,39 @@
 #include "proxy/admin/admin.h"
 
 #include <arpa/inet.h>
+#include <event2/http.h>
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "tests/shadow/store/scratch.h"
 #include "tests/support/unit.h"
 
 struct rig {
     struct context env;
-    struct event_base *base;
+    struct loop loop;
     struct admin *admin;
     int listener;
     struct sockaddr_in address;
-    struct admin_request *held;
 };
 
-static void hold(void *context, struct admin_request *request, int kind)
-{
-    (void)kind;
-    ((struct rig *)context)->held = request;
-}
+static struct admin_request *held;
 
-static bool is_ready(void *context, struct failure *cause)
+static void hold(const struct admin_services *services, struct admin_request *request)
 {
-    (void)context, (void)cause;
-    return true;
+    (void)services;
+    held = request;
 }
 
 static void rig_init(struct rig *rig, const struct settings *settings)
 {
-    static const struct admin_route route = {ADMIN_GET, "/api/v1/topics", hold, 0};
+    static const struct admin_route routes[] = {{ADMIN_GET, "/api/v1/topics", hold, 0}, {0}};
     *rig = (struct rig){
         .env = {.log = log_new(-1),
                 .metrics = metrics_new(),
                 .settings = settings_source_new(settings_retain(settings))},
-        .base = event_base_new(),
         .listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0),
         .address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)},
     };
@@ -47,8 +43,8 @@ static void rig_init(struct rig *rig, const struct settings *settings)
     assert_int_equal(getsockname(rig->listener, (struct sockaddr *)&rig->address, &size), 0);
     assert_int_equal(listen(rig->listener, SOMAXCONN), 0);
     struct failure failure;
-    rig->admin = admin_new(&rig->env, rig->base, is_ready, NULL);
-    admin_add_routes(rig->admin, &route, 1, rig);
+    loop_init(&rig->loop);
+    rig->admin = admin_new(&rig->env, &rig->loop, routes, NULL);
     assert_true(admin_start(rig->admin, rig->listener, &failure));
 }
 
@@ -56,7 +52,7 @@ static void rig_fini(struct rig *rig)
 {
     admin_free(rig->admin);
     close(rig->listener);
-    event_base_free(rig->base);
+    loop_fini(&rig->loop);
     settings_source_free(rig->env.settings);
     metrics_free(rig->env.metrics);
     log_free(rig->env.log);
@@ -75,15 +71,17 @@ static int ask(struct rig *rig)
     int fd = connect_to(rig);
     assert_true(
         file_write_all(fd, slice_of("GET /api/v1/topics?match=a%26b%0A%FF HTTP/1.1\r\n\r\n")));
-    for (rig->held = NULL; rig->held == NULL;) {
-        event_base_loop(rig->base, EVLOOP_ONCE);
+    for (held = NULL; held == NULL;) {
+        event_base_loop(rig->loop.base, EVLOOP_ONCE);
     }
     return fd;
 }
 
-static void *response(void *request)
+static void *response(void *context)
 {
-    admin_respond(request, json_pack("[o]", json_text(slice_of(admin_query(request, "match")))));
+    struct admin_request *request = context;
+    const char *match = evhttp_find_header(&request->query, "match");
+    command_finish(&request->command, json_pack("[o]", json_text(slice_of(match))));
     return NULL;
 }
 
@@ -91,7 +89,7 @@ static void assert_response(struct rig *rig, int fd, const char *part)
 {
     char text[1024] = "";
     while (recv(fd, text, sizeof text - 1, MSG_DONTWAIT) < 0) {
-        event_base_loop(rig->base, EVLOOP_ONCE);
+        event_base_loop(rig->loop.base, EVLOOP_ONCE);
     }
     assert_contains(text, part);
     close(fd);
@@ -105,13 +103,13 @@ static void another_thread_answers_after_a_crowd_came_and_accepting_stopped(void
     int crowd[200];
     for (size_t i = 0; i < COUNT_OF(crowd); i++) {
         crowd[i] = connect_to(&rig);
-        event_base_loop(rig.base, EVLOOP_NONBLOCK);
+        event_base_loop(rig.loop.base, EVLOOP_NONBLOCK);
     }
     assert_int_equal(recv(crowd[0], &(char){0}, 1, MSG_DONTWAIT), 0);
     admin_stop_accepting(rig.admin);
 
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, response, rig.held), 0);
+    assert_int_equal(pthread_create(&thread, NULL, response, held), 0);
     assert_response(&rig, fd, "[\"a&b\\n\xef\xbf\xbd\"]");
     pthread_join(thread, NULL);
     rig_fini(&rig);
@@ -125,15 +123,15 @@ static void an_answer_may_find_its_peer_gone_or_the_loop_stopped(void **state)
     struct rig rig;
     rig_init(&rig, *state);
     close(ask(&rig));
-    event_base_loop(rig.base, EVLOOP_NONBLOCK);
-    response(rig.held);
+    event_base_loop(rig.loop.base, EVLOOP_NONBLOCK);
+    response(held);
 
     int fd = ask(&rig);
-    admin_respond(rig.held, NULL);
+    held->command.done(&held->command); /* a success that has no JSON */
     assert_response(&rig, fd, "HTTP/1.1 500");
 
     close(ask(&rig));
-    response(rig.held);
+    response(held);
     rig_fini(&rig);
 }
 
