@@ -20,11 +20,6 @@ struct executor {
     struct task stop_task;
 };
 
-static bool await_readable(int fd, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
-}
-
 static void *run_thread(void *executor)
 {
     struct executor *e = executor;
@@ -44,11 +39,11 @@ static void *run_thread(void *executor)
 
 void executor_run_once(struct executor *e, int timeout_ms)
 {
-    if (e->config.wait != NULL) {
-        e->config.wait(e->config.context, mailbox_fd(e->mailbox), timeout_ms);
-    } else {
-        await_readable(mailbox_fd(e->mailbox), timeout_ms);
+    if (e->config.wait == NULL) {
+        mailbox_wait(e->mailbox, timeout_ms);
+        return;
     }
+    e->config.wait(e->config.context, mailbox_fd(e->mailbox), timeout_ms);
     mailbox_run(e->mailbox);
 }
 
@@ -81,11 +76,6 @@ void executor_stop(struct executor *e)
         pthread_join(e->thread, NULL);
         e->is_running = false;
     }
-}
-
-bool executor_is_stopping(const struct executor *e)
-{
-    return e->is_stopping;
 }
 
 void executor_free(struct executor *e)
@@ -152,7 +142,7 @@ int executor_stop_fd(const struct executor *e)
 
 bool executor_sleep(const struct executor *e, int ms)
 {
-    return !await_readable(e->stop_fd, ms);
+    return poll(&(struct pollfd){.fd = e->stop_fd, .events = POLLIN}, 1, ms) <= 0;
 }
 
 void completion_init(struct completion *c)

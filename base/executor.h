@@ -66,8 +66,6 @@ int executor_stop_fd(const struct executor *e);
 /* Sleeps through tasks and wake-ups. Returns false, early, if the executor is cancelled. */
 bool executor_sleep(const struct executor *e, int ms);
 
-/* On the executor's thread: whether the stop has had its turn among the tasks. */
-bool executor_is_stopping(const struct executor *e);
 /* On the executor's thread: one wait and its tasks, for a `finish` that has work to drain. */
 void executor_run_once(struct executor *e, int timeout_ms);
 

@@ -2,7 +2,7 @@
 #include <ctype.h>
 
 #include "proxy/config/option.h"
-#include "shadow/store/redis_tls.h"
+#include "shadow/store/redis_conn.h"
 #include "shadow/store/redis_url.h"
 
 #define STORE(member) OPTION_FIELD(struct store_settings, member)

@@ -21,11 +21,6 @@ struct store_visitor {
     void *context;
 };
 
-/* Makes `version` the namespace's token and commit number, whatever they were. For a move. */
-typedef enum store_result backend_take_fn(struct store *store, struct slice ns,
-                                          const struct store_version *version,
-                                          struct failure *failure);
-
 /* If the namespace still has `version`, applies the changes and gives it `next`. */
 typedef enum store_result backend_commit_fn(struct store *store, struct slice ns,
                                             const struct store_version *version,
@@ -49,33 +44,13 @@ typedef enum store_result backend_peek_fn(struct store *store, const struct slic
                                           struct store_version *versions, size_t count,
                                           struct failure *failure);
 
-typedef enum store_result backend_lease_take_fn(struct store *store, const char *holder,
-                                                struct store_lease_request *requests, size_t count,
-                                                struct failure *failure);
-
-typedef enum store_result backend_lease_release_fn(struct store *store, const char *holder,
-                                                   const struct slice *names, size_t count,
-                                                   struct failure *failure);
-
-typedef enum store_result backend_lease_list_fn(struct store *store, struct slice prefix,
-                                                store_lease_fn *visit, void *context,
-                                                struct failure *failure);
-
-typedef enum store_result backend_inspect_fn(struct store *store, struct store_warnings *warnings,
-                                             struct failure *failure);
-
 struct store_backend {
     void (*close)(struct store *store);
-    backend_take_fn *take;
     backend_commit_fn *commit;
     backend_erase_fn *erase;
     backend_read_fn *read;
     backend_list_fn *list;
     backend_peek_fn *peek;
-    backend_lease_take_fn *lease_take;
-    backend_lease_release_fn *lease_release;
-    backend_lease_list_fn *lease_list;
-    backend_inspect_fn *inspect; /* NULL if there is never anything to warn of */
 };
 
 /* A backend's handle starts with this. */
@@ -88,7 +63,7 @@ struct store {
     bool is_in_move;
 
     struct store_health *health; /* NULL for a command's handle */
-    struct address master;       /* the Redis that it reached */
+    struct address master;       /* the Redis that it reached; unset for the embedded store */
 };
 
 /* The embedded store: STORE_FILE in `folder`. */
@@ -112,11 +87,18 @@ MUST_USE struct store *store_look_at_redis(const struct store_settings *settings
 MUST_USE enum store_result store_restamp_redis(struct store *store, const char *id, bool is_moving,
                                                struct failure *failure);
 
+/* Makes `version` the namespace's token and commit number, whatever they were. For a move. */
+MUST_USE enum store_result store_set_version_redis(struct store *store, struct slice ns,
+                                                   const struct store_version *version,
+                                                   struct failure *failure);
+
 /* Closes a store that is in a move, and says why. Takes NULL. */
 MUST_USE struct store *store_unless_in_move(struct store *store, struct failure *failure);
 
-/* Cuts what is too long. */
-struct store_lease store_lease_of(struct slice holder, struct slice note);
+/* The limits on a name or a key, and on the names in one call. `what` begins the failure. */
+MUST_USE bool store_check_key(const char *what, struct slice key, struct failure *failure);
+MUST_USE bool store_check_names(const struct slice *names, size_t count, struct failure *failure);
+MUST_USE bool store_check_count(size_t count, struct failure *failure);
 
 /* Of an entry. Neither SQLite nor Redis notices a damaged value. */
 uint32_t store_checksum(struct slice key, struct slice value);

@@ -190,12 +190,17 @@ bool health_allows(const struct store *store, struct failure *failure)
     return store->health == NULL || is_master(store->health, &store->master, failure);
 }
 
-void health_note_call(const struct store *store, enum store_result result,
-                      const struct failure *failure)
+enum store_result health_conclude_call(const struct store *store, enum store_result result,
+                                       struct failure *failure)
 {
+    result = health_allows(store, failure) ? result : STORE_FAILED;
     if (store->health != NULL) {
         note(store->health, result, failure);
     }
+    if (result == STORE_CONFLICT) {
+        failure_set(failure, "another owner took this state over, or the store was rolled back");
+    }
+    return result;
 }
 
 void health_note_commit(const struct store *store, enum store_result result, uint64_t duration_us,

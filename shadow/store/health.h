@@ -29,7 +29,7 @@ struct health_report store_health_report(struct store_health *health);
 /* Returns whether that is news. */
 bool store_health_set_master(struct store_health *health, const struct address *master);
 
-/* The process is stopping. From now on no call waits more than two seconds for an answer, and once
+/* The process is stopping. From now on no call waits more than two seconds for a reply, and once
  * one has, the rest hardly wait at all. */
 void store_health_hurry(struct store_health *health);
 
@@ -49,7 +49,8 @@ void health_note_open(struct store_health *health, struct store *store,
 
 /* These take a handle without a health, too. */
 MUST_USE bool health_allows(const struct store *store, struct failure *failure);
-void health_note_call(const struct store *store, enum store_result result,
-                      const struct failure *failure);
+/* Every call to the backend ends here. What a replaced master said counts for nothing. */
+enum store_result health_conclude_call(const struct store *store, enum store_result result,
+                                       struct failure *failure);
 void health_note_commit(const struct store *store, enum store_result result, uint64_t duration_us,
                         const struct failure *failure);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/executor.h"
-#include "base/utf8.h"
+#include "base/json.h"
 #include "shadow/store/health.h"
 #include "shadow/store/move.h"
 #include "shadow/store/redis_sentinel.h"
@@ -192,20 +192,12 @@ void store_monitor_free(struct store_monitor *m)
 }
 
 /* A cause may quote a server or a path, or be cut within a character. */
-static json_t *text_of(const char *start, const char *rest)
-{
-    struct buffer text = {0};
-    buffer_append(&text, slice_of(start));
-    utf8_append_repaired(&text, slice_of(rest));
-    json_t *string = json_string(buffer_string(&text));
-    buffer_fini(&text);
-    return string;
-}
-
 static void add_warning(json_t *warnings, const char *start, const struct failure *failure)
 {
     if (failure->cause[0] != '\0') {
-        json_array_append_new(warnings, text_of(start, failure->cause));
+        char *text = mem_format("%s%s", start, failure->cause);
+        json_array_append_new(warnings, json_text(slice_of(text)));
+        free(text);
     }
 }
 
@@ -231,8 +223,8 @@ json_t *store_monitor_status(void *monitor)
     const struct address *at =
         store->sentinel_master != NULL ? &report.master : store->redis.addresses;
     char text[ADDRESS_TEXT_SIZE];
-    json_t *address = !is_shared      ? text_of("", settings->state_dir)
-                      : at->port != 0 ? text_of("", address_format(at, text))
+    json_t *address = !is_shared      ? json_text(slice_of(settings->state_dir))
+                      : at->port != 0 ? json_string(address_format(at, text))
                                       : NULL;
     json_t *status =
         json_pack("{s:s, s:o*, s:s*, s:s*, s:b, s:b, s:o}", "kind",

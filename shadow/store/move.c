@@ -88,7 +88,7 @@ static bool copy_namespace(struct store *from, struct store *to, struct slice ns
     struct move_totals copied = {0};
     bool ok = store_snapshot(from, ns, SLICE_NULL, &version, copy_entry, &c, failure) == STORE_OK &&
               !c.has_failed && flush(&c) &&
-              to->backend->take(to, ns, &version, failure) == STORE_OK &&
+              store_set_version_redis(to, ns, &version, failure) == STORE_OK &&
               store_read(to, ns, SLICE_NULL, add_to_tally, &copied, failure) == STORE_OK &&
               (memcmp(&copied, &c.tally, sizeof copied) == 0 ||
                failure_set(failure, "what Redis gave back differs from what was copied"));

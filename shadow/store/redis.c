@@ -12,6 +12,7 @@
 
 static struct redis_store *redis_of(struct store *store)
 {
+    CHECK(store->master.port != 0);
     return CONTAINER_OF(store, struct redis_store, store);
 }
 
@@ -116,13 +117,13 @@ struct redis_call redis_call_on_namespace(struct store *store, const char *verb,
 
 void redis_call_end(struct redis_call *call)
 {
-    redis_args_fini(&call->args);
-    freeReplyObject(call->answer);
+    buffer_fini(&call->args.words);
+    freeReplyObject(call->reply);
 }
 
 static bool has_status(const struct redis_call *call, const char *status)
 {
-    return slice_is(redis_text(call->answer, 0), status);
+    return slice_is(redis_text(call->reply, 0), status);
 }
 
 static enum store_result check_status(const struct redis_call *call, struct failure *failure)
@@ -144,7 +145,7 @@ static enum store_result check_status(const struct redis_call *call, struct fail
     if (has_status(call, "forbidden")) {
         failure_set(failure, "holdfast's user on %s needs the ACL rules ~%.*s:*%.*s",
                     redis_conn_name(r->conn), prefix_size(r), r->stamp_key,
-                    SLICE_ARGS(redis_text(call->answer, 1)));
+                    SLICE_ARGS(redis_text(call->reply, 1)));
         return STORE_FAILED;
     }
     if (has_status(call, "replaced")) {
@@ -172,9 +173,9 @@ static enum store_result run_once(struct redis_call *call, struct failure *failu
         freeReplyObject(reply);
         reply = load_script(r, failure) ? redis_conn_send(r->conn, &call->args, failure) : NULL;
     }
-    freeReplyObject(call->answer);
-    call->answer = redis_conn_check(r->conn, reply, failure);
-    enum store_result result = call->answer != NULL ? check_status(call, failure) : STORE_FAILED;
+    freeReplyObject(call->reply);
+    call->reply = redis_conn_check(r->conn, reply, failure);
+    enum store_result result = call->reply != NULL ? check_status(call, failure) : STORE_FAILED;
     if (result == STORE_FAILED) {
         r->has_failed = true;
         r->cause = *failure;
@@ -221,17 +222,17 @@ redis_list_pages(struct store *store, const char *verb, struct slice prefix, siz
     enum store_result result = STORE_OK;
     for (bool goes_on = true; goes_on;) {
         struct redis_call next = redis_call_start(store, verb);
-        bool is_first = page.answer == NULL;
+        bool is_first = page.reply == NULL;
         redis_arg(&next.args, prefix);
-        redis_arg_bound(&next.args, is_first ? prefix : redis_text(page.answer, 1), !is_first);
+        redis_arg_bound(&next.args, is_first ? prefix : redis_text(page.reply, 1), !is_first);
         redis_call_end(&page);
         page = next;
         result = redis_call_run(&page, failure);
         goes_on = result == STORE_OK;
-        for (size_t i = 2; goes_on && redis_text(page.answer, i).data != NULL; i += width) {
-            goes_on = visit(context, page.answer, i);
+        for (size_t i = 2; goes_on && redis_text(page.reply, i).data != NULL; i += width) {
+            goes_on = visit(context, page.reply, i);
         }
-        goes_on = goes_on && redis_text(page.answer, 1).size > 0;
+        goes_on = goes_on && redis_text(page.reply, 1).size > 0;
     }
     redis_call_end(&page);
     return result;
@@ -263,16 +264,11 @@ static void close_store(struct store *store)
 
 static const struct store_backend backend = {
     .close = close_store,
-    .take = redis_take,
     .commit = redis_commit,
     .erase = redis_erase,
     .read = redis_read,
     .list = redis_list,
     .peek = redis_peek,
-    .lease_take = redis_lease_take,
-    .lease_release = redis_lease_release,
-    .lease_list = redis_lease_list,
-    .inspect = redis_inspect,
 };
 
 /* Offers a fresh stamp, and takes the one that the store then has. */
@@ -283,7 +279,7 @@ static bool agree_on_stamp(struct redis_store *r, bool creates, struct failure *
     struct redis_call call = redis_call_start(&r->store, "open");
     redis_arg_number(&call.args, creates);
     bool ok = redis_call_run(&call, failure) == STORE_OK;
-    struct slice stamp = redis_text(call.answer, 1);
+    struct slice stamp = redis_text(call.reply, 1);
     if (ok && !redis_stamp_read(stamp, r->store.id, &r->store.is_in_move, failure)) {
         fail_as_store(r, failure);
         ok = false;

@@ -25,12 +25,12 @@ struct redis_store {
     struct failure cause;
 };
 
-/* One run of the script: start it, add its arguments to `args`, run it, read `answer`, end it. */
+/* One run of the script: start it, add its arguments to `args`, run it, read `reply`, end it. */
 struct redis_call {
     struct redis_store *redis;
     struct redis_args args;
     struct slice ns; /* if it is about one */
-    redisReply *answer;
+    redisReply *reply;
 };
 
 extern const char redis_script[]; /* redis.lua */
@@ -67,13 +67,8 @@ void redis_check_durability(struct slice info, struct slice appendfsync,
                             struct store_warnings *warnings);
 
 /* The members of struct store_backend. */
-backend_take_fn redis_take;
 backend_commit_fn redis_commit;
 backend_erase_fn redis_erase;
 backend_read_fn redis_read;
 backend_list_fn redis_list;
 backend_peek_fn redis_peek;
-backend_lease_take_fn redis_lease_take;
-backend_lease_release_fn redis_lease_release;
-backend_lease_list_fn redis_lease_list;
-backend_inspect_fn redis_inspect;

@@ -5,8 +5,8 @@
 
 #include "base/mem.h"
 #include "base/net/stream.h"
+#include "base/net/tls.h"
 #include "shadow/store/health.h"
-#include "shadow/store/redis_tls.h"
 
 enum {
     READ_BYTES = 16 * 1024,
@@ -46,11 +46,10 @@ static const struct {
 
 void redis_arg(struct redis_args *args, struct slice word)
 {
-    if ((args->count & (args->count - 1)) == 0) {
-        args->sizes = mem_resize(args->sizes, 2 * args->count + 1, sizeof *args->sizes);
-    }
-    args->sizes[args->count++] = word.size;
-    buffer_append(&args->bytes, word);
+    buffer_format(&args->words, "$%zu\r\n", word.size);
+    buffer_append(&args->words, word);
+    buffer_append(&args->words, slice_of("\r\n"));
+    args->count++;
 }
 
 void redis_arg_text(struct redis_args *args, const char *word)
@@ -63,13 +62,6 @@ void redis_arg_number(struct redis_args *args, uint64_t number)
     char text[24];
     (void)snprintf(text, sizeof text, "%" PRIu64, number);
     redis_arg_text(args, text);
-}
-
-void redis_args_fini(struct redis_args *args)
-{
-    buffer_fini(&args->bytes);
-    free(args->sizes);
-    *args = (struct redis_args){0};
 }
 
 static bool on_tick(struct call_ctx *ctx)
@@ -113,23 +105,16 @@ static bool explain(const struct redis_conn *conn, struct failure *failure)
 static bool send_args(struct redis_conn *conn, const struct redis_args *args,
                       struct failure *failure)
 {
-    const char **starts = mem_array(args->count, sizeof *starts);
-    struct slice rest = buffer_slice(&args->bytes);
-    for (size_t i = 0; i < args->count; i++) {
-        starts[i] = (const char *)rest.data;
-        rest = slice_skip(rest, args->sizes[i]);
-    }
-    char *command = NULL;
-    long long size = redisFormatCommandArgv(&command, (int)args->count, starts, args->sizes);
-    CHECK(size > 0);
-    free(starts);
+    struct buffer command = {0};
+    buffer_format(&command, "*%zu\r\n", args->count);
+    buffer_append(&command, buffer_slice(&args->words));
 
     /* The timeout is for silence, so a long command may take longer while it makes progress. */
-    struct slice unsent = {(const uint8_t *)command, (size_t)size};
+    struct slice unsent = buffer_slice(&command);
     for (size_t sent = 1; unsent.size > 0 && sent > 0; unsent = slice_skip(unsent, sent)) {
         sent = stream_write_some(&conn->stream, unsent, begin_wait(conn));
     }
-    redisFreeCommand(command);
+    buffer_fini(&command);
     return unsent.size == 0 || explain(conn, failure);
 }
 
@@ -183,22 +168,22 @@ redisReply *redis_conn_check(const struct redis_conn *conn, redisReply *reply,
     return NULL;
 }
 
-static redisReply *send_texts(struct redis_conn *conn, const char *const *texts,
-                              struct failure *failure)
+redisReply *redis_conn_send_texts(struct redis_conn *conn, const char *const *texts,
+                                  struct failure *failure)
 {
     struct redis_args args = {0};
     for (; *texts != NULL; texts++) {
         redis_arg_text(&args, *texts);
     }
     redisReply *reply = redis_conn_send(conn, &args, failure);
-    redis_args_fini(&args);
+    buffer_fini(&args.words);
     return reply;
 }
 
 redisReply *redis_conn_command(struct redis_conn *conn, const char *const *texts,
                                struct failure *failure)
 {
-    return redis_conn_check(conn, send_texts(conn, texts, failure), failure);
+    return redis_conn_check(conn, redis_conn_send_texts(conn, texts, failure), failure);
 }
 
 /* Some errors quote the command, so the server's own words are left out. */
@@ -208,7 +193,7 @@ static bool log_in(struct redis_conn *conn, const char *user, const char *passwo
     if (password == NULL) {
         return true;
     }
-    redisReply *reply = send_texts(
+    redisReply *reply = redis_conn_send_texts(
         conn, user != NULL ? REDIS_ARGS("AUTH", user, password) : REDIS_ARGS("AUTH", password),
         failure);
     bool ok = reply != NULL && reply->type != REDIS_REPLY_ERROR;
@@ -237,11 +222,30 @@ static bool select_database(struct redis_conn *conn, uint32_t database, struct f
     return ok;
 }
 
+static SSL_CTX *tls_context(const struct store_settings *s, struct failure *failure)
+{
+    struct upstream_tls_settings files = {
+        .ca = s->tls_ca, .certificate = s->tls_certificate, .key = s->tls_key};
+    return tls_upstream_context(&files, failure);
+}
+
+bool redis_tls_check(const struct store_settings *settings, struct failure *failure)
+{
+    SSL_CTX *context = tls_context(settings, failure);
+    bool ok = context != NULL;
+    SSL_CTX_free(context);
+    return ok;
+}
+
 static bool start_tls(struct redis_conn *conn, const struct store_settings *settings,
                       struct failure *failure)
 {
-    SSL *session = redis_tls_new(settings, conn->address.host, failure);
-    if (session != NULL) {
+    SSL_CTX *context = tls_context(settings, failure);
+    if (context != NULL) {
+        SSL *session = SSL_new(context);
+        SSL_CTX_free(context);
+        CHECK(session != NULL && tls_expect_host(session, conn->address.host, true));
+        SSL_set_hostflags(session, 0); /* a partial wildcard, such as db*.example, may match */
         if (stream_start_tls(&conn->stream, session, begin_wait(conn))) {
             return true;
         }

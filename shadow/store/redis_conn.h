@@ -1,7 +1,7 @@
 /*
  * redis_conn: one blocking connection to a Redis or a Sentinel, secured and logged in.
  *
- * hiredis only encodes and decodes. The connection is a stream (base/net/stream.h), because
+ * hiredis only decodes replies. The connection is a stream (base/net/stream.h), because
  * hiredis has no TLS before 1.0 and checks no host name after it.
  *
  * Invariants  A connection never reconnects. Once an answer is missed every call fails, so a late
@@ -24,15 +24,17 @@ enum redis_peer {
 
 /* A command under construction. Zeroed, it is empty. */
 struct redis_args {
-    struct buffer bytes;
-    size_t *sizes;
+    struct buffer words; /* as RESP's bulk strings */
     size_t count;
 };
 
 void redis_arg(struct redis_args *args, struct slice word);
 void redis_arg_text(struct redis_args *args, const char *word);
 void redis_arg_number(struct redis_args *args, uint64_t number);
-void redis_args_fini(struct redis_args *args);
+
+/* Whether the TLS files that the settings name can be used. Each connection reads them again, so a
+ * renewed certificate needs no reload. */
+MUST_USE bool redis_tls_check(const struct store_settings *settings, struct failure *failure);
 
 /* `health` may be NULL. If not, it can end a wait before the timeout. */
 MUST_USE struct redis_conn *redis_conn_open(const struct store_settings *settings,
@@ -48,11 +50,15 @@ const char *redis_conn_name(const struct redis_conn *conn);
 MUST_USE redisReply *redis_conn_send(struct redis_conn *conn, const struct redis_args *args,
                                      struct failure *failure);
 
+/* The same for a command of plain strings. */
+MUST_USE redisReply *redis_conn_send_texts(struct redis_conn *conn, const char *const *texts,
+                                           struct failure *failure);
+
 /* Returns `reply`, unless it is an error: that is explained, and freed. Takes NULL. */
 MUST_USE redisReply *redis_conn_check(const struct redis_conn *conn, redisReply *reply,
                                       struct failure *failure);
 
-/* Both, for a command of plain strings. */
+/* Sends plain strings, and checks the reply. */
 MUST_USE redisReply *redis_conn_command(struct redis_conn *conn, const char *const *texts,
                                         struct failure *failure);
 #define REDIS_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})

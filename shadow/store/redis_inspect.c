@@ -1,7 +1,8 @@
 /* Whether Redis is set up to keep what it confirms. */
+#include "shadow/store/health.h"
 #include "shadow/store/redis.h"
 
-/* INFO answers with lines of NAME:VALUE. */
+/* INFO replies with lines of NAME:VALUE. */
 static struct slice info_field(struct slice info, const char *name)
 {
     while (info.data != NULL) {
@@ -47,20 +48,21 @@ void redis_check_durability(struct slice info, struct slice appendfsync,
     }
 }
 
-enum store_result redis_inspect(struct store *store, struct store_warnings *warnings,
+enum store_result store_inspect(struct store *store, struct store_warnings *warnings,
                                 struct failure *failure)
 {
+    warnings->count = 0;
+    if (store->master.port == 0) {
+        return STORE_OK;
+    }
     struct redis_conn *conn = CONTAINER_OF(store, struct redis_store, store)->conn;
     redisReply *info = redis_conn_command(conn, REDIS_ARGS("INFO"), failure);
     if (info == NULL) {
-        return STORE_FAILED;
+        return health_conclude_call(store, STORE_FAILED, failure);
     }
     /* Hosted services often refuse CONFIG, which is a warning and not a failure. */
-    struct redis_args args = {0};
-    redis_arg_text(&args, "CONFIG");
-    redis_arg_text(&args, "GET");
-    redis_arg_text(&args, "*appendfsync*");
-    redisReply *config = redis_conn_send(conn, &args, failure);
+    redisReply *config =
+        redis_conn_send_texts(conn, REDIS_ARGS("CONFIG", "GET", "*appendfsync*"), failure);
     enum store_result result = config != NULL ? STORE_OK : STORE_FAILED;
     if (result == STORE_OK) {
         redis_check_durability((struct slice){(const uint8_t *)info->str, info->len},
@@ -70,8 +72,7 @@ enum store_result redis_inspect(struct store *store, struct store_warnings *warn
         failure_set(next_warning(warnings), "Redis does not sync while it rewrites its file: set "
                                             "no-appendfsync-on-rewrite no");
     }
-    redis_args_fini(&args);
     freeReplyObject(config);
     freeReplyObject(info);
-    return result;
+    return health_conclude_call(store, result, failure);
 }

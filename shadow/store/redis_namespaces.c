@@ -55,8 +55,9 @@ static struct redis_call call_with_version(struct store *store, const char *verb
     return call;
 }
 
-enum store_result redis_take(struct store *store, struct slice ns,
-                             const struct store_version *version, struct failure *failure)
+enum store_result store_set_version_redis(struct store *store, struct slice ns,
+                                          const struct store_version *version,
+                                          struct failure *failure)
 {
     struct redis_call call = call_with_version(store, "take", ns, NULL);
     add_version(&call, version);
@@ -143,13 +144,13 @@ static bool read_page(struct redis_call *page, struct store_version *found,
     *result = redis_call_run(page, failure);
     if (*result == STORE_OK) {
         *result =
-            read_version(store, page->ns, redis_text(page->answer, PAGE_VERSION), found, failure);
+            read_version(store, page->ns, redis_text(page->reply, PAGE_VERSION), found, failure);
     }
     for (size_t i = PAGE_ENTRIES; *result == STORE_OK; i += 2) {
-        struct slice key = redis_text(page->answer, i);
-        struct slice value = redis_text(page->answer, i + 1);
+        struct slice key = redis_text(page->reply, i);
+        struct slice value = redis_text(page->reply, i + 1);
         if (key.data == NULL) {
-            return redis_text(page->answer, PAGE_LAST_KEY).size > 0;
+            return redis_text(page->reply, PAGE_LAST_KEY).size > 0;
         }
         if (!unwrap(key, &value)) {
             *result = redis_damaged(store, page->ns, "a wrong checksum on an entry", failure);
@@ -171,14 +172,14 @@ enum store_result redis_read(struct store *store, struct slice ns, struct store_
     enum store_result result = STORE_OK;
     while (read_page(&page, found, visitor, &result, failure)) {
         struct redis_call next = call_with_version(store, "read_on", ns, found);
-        redis_arg_bound(&next.args, redis_text(page.answer, PAGE_LAST_KEY), true);
+        redis_arg_bound(&next.args, redis_text(page.reply, PAGE_LAST_KEY), true);
         redis_arg_number(&next.args, PAGE_ENTRIES_MAX);
-        redis_arg_number(&next.args, redis_integer(page.answer, PAGE_HOLDS_PIN) != 0);
+        redis_arg_number(&next.args, redis_integer(page.reply, PAGE_HOLDS_PIN) != 0);
         redis_call_end(&page);
         page = next;
     }
     /* After a failure, the pin is left to expire. */
-    if (result == STORE_OK && redis_integer(page.answer, PAGE_HOLDS_PIN) != 0) {
+    if (result == STORE_OK && redis_integer(page.reply, PAGE_HOLDS_PIN) != 0) {
         struct redis_call unpin = call_with_version(store, "unpin", ns, found);
         result = redis_call_finish(&unpin, failure);
     }
@@ -208,7 +209,7 @@ enum store_result redis_peek(struct store *store, const struct slice *spaces,
     enum store_result result = redis_call_run(&call, failure);
     for (size_t i = 0; i < count && result == STORE_OK; i++) {
         result =
-            read_version(store, spaces[i], redis_text(call.answer, 1 + i), &versions[i], failure);
+            read_version(store, spaces[i], redis_text(call.reply, 1 + i), &versions[i], failure);
     }
     redis_call_end(&call);
     return result;

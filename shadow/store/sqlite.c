@@ -2,7 +2,6 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "shadow/store/sqlite_file.h"
-#include "shadow/store/sqlite_leases.h"
 
 enum sqlite_statement {
     BEGIN_READ,
@@ -42,7 +41,6 @@ static const char *const statement_text[STATEMENT_COUNT] = {
 struct sqlite_store {
     struct store store;
     sqlite3 *db;
-    struct sqlite_leases *leases;
     sqlite3_stmt *statements[STATEMENT_COUNT];
 };
 
@@ -53,6 +51,21 @@ struct transaction {
     enum store_result result;
     struct failure *failure;
 };
+
+/* The bytes must last until the statement is reset. */
+static void sqlite_bind(sqlite3_stmt *statement, int index, struct slice bytes)
+{
+    /* A null pointer would bind NULL instead of an empty blob. */
+    const void *data = bytes.data != NULL ? (const void *)bytes.data : "";
+    CHECK(sqlite3_bind_blob64(statement, index, data, bytes.size, SQLITE_STATIC) == SQLITE_OK);
+}
+
+static struct slice sqlite_column(sqlite3_stmt *row, int index)
+{
+    const uint8_t *data = sqlite3_column_blob(row, index);
+    return data != NULL ? (struct slice){data, (size_t)sqlite3_column_bytes(row, index)}
+                        : slice_of("");
+}
 
 /* Returns whether the statement is on a row. Whoever leaves it on one resets it. */
 static bool step(struct transaction *t, sqlite3_stmt *statement)
@@ -119,23 +132,6 @@ static int64_t find_namespace(struct transaction *t, struct slice ns,
     return number;
 }
 
-static void set_version(struct transaction *t, struct slice ns, struct store_version version)
-{
-    sqlite3_stmt *set = t->statements[SET_VERSION];
-    sqlite_bind(set, 1, ns);
-    sqlite3_bind_int64(set, 2, (int64_t)version.token);
-    sqlite3_bind_int64(set, 3, (int64_t)version.commit_number);
-    step(t, set);
-}
-
-static enum store_result take(struct store *store, struct slice ns,
-                              const struct store_version *version, struct failure *failure)
-{
-    struct transaction t = begin(store, BEGIN_WRITE, failure);
-    set_version(&t, ns, *version);
-    return finish(&t);
-}
-
 static enum store_result commit(struct store *store, struct slice ns,
                                 const struct store_version *version,
                                 const struct store_version *next,
@@ -144,7 +140,11 @@ static enum store_result commit(struct store *store, struct slice ns,
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
     int64_t number = find_namespace(&t, ns, version);
-    set_version(&t, ns, *next);
+    sqlite3_stmt *set = t.statements[SET_VERSION];
+    sqlite_bind(set, 1, ns);
+    sqlite3_bind_int64(set, 2, (int64_t)next->token);
+    sqlite3_bind_int64(set, 3, (int64_t)next->commit_number);
+    step(&t, set);
     number = number != 0 ? number : sqlite3_last_insert_rowid(t.db);
     for (size_t i = 0; i < count && t.result == STORE_OK; i++) {
         bool deletes = changes[i].value.data == NULL;
@@ -228,53 +228,23 @@ bool store_retire_sqlite(struct store *store, struct failure *failure)
     return finish(&t) == STORE_OK;
 }
 
-static struct sqlite_leases *leases_of(struct store *store)
-{
-    return CONTAINER_OF(store, struct sqlite_store, store)->leases;
-}
-
-static enum store_result lease_take(struct store *store, const char *holder,
-                                    struct store_lease_request *requests, size_t count,
-                                    struct failure *failure)
-{
-    return sqlite_leases_take(leases_of(store), holder, requests, count, failure);
-}
-
-static enum store_result lease_release(struct store *store, const char *holder,
-                                       const struct slice *names, size_t count,
-                                       struct failure *failure)
-{
-    return sqlite_leases_release(leases_of(store), holder, names, count, failure);
-}
-
-static enum store_result lease_list(struct store *store, struct slice prefix, store_lease_fn *visit,
-                                    void *context, struct failure *failure)
-{
-    return sqlite_leases_list(leases_of(store), prefix, visit, context, failure);
-}
-
 static void close_store(struct store *store)
 {
     struct sqlite_store *s = CONTAINER_OF(store, struct sqlite_store, store);
     for (size_t i = 0; i < STATEMENT_COUNT; i++) {
         sqlite3_finalize(s->statements[i]);
     }
-    sqlite_leases_close(s->leases);
     sqlite3_close(s->db);
     free(s);
 }
 
 static const struct store_backend backend = {
     .close = close_store,
-    .take = take,
     .commit = commit,
     .erase = erase,
     .read = read_entries,
     .list = list,
     .peek = peek,
-    .lease_take = lease_take,
-    .lease_release = lease_release,
-    .lease_list = lease_list,
 };
 
 struct store *store_open_sqlite(const char *folder, struct failure *failure)
@@ -288,8 +258,7 @@ struct store *store_open_sqlite(const char *folder, struct failure *failure)
     s->db = sqlite_file_open(path, &s->store, failure);
     free(path);
 
-    s->leases = s->db != NULL ? sqlite_leases_open(s->store.id, failure) : NULL;
-    bool ok = s->leases != NULL;
+    bool ok = s->db != NULL;
     for (size_t i = 0; ok && i < STATEMENT_COUNT; i++) {
         ok = sqlite3_prepare_v3(s->db, statement_text[i], -1, SQLITE_PREPARE_PERSISTENT,
                                 &s->statements[i], NULL) == SQLITE_OK ||

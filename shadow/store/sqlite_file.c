@@ -30,20 +30,6 @@ static const char tuning[] = "PRAGMA synchronous = FULL;"
                              "PRAGMA cell_size_check = ON;"
                              "PRAGMA trusted_schema = OFF;";
 
-void sqlite_bind(sqlite3_stmt *statement, int index, struct slice bytes)
-{
-    /* A null pointer would bind NULL instead of an empty blob. */
-    const void *data = bytes.data != NULL ? (const void *)bytes.data : "";
-    CHECK(sqlite3_bind_blob64(statement, index, data, bytes.size, SQLITE_STATIC) == SQLITE_OK);
-}
-
-struct slice sqlite_column(sqlite3_stmt *row, int index)
-{
-    const uint8_t *data = sqlite3_column_blob(row, index);
-    return data != NULL ? (struct slice){data, (size_t)sqlite3_column_bytes(row, index)}
-                        : slice_of("");
-}
-
 static const char *path_of(sqlite3 *db)
 {
     return sqlite3_db_filename(db, "main");
@@ -85,7 +71,7 @@ bool sqlite_file_check_in_place(sqlite3 *db, struct failure *failure)
 }
 
 /* SQLite's own handler backs off to 100 ms, and a busy writer would then starve the others. */
-int sqlite_wait_for_lock(void *unused, int tries)
+static int wait_for_lock(void *unused, int tries)
 {
     (void)unused;
     sqlite3_sleep(1);
@@ -214,7 +200,7 @@ static bool check_size(sqlite3 *db, struct failure *failure)
 static bool use_write_ahead_log(sqlite3 *db, struct failure *failure)
 {
     for (int tries = 0; !run(db, "PRAGMA journal_mode = WAL", failure); tries++) {
-        if (sqlite3_errcode(db) != SQLITE_BUSY || !sqlite_wait_for_lock(NULL, tries)) {
+        if (sqlite3_errcode(db) != SQLITE_BUSY || !wait_for_lock(NULL, tries)) {
             return false;
         }
     }
@@ -247,7 +233,7 @@ sqlite3 *sqlite_file_open(const char *path, struct store *store, struct failure 
         sqlite3_close(db);
         return NULL;
     }
-    sqlite3_busy_handler(db, sqlite_wait_for_lock, NULL);
+    sqlite3_busy_handler(db, wait_for_lock, NULL);
 
     if (check_size(db, failure) && check_format(db, failure) && run(db, tuning, failure) &&
         use_write_ahead_log(db, failure) && read_identity(db, store, failure)) {

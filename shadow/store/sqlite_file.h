@@ -22,10 +22,3 @@ bool sqlite_file_damaged(sqlite3 *db, const char *symptom, struct failure *failu
 
 /* Fails once the file is deleted or replaced: SQLite would go on writing to the old one. */
 MUST_USE bool sqlite_file_check_in_place(sqlite3 *db, struct failure *failure);
-
-/* A busy handler that gives up after STORE_WAIT_MS. */
-int sqlite_wait_for_lock(void *unused, int tries);
-
-/* The bytes must last until the statement is reset. */
-void sqlite_bind(sqlite3_stmt *statement, int index, struct slice bytes);
-struct slice sqlite_column(sqlite3_stmt *row, int index);

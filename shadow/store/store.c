@@ -1,7 +1,6 @@
 #include "shadow/store/store.h"
 
 #include <isa-l/crc.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -70,7 +69,7 @@ const char *store_id(const struct store *store)
     return store->id;
 }
 
-static bool check_key(const char *what, struct slice key, struct failure *failure)
+bool store_check_key(const char *what, struct slice key, struct failure *failure)
 {
     if (key.size == 0 || key.size > STORE_KEY_MAX) {
         return failure_set(failure, "%s of %zu bytes is outside the store's limits of 1 to %d",
@@ -85,24 +84,24 @@ static bool check_change(const struct store_change *change, struct failure *fail
         return failure_set(failure, "a value of %zu bytes is above the store's limit of %d",
                            change->value.size, STORE_VALUE_MAX);
     }
-    return check_key("a key", change->key, failure);
+    return store_check_key("a key", change->key, failure);
 }
 
-static bool check_count(size_t count, struct failure *failure)
+bool store_check_count(size_t count, struct failure *failure)
 {
     return count <= STORE_BATCH_MAX ||
            failure_set(failure, "%zu names in one call are above the store's limit of %d", count,
                        STORE_BATCH_MAX);
 }
 
-static bool check_names(const struct slice *names, size_t count, struct failure *failure)
+bool store_check_names(const struct slice *names, size_t count, struct failure *failure)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!check_key("a name", names[i], failure)) {
+        if (!store_check_key("a name", names[i], failure)) {
             return false;
         }
     }
-    return true;
+    return store_check_count(count, failure);
 }
 
 /* Never zero, which stands for a namespace that does not exist. */
@@ -111,25 +110,11 @@ static uint64_t draw_token(void)
     return random_u64() | 1;
 }
 
-/* Every call to the backend ends here. What a replaced master said counts for nothing. */
-static enum store_result concluded(const struct store *store, enum store_result result,
-                                   struct failure *failure)
-{
-    if (!health_allows(store, failure)) {
-        result = STORE_FAILED;
-    }
-    health_note_call(store, result, failure);
-    if (result == STORE_CONFLICT) {
-        failure_set(failure, "another owner took this state over, or the store was rolled back");
-    }
-    return result;
-}
-
 enum store_result store_commit(struct store *store, struct slice ns, struct store_version *version,
                                const struct store_change *changes, size_t count,
                                struct failure *failure)
 {
-    if (!check_key("a name", ns, failure)) {
+    if (!store_check_key("a name", ns, failure)) {
         return STORE_FAILED;
     }
     for (size_t i = 0; i < count; i++) {
@@ -139,7 +124,7 @@ enum store_result store_commit(struct store *store, struct slice ns, struct stor
     }
     struct store_version next = {draw_token(), version->commit_number + 1};
     uint64_t start_us = clock_monotonic_us();
-    enum store_result result = concluded(
+    enum store_result result = health_conclude_call(
         store, store->backend->commit(store, ns, version, &next, changes, count, failure), failure);
     health_note_commit(store, result, clock_monotonic_us() - start_us, failure);
     if (result == STORE_OK) {
@@ -162,96 +147,35 @@ enum store_result store_snapshot(struct store *store, struct slice ns, struct sl
     if (visit == NULL) {
         return store_peek(store, &ns, version, 1, failure);
     }
-    return concluded(store,
-                     store->backend->read(store, ns, version, first,
-                                          (struct store_visitor){visit, context}, failure),
-                     failure);
+    return health_conclude_call(store,
+                                store->backend->read(store, ns, version, first,
+                                                     (struct store_visitor){visit, context},
+                                                     failure),
+                                failure);
 }
 
 enum store_result store_peek(struct store *store, const struct slice *spaces,
                              struct store_version *versions, size_t count, struct failure *failure)
 {
-    if (!check_count(count, failure) || !check_names(spaces, count, failure)) {
+    if (!store_check_names(spaces, count, failure)) {
         return STORE_FAILED;
     }
-    return concluded(store, store->backend->peek(store, spaces, versions, count, failure), failure);
+    return health_conclude_call(
+        store, store->backend->peek(store, spaces, versions, count, failure), failure);
 }
 
 enum store_result store_erase(struct store *store, struct slice ns,
                               const struct store_version *version, struct failure *failure)
 {
-    return concluded(store, store->backend->erase(store, ns, version, failure), failure);
+    return health_conclude_call(store, store->backend->erase(store, ns, version, failure), failure);
 }
 
 enum store_result store_list(struct store *store, struct slice prefix, store_visit_fn *visit,
                              void *context, struct failure *failure)
 {
-    return concluded(
+    return health_conclude_call(
         store, store->backend->list(store, prefix, (struct store_visitor){visit, context}, failure),
         failure);
-}
-
-static bool check_request(const struct store_lease_request *request, struct failure *failure)
-{
-    if (request->ttl_ms == 0 || request->ttl_ms > STORE_TTL_MAX_MS) {
-        return failure_set(failure, "a lease must last from 1 to %d ms", STORE_TTL_MAX_MS);
-    }
-    if (slice_of(request->note).size >= STORE_NOTE_SIZE) {
-        return failure_set(failure, "a lease's note must be under %d bytes", STORE_NOTE_SIZE);
-    }
-    return check_key("a name", request->name, failure);
-}
-
-static bool check_holder(const char *holder, struct failure *failure)
-{
-    return (holder[0] != '\0' && strlen(holder) < INSTANCE_ID_SIZE) ||
-           failure_set(failure, "a lease's holder must have 1 to %d bytes", INSTANCE_ID_SIZE - 1);
-}
-
-enum store_result store_lease_take(struct store *store, const char *holder,
-                                   struct store_lease_request *requests, size_t count,
-                                   struct failure *failure)
-{
-    bool ok = check_count(count, failure) && check_holder(holder, failure);
-    for (size_t i = 0; i < count; i++) {
-        requests[i].result = STORE_REFUSED;
-        requests[i].lease = (struct store_lease){0};
-        ok = ok && check_request(&requests[i], failure);
-    }
-    if (!ok) {
-        return STORE_FAILED;
-    }
-    return concluded(store, store->backend->lease_take(store, holder, requests, count, failure),
-                     failure);
-}
-
-enum store_result store_lease_release(struct store *store, const char *holder,
-                                      const struct slice *names, size_t count,
-                                      struct failure *failure)
-{
-    if (!check_count(count, failure) || !check_holder(holder, failure) ||
-        !check_names(names, count, failure)) {
-        return STORE_FAILED;
-    }
-    return concluded(store, store->backend->lease_release(store, holder, names, count, failure),
-                     failure);
-}
-
-enum store_result store_lease_list(struct store *store, struct slice prefix, store_lease_fn *visit,
-                                   void *context, struct failure *failure)
-{
-    return concluded(store, store->backend->lease_list(store, prefix, visit, context, failure),
-                     failure);
-}
-
-enum store_result store_inspect(struct store *store, struct store_warnings *warnings,
-                                struct failure *failure)
-{
-    warnings->count = 0;
-    if (store->backend->inspect == NULL) {
-        return STORE_OK;
-    }
-    return concluded(store, store->backend->inspect(store, warnings, failure), failure);
 }
 
 bool store_examine(const struct settings *settings, struct store_warnings *warnings,
@@ -268,14 +192,6 @@ bool store_examine(const struct settings *settings, struct store_warnings *warni
     bool ok = store != NULL && store_inspect(store, warnings, failure) == STORE_OK;
     store_close(store);
     return ok;
-}
-
-struct store_lease store_lease_of(struct slice holder, struct slice note)
-{
-    struct store_lease lease = {0};
-    (void)snprintf(lease.holder, sizeof lease.holder, "%.*s", SLICE_ARGS(holder));
-    (void)snprintf(lease.note, sizeof lease.note, "%.*s", SLICE_ARGS(note));
-    return lease;
 }
 
 uint32_t store_checksum(struct slice key, struct slice value)

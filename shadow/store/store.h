@@ -118,8 +118,8 @@ MUST_USE enum store_result store_list(struct store *store, struct slice prefix,
 /*
  * Leases say who should do a job, for a time on the store's clock. They do not fence: a clock step,
  * a pause or a failover can leave two that believe they hold one, and only versions make that safe.
- * A holder counts a lease's time on its own monotonic clock, from before it asked. The embedded
- * store serves one process, so its leases end when that process closes its last handle.
+ * A holder counts a lease's time on its own monotonic clock, from before it asked. Only a shared
+ * store has leases: the embedded one serves one process.
  */
 struct store_lease {
     char holder[INSTANCE_ID_SIZE]; /* empty if nobody holds it */

@@ -41,7 +41,7 @@ static void run_traced(struct task *task)
 static void trace_finish(void *context)
 {
     struct executor_trace *trace = context;
-    append(trace, executor_is_stopping(trace->executor) ? 'F' : '?');
+    append(trace, 'F');
 }
 
 static int count_tick(void *context)

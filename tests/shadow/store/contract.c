@@ -24,8 +24,9 @@ struct store *contract_open(const struct settings *settings)
 enum store_result contract_take(struct store *store, const char *ns, struct store_version *version,
                                 struct failure *failure)
 {
-    *version = (struct store_version){.token = random_u64() | 1};
-    return store->backend->take(store, slice_of(ns), version, failure);
+    struct slice name = slice_of(ns);
+    enum store_result result = store_peek(store, &name, version, 1, failure);
+    return result == STORE_OK ? store_commit(store, name, version, NULL, 0, failure) : result;
 }
 
 struct store_version contract_claim(struct store *store, const char *ns)
@@ -513,13 +514,20 @@ int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction
         CASE(spaces_are_apart_and_can_be_listed_and_erased),
         CASE(a_commit_past_a_limit_is_refused_whole),
         CASE(of_writers_with_one_snapshot_only_the_first_commits),
-        CASE(a_lease_has_one_holder_until_it_is_released),
-        CASE(a_lease_that_is_not_renewed_ends),
         CASE(a_long_read_sees_one_version_while_another_commits),
         CASE(large_values_and_empty_commits_are_kept),
-        CASE(a_full_batch_of_leases_with_any_names_goes_in_one_call),
         CASE(threads_create_and_share_one_store),
         CASE(a_killed_writer_keeps_what_was_confirmed),
     };
     return cmocka_run_group_tests_name(backend, tests, NULL, NULL);
+}
+
+int contract_run_leases(CMFixtureFunction setup, CMFixtureFunction teardown)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(a_lease_has_one_holder_until_it_is_released),
+        CASE(a_lease_that_is_not_renewed_ends),
+        CASE(a_full_batch_of_leases_with_any_names_goes_in_one_call),
+    };
+    return cmocka_run_group_tests_name("leases", tests, NULL, NULL);
 }

@@ -7,6 +7,9 @@
 /* `setup` leaves settings that name an empty store as the state. Returns the failures. */
 int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction teardown);
 
+/* The same for what only a shared store has. */
+int contract_run_leases(CMFixtureFunction setup, CMFixtureFunction teardown);
+
 struct store *contract_open(const struct settings *settings);
 
 /* Both give the namespace a new version, whatever it had, and create it if need be. */

@@ -391,5 +391,6 @@ int main(void)
         CASE(warns_of_each_setting_that_could_lose_a_commit),
     };
     return contract_run("redis", server_setup, server_teardown) +
+           contract_run_leases(server_setup, server_teardown) +
            cmocka_run_group_tests(tests, NULL, NULL);
 }
