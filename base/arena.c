@@ -61,6 +61,15 @@ uint8_t *arena_room(struct arena *a, size_t size)
     return block->bytes;
 }
 
+void *arena_grow(struct arena *a, void *items, size_t count, size_t size)
+{
+    if ((count & (count - 1)) != 0) { /* its capacity is the next power of two */
+        return items;
+    }
+    void *larger = arena_array(a, count > 0 ? 2 * count : 1, size);
+    return count > 0 ? memcpy(larger, items, count * size) : larger;
+}
+
 char *arena_string(struct arena *a, struct slice text)
 {
     char *copy = arena_array(a, text.size + 1, 1);

@@ -16,6 +16,10 @@ void arena_fini(struct arena *a);
 
 MEM_RESULT void *arena_array(struct arena *a, size_t count, size_t size);
 
+/* Returns an array with these `count` items and room for one more. `items` must be NULL, or what
+ * this last returned for the same array. */
+MEM_RESULT void *arena_grow(struct arena *a, void *items, size_t count, size_t size);
+
 /* Not zeroed, and an allocation of its own: for something large that is about to be filled. */
 MEM_RESULT uint8_t *arena_room(struct arena *a, size_t size);
 

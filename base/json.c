@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include "base/clock.h"
+#include "base/mem.h"
 #include "base/utf8.h"
 
 json_t *json_text(struct slice text)
@@ -26,6 +27,25 @@ json_t *field_string(const char *text, size_t size_max)
     json_t *string = json_string(buffer_string(&kept));
     buffer_fini(&kept);
     return string;
+}
+
+void field_repair(char **text, const char *from, size_t size_max)
+{
+    json_t *string = field_string(from, size_max);
+    free(*text);
+    *text = mem_string(json_string_value(string));
+    json_decref(string);
+}
+
+void field_append_format(json_t *array, const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    CHECK(vasprintf(&text, format, arguments) >= 0);
+    va_end(arguments);
+    json_array_append_new(array, json_text(slice_of(text)));
+    free(text);
 }
 
 void field_set_text(json_t *object, const char *key, const char *text, size_t size_max)

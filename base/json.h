@@ -11,6 +11,11 @@ MUST_USE json_t *json_text(struct slice text);
 /* A user's text, repaired if it is not UTF-8, and cut to `size_max` bytes with "..." added. */
 MUST_USE json_t *field_string(const char *text, size_t size_max);
 
+/* The same in place of `*text`, which is on the heap or NULL. */
+void field_repair(char **text, const char *from, size_t size_max);
+
+PRINTF_LIKE(2) void field_append_format(json_t *array, const char *format, ...);
+
 /* For NULL or an empty text, these set nothing. */
 void field_set_text(json_t *object, const char *key, const char *text, size_t size_max);
 void field_set_word(json_t *object, const char *key, const char *text);

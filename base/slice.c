@@ -35,6 +35,20 @@ struct slice slice_trim(struct slice s)
     return s;
 }
 
+size_t slice_index_in(struct slice s, const char *const *names, size_t count)
+{
+    size_t index = 0;
+    while (index < count && !slice_is(s, names[index])) {
+        index++;
+    }
+    return index;
+}
+
+int compare_strings(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 struct slice slice_split(struct slice *rest, uint8_t separator)
 {
     struct slice all = *rest;

@@ -58,6 +58,12 @@ bool slice_contains(struct slice s, uint8_t byte);
 /* Orders like memcmp, a prefix first. */
 int slice_compare(struct slice a, struct slice b);
 
+/* The index of the name that it equals, or `count`. */
+size_t slice_index_in(struct slice s, const char *const *names, size_t count);
+
+/* For qsort and bsearch of an array of strings. */
+int compare_strings(const void *a, const void *b);
+
 /* Returns what precedes the first `separator` and leaves what follows it in `rest`. Without a
  * separator it returns everything, and `rest` becomes null. */
 struct slice slice_split(struct slice *rest, uint8_t separator);

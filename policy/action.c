@@ -20,13 +20,8 @@ const char *action_name(enum action action)
 
 bool action_parse(struct slice name, enum action *action)
 {
-    for (enum action a = 0; a < ACTION_COUNT; a++) {
-        if (slice_is(name, action_names[a])) {
-            *action = a;
-            return true;
-        }
-    }
-    return false;
+    *action = (enum action)slice_index_in(name, action_names, ACTION_COUNT);
+    return *action < ACTION_COUNT;
 }
 
 void action_list_names(struct buffer *out)
@@ -36,16 +31,23 @@ void action_list_names(struct buffer *out)
     }
 }
 
+static const char *const kind_names[] = {
+    [RESOURCE_TOPIC] = "topic",
+    [RESOURCE_GROUP] = "group",
+    [RESOURCE_BROKER] = "broker",
+    [RESOURCE_CLUSTER] = "cluster",
+};
+
 const char *resource_kind_name(enum resource_kind kind)
 {
-    static const char *const names[] = {
-        [RESOURCE_TOPIC] = "topic",
-        [RESOURCE_GROUP] = "group",
-        [RESOURCE_BROKER] = "broker",
-        [RESOURCE_CLUSTER] = "cluster",
-    };
-    CHECK(kind < COUNT_OF(names));
-    return names[kind];
+    CHECK(kind < COUNT_OF(kind_names));
+    return kind_names[kind];
+}
+
+bool resource_kind_parse(const char *name, enum resource_kind *kind)
+{
+    *kind = (enum resource_kind)slice_index_in(slice_of(name), kind_names, COUNT_OF(kind_names));
+    return *kind < COUNT_OF(kind_names);
 }
 
 bool resource_equal(struct resource a, struct resource b)

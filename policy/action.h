@@ -45,4 +45,5 @@ struct resource {
 
 /* "topic", "group", "broker" or "cluster": also the flags of `holdfast approve`. */
 const char *resource_kind_name(enum resource_kind kind);
+MUST_USE bool resource_kind_parse(const char *name, enum resource_kind *kind);
 bool resource_equal(struct resource a, struct resource b);

@@ -95,7 +95,7 @@ bool config_compacts(const struct config *c);
 /* Its name on a topic. */
 const char *setting_key(enum setting s);
 
-/* False for a key that is not guarded. */
+/* False, with SETTING_COUNT, for a key that is not guarded. */
 MUST_USE bool setting_find(struct slice topic_key, enum setting *s);
 
 /* The same for a broker's key. `unit_ms` is 1, but for synonyms such as log.retention.hours. */

@@ -17,15 +17,20 @@ const struct topic_facts *view_find(const struct view *v, const char *name)
     return bsearch(name, v->topics, v->topic_count, sizeof *v->topics, compare_name);
 }
 
-static int compare_text(const void *name, const void *member)
-{
-    return strcmp(name, *(const char *const *)member);
-}
-
 bool view_is_blind_to(const struct view *v, const char *name)
 {
     return v->unseen_count > 0 &&
-           bsearch(name, v->unseen, v->unseen_count, sizeof *v->unseen, compare_text) != NULL;
+           bsearch(&name, v->unseen, v->unseen_count, sizeof *v->unseen, compare_strings) != NULL;
+}
+
+struct cluster_facts facts_copy_cluster(const struct cluster_facts *cluster, struct arena *arena)
+{
+    struct cluster_facts copy = *cluster;
+    copy.brokers = arena_array(arena, copy.broker_count, sizeof *copy.brokers);
+    for (size_t i = 0; i < copy.broker_count; i++) {
+        copy.brokers[i] = cluster->brokers[i];
+    }
+    return copy;
 }
 
 static const struct config *level_in_effect(const struct cluster_facts *cluster,

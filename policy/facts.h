@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/arena.h"
 #include "base/uuid.h"
 #include "policy/config.h"
 
@@ -29,14 +30,14 @@ struct topic_facts {
     uint64_t overridden;     /* of setting_bit: those that are set on the topic itself */
     int64_t recreated_at_ms; /* Unix time at which a new topic last took this name; 0 if never */
     struct partition_facts *partitions; /* partition_count of them, or NULL */
-    bool may_be_misread;                /* a record in format 1; see misread.h */
+    bool may_be_misread;                /* a record in format 1; see format1_defaults.h */
 };
 
 struct broker_facts {
     int32_t node_id;
     struct config dynamic;      /* DYNAMIC_BROKER_CONFIG */
     struct config fixed;        /* STATIC_BROKER_CONFIG, or else DEFAULT_CONFIG */
-    struct config first_listed; /* `fixed` without regard to precedence; see misread.h */
+    struct config first_listed; /* `fixed` without regard to precedence; see format1_defaults.h */
 };
 
 struct cluster_facts {
@@ -78,6 +79,9 @@ static inline bool topic_ids_differ(struct uuid a, struct uuid b)
 const struct topic_facts *view_find(const struct view *v, const char *name);
 
 bool view_is_blind_to(const struct view *v, const char *name);
+
+/* A copy whose brokers live in the arena. */
+struct cluster_facts facts_copy_cluster(const struct cluster_facts *cluster, struct arena *arena);
 
 /* Brokers may differ, and a look-up hears from any one of them. This gives each setting that the
  * topic inherits its weakest value on any broker, so that a record does not depend on which. A

@@ -61,22 +61,11 @@ static void add_group(void *check, const struct group_facts *group)
     in->groups[in->group_count++] = *group;
 }
 
-static int compare_records(const void *a, const void *b)
-{
-    return strcmp(((const struct topic_baseline *)a)->facts.name,
-                  ((const struct topic_baseline *)b)->facts.name);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static const struct topic_baseline *find_record(const struct cluster_check *check, const char *name)
 {
     struct topic_baseline key = {.facts.name = name};
     return bsearch(&key, check->recorded.records, check->recorded.count, sizeof key,
-                   compare_records);
+                   topic_baseline_compare_names);
 }
 
 /* Recorded topics are asked for by name: a list of all leaves out those that holdfast may not see,
@@ -84,7 +73,7 @@ static const struct topic_baseline *find_record(const struct cluster_check *chec
 static bool read_topics(struct cluster_check *check, const struct target_cluster *target,
                         struct failure *failure)
 {
-    const struct cluster_snapshot *all = &check->snapshot;
+    const struct cluster_snapshot *all = &check->look.snapshot;
     const char **names =
         arena_array(&check->arena, all->topic_count + check->recorded.count, sizeof *names);
     size_t count = 0;
@@ -99,32 +88,32 @@ static bool read_topics(struct cluster_check *check, const struct target_cluster
             names[count++] = check->recorded.records[i].facts.name;
         }
     }
-    qsort(names, count, sizeof *names, compare_names);
+    qsort(names, count, sizeof *names, compare_strings);
     const char *cluster_id = all->cluster_id;
-    check->began_ms = clock_monotonic_ms();
-    if (!topic_facts_read_partitions(target->client, names, count, &check->arena, &check->snapshot,
-                                     failure)) {
+    check->look.began_ms = clock_monotonic_ms();
+    if (!topic_facts_read_partitions(target->client, names, count, &check->arena,
+                                     &check->look.snapshot, failure)) {
         return false;
     }
-    if (strcmp(cluster_id, check->snapshot.cluster_id) != 0) {
+    if (strcmp(cluster_id, check->look.snapshot.cluster_id) != 0) {
         return failure_set(failure, "brokers of two clusters answer at its addresses");
     }
     for (size_t done = 0; done < count; done += CONFIGS_PER_REQUEST) {
-        struct cluster_snapshot part = check->snapshot;
+        struct cluster_snapshot part = check->look.snapshot;
         part.topics += done;
         part.topic_count = count - done < CONFIGS_PER_REQUEST ? count - done : CONFIGS_PER_REQUEST;
         if (!topic_facts_read_configs(target->client, &part, &check->arena, failure)) {
             return false;
         }
     }
-    topic_facts_read_reassignments(target->client, &check->snapshot);
+    topic_facts_read_reassignments(target->client, &check->look.snapshot);
     topic_facts_read_offsets(target->client,
-                             &check->snapshot); /* those that are missing are reported */
+                             &check->look.snapshot); /* those that are missing are reported */
     for (size_t i = 0; i < count; i++) {
-        struct topic_snapshot *s = &check->snapshot.topics[i];
+        struct topic_snapshot *s = &check->look.snapshot.topics[i];
         const struct topic_baseline *r = find_record(check, s->facts.name);
         if (log_marker_is_needed(s)) {
-            log_marker_compare(target->client, &check->snapshot, s,
+            log_marker_compare(target->client, &check->look.snapshot, s,
                                r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0}, 0);
         }
     }
@@ -139,14 +128,14 @@ static void read_positions(struct cluster_check *check, struct target_cluster *t
     if (!check->knows_all_groups) {
         add_unchecked(check, "queues", failure.cause);
     }
-    for (size_t i = 0; i < check->snapshot.node_count; i++) {
-        if (!target_cluster_read_groups(target, &check->snapshot.node_addresses[i], add_group,
+    for (size_t i = 0; i < check->look.snapshot.node_count; i++) {
+        if (!target_cluster_read_groups(target, &check->look.snapshot.node_addresses[i], add_group,
                                         check, &check->arena, &failure)) {
             check->knows_all_groups = false;
-            add_unchecked(
-                check,
-                arena_format(&check->arena, "groups of broker %d", check->snapshot.node_ids[i]),
-                failure.cause);
+            add_unchecked(check,
+                          arena_format(&check->arena, "groups of broker %d",
+                                       check->look.snapshot.node_ids[i]),
+                          failure.cause);
         }
     }
 }
@@ -163,9 +152,9 @@ static enum log_evidence evidence_of(const struct topic_baseline *recorded,
 static void judge_topics(struct cluster_check *check, const struct policy_settings *policy)
 {
     check->live.topics =
-        arena_array(&check->arena, check->snapshot.topic_count, sizeof *check->live.topics);
-    for (size_t i = 0; i < check->snapshot.topic_count; i++) {
-        struct topic_snapshot *s = &check->snapshot.topics[i];
+        arena_array(&check->arena, check->look.snapshot.topic_count, sizeof *check->live.topics);
+    for (size_t i = 0; i < check->look.snapshot.topic_count; i++) {
+        struct topic_snapshot *s = &check->look.snapshot.topics[i];
         const struct topic_baseline *r = find_record(check, s->facts.name);
         const struct topic_facts *recorded = r != NULL ? &r->facts : NULL;
         if (s->presence == TOPIC_UNKNOWN) {
@@ -188,7 +177,7 @@ static void judge_cluster(struct cluster_check *check, struct gate *gate)
 {
     struct gate_state *state = gate_copy_state(gate);
     const char *accepted_id = state->cluster_id;
-    const char *live_id = check->snapshot.cluster_id;
+    const char *live_id = check->look.snapshot.cluster_id;
     bool asks_ledger = check->recorded.cluster_id[0] != '\0' &&
                        (accepted_id[0] == '\0' || strcmp(accepted_id, live_id) == 0);
     add_verdict(check, gate_check_cluster(asks_ledger ? check->recorded.cluster_id : accepted_id,
@@ -206,9 +195,7 @@ void cluster_check_run(struct cluster_check *check, struct gate *gate,
     if (!check->has_records) {
         add_unchecked(check, "ledger", failure.cause);
     }
-    qsort(check->recorded.records, check->recorded.count, sizeof *check->recorded.records,
-          compare_records);
-    if (topic_facts_read_partitions(target->client, NULL, 0, &check->arena, &check->snapshot,
+    if (topic_facts_read_partitions(target->client, NULL, 0, &check->arena, &check->look.snapshot,
                                     &failure)) {
         read_positions(check, target);
         check->is_reached = read_topics(check, target, &failure);
@@ -217,9 +204,11 @@ void cluster_check_run(struct cluster_check *check, struct gate *gate,
         add_unchecked(check, "topics and groups", failure.cause);
         return;
     }
-    if (!topic_facts_read_brokers(target->client, &check->snapshot, &check->arena,
-                                  &check->live.cluster, &failure)) {
-        check->live.cluster = (struct cluster_facts){0};
+    check->look.has_cluster = topic_facts_read_brokers(
+        target->client, &check->look.snapshot, &check->arena, &check->look.cluster, &failure);
+    if (check->look.has_cluster) {
+        check->live.cluster = check->look.cluster;
+    } else {
         add_unchecked(check, "brokers' settings", failure.cause);
     }
     judge_cluster(check, gate);
@@ -251,8 +240,9 @@ static int compare_snapshots(const void *name, const void *observation)
 
 bool cluster_check_missed_topic(const struct cluster_check *check, const char *name)
 {
-    const struct topic_snapshot *s = bsearch(
-        name, check->snapshot.topics, check->snapshot.topic_count, sizeof *s, compare_snapshots);
+    const struct topic_snapshot *s =
+        bsearch(name, check->look.snapshot.topics, check->look.snapshot.topic_count, sizeof *s,
+                compare_snapshots);
     return s != NULL && s->presence == TOPIC_UNKNOWN;
 }
 

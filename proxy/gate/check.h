@@ -16,9 +16,8 @@ struct cluster_check {
     struct arena arena;
     struct topic_baseline_list recorded; /* sorted by name */
     bool has_records;
-    bool is_reached;   /* the cluster described its topics */
-    uint64_t began_ms; /* the look-up of `snapshot` */
-    struct cluster_snapshot snapshot;
+    bool is_reached; /* the cluster described its topics */
+    struct cluster_look look;
     struct view live;
 
     bool knows_all_groups; /* every broker listed its own, and the store its queues */

@@ -6,9 +6,10 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/format.h"
 #include "base/json.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/audit/resource_json.h"
+#include "shadow/audit/audit_format.h"
 #include "shadow/ledger/permits.h"
 
 static bool is_about_topics(const struct gate_command *cmd)
@@ -146,35 +147,12 @@ json_t *gate_command_open(struct gate_command *cmd)
 
 static bool revise_ledger(struct gate_command *cmd, int64_t lost_records)
 {
-    const char *id = cmd->check.snapshot.cluster_id;
-    json_t *request = json_copy(cmd->command->request);
-    json_t *names = json_array();
-    NAME_MAP_EACH (topic, &cmd->state->topics) {
-        json_array_append_new(names, json_string(topic->name));
-    }
-    char *text =
-        mem_format("adopted %s cluster %s, with %" PRId64 " records lost",
-                   is_about_topics(cmd) ? "the held topics of" : "the whole of", id, lost_records);
-    json_object_set_new(request, "topics", names);
-    json_object_set_new(request, "all", json_boolean(!is_about_topics(cmd)));
-    field_set_word(request, "text", text);
-    free(text);
-
-    const struct cluster_check *check = &cmd->check;
-    struct adopted_view view = {&check->snapshot,
-                                check->live.cluster.broker_count > 0 ? &check->live.cluster : NULL,
-                                check->began_ms};
-    struct command adoption = {.request = request, .peer = cmd->command->peer};
-    struct completion finished;
-    command_prepare_wait(&adoption, &finished);
-    ledger_command_adopt(cmd->ledger, &view, &adoption);
-    command_wait(&adoption);
-    json_decref(request);
-    json_decref(adoption.response);
-    if (adoption.status != COMMAND_OK) {
-        command_refuse(cmd->command, adoption.status, "%s", adoption.failure.cause);
-    }
-    return adoption.status == COMMAND_OK;
+    const char *text =
+        arena_format(&cmd->check.arena, "adopted %s cluster %s, with %" PRId64 " records lost",
+                     is_about_topics(cmd) ? "the held topics of" : "the whole of",
+                     cmd->check.look.snapshot.cluster_id, lost_records);
+    return ledger_adopt(cmd->ledger, cmd->command, &cmd->check.look,
+                        is_about_topics(cmd) ? &cmd->state->topics : NULL, text);
 }
 
 static void record_acceptance(struct gate_command *cmd, const struct gate_verdict *v)
@@ -204,7 +182,7 @@ static bool take_cluster_id(struct gate_command *cmd)
     bool is_blind = check->recorded.cluster_id[0] == '\0' && seen_id[0] != '\0';
     if (check->is_reached || is_blind) {
         gate_state_set_cluster_id(cmd->state,
-                                  check->is_reached ? check->snapshot.cluster_id : seen_id);
+                                  check->is_reached ? check->look.snapshot.cluster_id : seen_id);
     } else {
         command_refuse(cmd->command, COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
                        check->verdicts[check->verdict_count - 1].problems[0].text);

@@ -3,7 +3,7 @@
 #include "base/executor.h"
 #include "base/json.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/audit/resource_json.h"
+#include "shadow/audit/audit_format.h"
 
 enum {
     WAITING_MAX = 16
@@ -139,7 +139,7 @@ void gate_commands_submit(struct gate_commands *commands, enum gate_command_kind
         [GATE_COMMAND_ADOPT] = gate_command_adopt, [GATE_COMMAND_RESTORE] = gate_command_restore,
     };
     if (!commands->is_running) {
-        ledger_not_running(&command->failure);
+        command->failure = ledger_not_running;
         command_finish(command, command_fail(command, COMMAND_UNAVAILABLE));
     } else if (kind == GATE_COMMAND_HOLD && !hold_now(commands->gate, command)) {
         command_finish(command, command_fail(command, COMMAND_CONFLICT));

@@ -175,32 +175,31 @@ static void give_up_waiting(struct restart_check *r, const struct failure *failu
 /* Returns whether those who wait may go on. */
 static bool step(struct restart_check *r, const struct settings *settings)
 {
-    struct failure failure = {""};
-    enum ledger_records records = ledger_records(gate_ledger(r->gate), &failure);
+    struct ledger_summary ledger = ledger_summary(gate_ledger(r->gate));
+    struct failure failure = ledger.failure;
     if (r->has_begun && !continuity_is_unbroken(r->continuity, settings)) {
         r->has_begun = false;
         r->broken_at_ms = clock_unix_ms();
         enter(r, CHECK_DUE);
     }
-    if (records == LEDGER_RECORDS_NONE && !r->has_begun) {
+    if (ledger.records == LEDGER_RECORDS_NONE && !r->has_begun) {
         enter(r, CHECK_IDLE);
         return true;
     }
-    bool is_loaded = records == LEDGER_RECORDS_SOME || records == LEDGER_RECORDS_NONE;
     bool is_done = r->state == CHECK_COMPLETE;
-    if (!is_done && is_loaded) {
+    if (!is_done && ledger.is_loaded) {
         is_done = compare(r, settings, &failure);
     }
     if (r->state == CHECK_DUE && !r->is_unconfirmed &&
-        ((records == LEDGER_RECORDS_UNAVAILABLE && r->waits != NULL) ||
-         have_waited(r, is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
+        ((ledger.records == LEDGER_RECORDS_UNAVAILABLE && r->waits != NULL) ||
+         have_waited(r, ledger.is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
         give_up_waiting(r, &failure);
     }
     /* A client's first request may auto-create a topic, which the guard cannot judge before that.
      */
     return r->state == CHECK_LATE ||
            (is_done && continuity_is_unbroken(r->continuity, settings) &&
-            (ledger_knows_deleted_topics(gate_ledger(r->gate)) ||
+            (ledger_summary(gate_ledger(r->gate)).knows_deleted_topics ||
              have_waited(r, LEDGER_PATIENCE_MS))) ||
            (r->state != CHECK_DUE && have_waited(r, 2 * (uint64_t)PATIENCE_MS));
 }

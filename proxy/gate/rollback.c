@@ -9,8 +9,8 @@ bool rollback_check_init(struct rollback_check *check, struct gate *gate,
                          const struct policy_settings *policy, int64_t since_ms,
                          struct failure *failure)
 {
-    *check = (struct rollback_check){.metadata_offset = ledger_metadata_offset(gate_ledger(gate)),
-                                     .since_ms = since_ms};
+    *check = (struct rollback_check){
+        .metadata_offset = ledger_summary(gate_ledger(gate)).metadata_offset, .since_ms = since_ms};
     struct topic_baseline_list *list = &check->remaining;
     bool ok = ledger_copy_records(gate_ledger(gate), list, &check->arena, failure);
     size_t kept = 0;

@@ -94,6 +94,12 @@ json_t *audit_line(const char *verdict)
     return line;
 }
 
+const char *audit_last_time(const json_t *line)
+{
+    const char *last = field_text(line, "last_time");
+    return last[0] != '\0' ? last : field_text(line, "time");
+}
+
 struct slice audit_key(enum audit_ring ring, int64_t position, uint8_t key[AUDIT_KEY_SIZE])
 {
     uint64_t falling = position > 0 ? ~(uint64_t)position : 0;
@@ -413,15 +419,7 @@ void audit_take_journaled(struct audit *a, struct buffer *lines)
     pthread_mutex_unlock(&a->lock);
 }
 
-int64_t audit_saved_seq(struct audit *a)
-{
-    pthread_mutex_lock(&a->lock);
-    int64_t seq = a->saved.seq;
-    pthread_mutex_unlock(&a->lock);
-    return seq;
-}
-
-json_t *audit_unsaved(struct audit *a, int64_t *seq)
+json_t *audit_unsaved(struct audit *a, int64_t *seq, int64_t *saved_seq)
 {
     json_t *copies = json_array();
     pthread_mutex_lock(&a->lock);
@@ -431,6 +429,7 @@ json_t *audit_unsaved(struct audit *a, int64_t *seq)
         }
     }
     *seq = a->seq;
+    *saved_seq = a->saved.seq;
     pthread_mutex_unlock(&a->lock);
     return copies;
 }

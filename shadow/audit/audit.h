@@ -60,6 +60,9 @@ void audit_free(struct audit *a);
 /* A line to fill in. */
 MUST_USE json_t *audit_line(const char *verdict);
 
+/* When the line last came. */
+const char *audit_last_time(const json_t *line);
+
 void audit_add(struct audit *a, struct audit_note note, int64_t unix_ms);
 
 /* Adds a line from the journal, unless the store has it. */
@@ -85,9 +88,9 @@ void audit_expire(struct audit *a, int64_t unix_ms);
 /* Moves the lines that the journal lacks into `lines`. */
 void audit_take_journaled(struct audit *a, struct buffer *lines);
 
-/* An array of copies of the unsaved lines. `seq` gets the newest line's, saved or not. */
-MUST_USE json_t *audit_unsaved(struct audit *a, int64_t *seq);
-int64_t audit_saved_seq(struct audit *a);
+/* An array of copies of the unsaved lines. `seq` gets the newest line's, saved or not, and
+ * `saved_seq` the newest saved one's. */
+MUST_USE json_t *audit_unsaved(struct audit *a, int64_t *seq, int64_t *saved_seq);
 
 /* The key of a ring's line. Newer lines sort first, and position 0 sorts before all of them. */
 struct slice audit_key(enum audit_ring ring, int64_t position, uint8_t key[AUDIT_KEY_SIZE]);

@@ -1,8 +1,5 @@
 #include "shadow/audit/audit_format.h"
 
-#include "base/json.h"
-#include "shadow/audit/resource_json.h"
-
 static const char *const result_names[] = {
     [RESULT_NOT_SENT] = "",       [RESULT_DONE] = "done",       [RESULT_FAILED] = "failed",
     [RESULT_PARTIAL] = "partial", [RESULT_UNKNOWN] = "unknown",
@@ -15,8 +12,21 @@ void audit_format_set_actor(json_t *line, const struct actor *actor)
     field_set_text(line, "address", actor->address, AUDIT_NAME_MAX);
 }
 
-void audit_format_set_finding(json_t *line, const struct finding *finding)
+void field_set_resource(json_t *object, struct resource resource)
 {
+    field_set_word(object, "kind", resource_kind_name(resource.kind));
+    field_set_text(object, "resource", resource.name, AUDIT_TEXT_MAX);
+}
+
+bool field_resource(const json_t *object, struct resource *resource)
+{
+    resource->name = field_text(object, "resource");
+    return resource_kind_parse(field_text(object, "kind"), &resource->kind);
+}
+
+json_t *audit_format_finding(json_t *line, struct resource resource, const struct finding *finding)
+{
+    field_set_resource(line, resource);
     field_set_word(line, "action", action_name(finding->action));
     field_set_text(line, "key", finding->key, AUDIT_NAME_MAX);
     field_set_text(line, "old", finding->old_value, AUDIT_NAME_MAX);
@@ -24,6 +34,7 @@ void audit_format_set_finding(json_t *line, const struct finding *finding)
     field_set_text(line, "text", finding->text, AUDIT_TEXT_MAX);
     field_set_text(line, "detail", finding->detail, AUDIT_TEXT_MAX);
     field_set_text(line, "rule", finding->rule, AUDIT_NAME_MAX);
+    return line;
 }
 
 struct audit_note audit_format_outcome(const struct actor *actor,
@@ -34,11 +45,10 @@ struct audit_note audit_format_outcome(const struct actor *actor,
     bool needs_permit = decision == DECISION_REFUSED || decision == DECISION_OBSERVED;
     json_t *line = audit_line(decision_name(decision));
     audit_format_set_actor(line, actor);
-    field_set_resource(line, outcome->change->resource);
+    audit_format_finding(line, outcome->change->resource, finding);
     if (outcome->change->partition != NO_PARTITION) {
         field_set_number(line, "partition", outcome->change->partition);
     }
-    audit_format_set_finding(line, finding);
     field_set_word(line, "api", outcome->api);
     field_set_word(line, "result",
                    outcome->validate_only ? "validated" : result_names[outcome->result]);

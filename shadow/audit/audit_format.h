@@ -2,11 +2,18 @@
  * members. */
 #pragma once
 
+#include "base/json.h"
 #include "shadow/audit/audit.h"
 #include "shadow/audit/change_outcome.h"
 
 void audit_format_set_actor(json_t *line, const struct actor *actor);
-void audit_format_set_finding(json_t *line, const struct finding *finding);
+
+/* As "kind" and "resource", which is how permits and operators' requests name one too. */
+void field_set_resource(json_t *object, struct resource resource);
+MUST_USE bool field_resource(const json_t *object, struct resource *resource);
+
+/* Adds both to the line, and returns it. */
+json_t *audit_format_finding(json_t *line, struct resource resource, const struct finding *finding);
 
 /* `reason` is that of the permit that let the finding pass, or NULL. */
 struct audit_note audit_format_outcome(const struct actor *actor,

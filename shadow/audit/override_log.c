@@ -10,15 +10,12 @@
 #include "base/json.h"
 #include "base/mem.h"
 
+#define OLDER_PATH "%s.1"
+
 enum {
     ROTATE_BYTES = 8 * 1024 * 1024,
     READ_BYTES_MAX = 8 * ROTATE_BYTES,
     SPARE_BYTES = 256 * 1024,
-};
-
-struct override_log {
-    char *path;
-    char *older_path;
 };
 
 static void replay(const char *path, void (*visit)(void *context, json_t *line), void *context)
@@ -38,13 +35,15 @@ static void replay(const char *path, void (*visit)(void *context, json_t *line),
 }
 
 /* Opens the file with spare room after its end, and after any torn line. */
-static int open_at_end(const struct override_log *o)
+static int open_at_end(const char *path)
 {
     struct stat status;
-    if (stat(o->path, &status) == 0 && status.st_size >= ROTATE_BYTES) {
-        (void)rename(o->path, o->older_path);
+    if (stat(path, &status) == 0 && status.st_size >= ROTATE_BYTES) {
+        char *older_path = mem_format(OLDER_PATH, path);
+        (void)rename(path, older_path);
+        free(older_path);
     }
-    int fd = open(o->path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd < 0 || fstat(fd, &status) != 0) {
         return fd;
     }
@@ -56,35 +55,24 @@ static int open_at_end(const struct override_log *o)
     return fd;
 }
 
-struct override_log *override_log_open(const char *folder,
-                                       void (*visit)(void *context, json_t *line), void *context)
+void override_log_replay(const char *path, void (*visit)(void *context, json_t *line),
+                         void *context)
 {
-    struct override_log *o = mem_alloc(sizeof *o);
-    o->path = mem_format("%s/overrides.log", folder);
-    o->older_path = mem_format("%s.1", o->path);
-    replay(o->older_path, visit, context);
-    replay(o->path, visit, context);
-    int fd = open_at_end(o);
+    char *older_path = mem_format(OLDER_PATH, path);
+    replay(older_path, visit, context);
+    free(older_path);
+    replay(path, visit, context);
+    int fd = open_at_end(path);
     if (fd >= 0) {
         close(fd);
     }
-    return o;
 }
 
-void override_log_close(struct override_log *o)
+bool override_log_append(const char *path, struct slice lines, struct failure *failure)
 {
-    if (o != NULL) {
-        free(o->path);
-        free(o->older_path);
-        free(o);
-    }
-}
-
-bool override_log_append(struct override_log *o, struct slice lines, struct failure *failure)
-{
-    int fd = open_at_end(o);
+    int fd = open_at_end(path);
     bool ok = (fd >= 0 && file_write_all(fd, lines) && fsync(fd) == 0) ||
-              failure_set(failure, "cannot write %s: %s", o->path, strerror(errno));
+              failure_set(failure, "cannot write %s: %s", path, strerror(errno));
     if (fd >= 0) {
         close(fd);
     }

@@ -16,10 +16,8 @@
 #include "base/slice.h"
 
 /* Shows `visit` every whole line, oldest first, and sets room aside. */
-struct override_log *override_log_open(const char *folder,
-                                       void (*visit)(void *context, json_t *line), void *context);
-void override_log_close(struct override_log *o); /* takes NULL */
+void override_log_replay(const char *path, void (*visit)(void *context, json_t *line),
+                         void *context);
 
 /* Appends lines that each end in a newline. They are durable on true. */
-MUST_USE bool override_log_append(struct override_log *o, struct slice lines,
-                                  struct failure *failure);
+MUST_USE bool override_log_append(const char *path, struct slice lines, struct failure *failure);

@@ -78,6 +78,27 @@ static struct gate_posture posture_of(const struct gate *g)
                                  .released_ms = g->released_ms};
 }
 
+static void restrict_ledger(struct gate *g)
+{
+    struct gate_posture posture = posture_of(g);
+    struct gate_restrictions restrictions = {
+        .is_held = posture.stage == GATE_HELD,
+        .is_closed = posture.stage != GATE_OPEN,
+        .closes_by_itself = posture.closes_by_itself,
+        .is_cluster_in_doubt = g->is_cluster_in_doubt,
+        .topics = posture.holds_topics ? g->state->topics : (struct name_map){0},
+    };
+    ledger_set_gate(g->ledger, &restrictions);
+}
+
+void gate_doubt_cluster(struct gate *g, bool is_in_doubt)
+{
+    pthread_mutex_lock(&g->lock);
+    g->is_cluster_in_doubt = is_in_doubt;
+    restrict_ledger(g);
+    pthread_mutex_unlock(&g->lock);
+}
+
 void gate_publish(struct gate *g, struct gate_state *next, bool has_closed)
 {
     if (g->state != NULL && gate_state_holds(g->state) && !gate_state_holds(next)) {
@@ -96,16 +117,10 @@ void gate_publish(struct gate *g, struct gate_state *next, bool has_closed)
         json_object_clear(g->waiting);
         g->waiting_count = 0;
     }
-    struct gate_restrictions restrictions = {
-        .is_held = posture.stage == GATE_HELD,
-        .is_closed = posture.stage != GATE_OPEN,
-        .closes_by_itself = posture.closes_by_itself,
-        .topics = posture.holds_topics ? next->topics : (struct name_map){0},
-    };
-    ledger_set_gate(g->ledger, &restrictions);
+    restrict_ledger(g);
     metric_set(metrics_series(g->env->metrics, &stage_family, NULL), posture.stage);
     metric_set(metrics_series(g->env->metrics, &topics_family, NULL),
-               (int64_t)name_map_count(&restrictions.topics));
+               posture.holds_topics ? (int64_t)name_map_count(&next->topics) : 0);
     g->listener(g->context, has_closed && posture.stage != GATE_OPEN);
     executor_wake(g->executor);
 }

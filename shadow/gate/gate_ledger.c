@@ -34,14 +34,6 @@ void gate_watch_ledger(struct gate *g)
     arena_fini(&arena);
 }
 
-void gate_doubt_cluster(struct gate *g, bool is_in_doubt)
-{
-    pthread_mutex_lock(&g->lock);
-    g->is_cluster_in_doubt = is_in_doubt;
-    pthread_mutex_unlock(&g->lock);
-    ledger_doubt_cluster(g->ledger, is_in_doubt);
-}
-
 void gate_see_rollback(struct gate *g, const char *cause)
 {
     pthread_mutex_lock(&g->lock);

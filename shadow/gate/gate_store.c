@@ -44,7 +44,7 @@ static bool on_stored(void *context, struct slice key, struct slice value)
 /* An opening rests on what was adopted. With older records this instance would close it again. */
 static bool follow_ledger(struct gate *g, const struct gate_state *state, struct failure *failure)
 {
-    bool may_be_older = g->is_shared && ledger_is_loaded(g->ledger);
+    bool may_be_older = g->is_shared && ledger_summary(g->ledger).is_loaded;
     pthread_mutex_lock(&g->lock);
     bool may_open = gate_state_holds(g->state) && state->stage != GATE_HELD;
     pthread_mutex_unlock(&g->lock);

@@ -18,10 +18,7 @@ void catalog_fini(struct catalog *c)
     while (c->entries != NULL) {
         catalog_remove(c, c->entries);
     }
-    for (size_t i = 0; i < c->unsaved_count; i++) {
-        free(c->unsaved[i]);
-    }
-    free(c->unsaved);
+    name_map_clear(&c->unsaved);
     name_map_clear(&c->dropped);
     name_map_clear(&c->deletions);
     free(c->cluster_id);
@@ -71,22 +68,9 @@ static void index_by_id(struct catalog *c, struct catalog_entry *e, struct uuid 
     }
 }
 
-void catalog_mark_unsaved(struct catalog *c, struct catalog_entry *e)
+void catalog_mark_unsaved(struct catalog *c, const struct catalog_entry *e)
 {
-    if (e->is_unsaved) {
-        return;
-    }
-    if (c->unsaved_count == c->unsaved_capacity) {
-        c->unsaved_capacity = 2 * c->unsaved_capacity + 16;
-        c->unsaved = mem_resize(c->unsaved, c->unsaved_capacity, sizeof *c->unsaved);
-    }
-    c->unsaved[c->unsaved_count++] = mem_string(e->name);
-    e->is_unsaved = true;
-}
-
-void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision)
-{
-    name_map_put(&c->dropped, name, "", revision);
+    name_map_put(&c->unsaved, e->name, "", 0);
 }
 
 void catalog_note_deletion(struct catalog *c, const char *name)
@@ -118,8 +102,9 @@ bool catalog_take_deleted(struct catalog *c, struct topic_baseline *r)
 void catalog_remove(struct catalog *c, struct catalog_entry *e)
 {
     if (e->revision != 0) {
-        catalog_note_dropped(c, e->name, e->revision);
+        name_map_put(&c->dropped, e->name, "", e->revision);
     }
+    name_map_remove(&c->unsaved, e->name);
     index_by_id(c, e, (struct uuid){0});
     CHECK((e == c->entries) == (e->by_name.prev == NULL)); /* for the static analyser */
     HASH_DELETE(by_name, c->entries, e);
@@ -159,19 +144,17 @@ struct findings catalog_cluster_drift(const struct catalog *c, struct arena *are
     if (!catalog_is_foreign(c)) {
         return (struct findings){0};
     }
-    struct finding *finding = arena_array(arena, 1, sizeof *finding);
-    *finding = (struct finding){
+    struct finding finding = {
         .action = ACTION_ALTER_CLUSTER,
         .key = "cluster.id",
         .old_value = arena_string(arena, slice_of(c->cluster_id)),
         .new_value = arena_string(arena, slice_of(c->live_cluster_id)),
         .text = arena_format(arena, "this is another cluster: its id is %s, and the ledger's is %s",
                              c->live_cluster_id, c->cluster_id),
-        .detail = "",
-        .rule = "",
-        .permit_id = "",
     };
-    return (struct findings){finding, 1};
+    struct findings drift = {0};
+    findings_add(&drift, finding, arena);
+    return drift;
 }
 
 /* Under a fixed key, since it is stored. Never 0 for drift, and always 0 for none. */
@@ -237,16 +220,6 @@ struct topic_facts catalog_lend_record(const struct catalog_entry *e, struct are
         lent.partitions[i].replicas = known ? e->seen.partitions[i].replicas : lent.replicas;
         lent.partitions[i].in_sync = known ? e->seen.partitions[i].in_sync : lent.replicas;
         lent.partitions[i].has_leader = !known || e->seen.partitions[i].has_leader;
-    }
-    return lent;
-}
-
-struct cluster_facts catalog_lend_cluster(const struct catalog *c, struct arena *arena)
-{
-    struct cluster_facts lent = c->cluster;
-    lent.brokers = arena_array(arena, lent.broker_count, sizeof *lent.brokers);
-    for (size_t i = 0; i < lent.broker_count; i++) {
-        lent.brokers[i] = c->cluster.brokers[i];
     }
     return lent;
 }

@@ -57,7 +57,6 @@ struct catalog_entry {
     uint64_t listed_at_ms; /* the last quick scan that showed it */
     uint64_t look_due_ms;  /* a look that begins from then on is wanted; or 0 */
 
-    bool is_unsaved;
     int64_t revision; /* under which the store has it; or 0 */
     struct uuid indexed_id;
     UT_hash_handle by_name;
@@ -84,9 +83,7 @@ static inline struct catalog_entry *catalog_entry_next(const struct catalog_entr
 struct catalog {
     struct catalog_entry *entries;
     struct catalog_entry *entries_by_id;
-    char **unsaved; /* names, whose entries may have been removed since */
-    size_t unsaved_count;
-    size_t unsaved_capacity;
+    struct name_map unsaved;
     struct name_map dropped;   /* removed entries that the store still has; number: revision */
     struct name_map deletions; /* topics that have gone or were forgotten */
     bool shares_observations;  /* with other instances, which do not look for themselves */
@@ -121,8 +118,7 @@ struct catalog_entry *catalog_find(const struct catalog *c, struct slice name);
 struct catalog_entry *catalog_find_id(const struct catalog *c, struct uuid id);
 struct catalog_entry *catalog_find_or_add(struct catalog *c, const char *name);
 void catalog_remove(struct catalog *c, struct catalog_entry *e);
-void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision);
-void catalog_mark_unsaved(struct catalog *c, struct catalog_entry *e);
+void catalog_mark_unsaved(struct catalog *c, const struct catalog_entry *e);
 
 /* For deleted_topics.c, which takes the names. */
 void catalog_note_deletion(struct catalog *c, const char *name);
@@ -150,9 +146,8 @@ static inline bool catalog_is_frozen(const struct catalog *c)
     return c->is_frozen || catalog_is_foreign(c);
 }
 
-/* Copies for the guard. A topic that has vanished is `gone` too. */
+/* A copy for the guard. A topic that has vanished is `gone` too. */
 struct topic_facts catalog_lend_record(const struct catalog_entry *e, struct arena *arena);
-struct cluster_facts catalog_lend_cluster(const struct catalog *c, struct arena *arena);
 
 struct catalog_counts {
     size_t live;
@@ -214,13 +209,6 @@ MUST_USE json_t *catalog_write_cluster(const struct catalog *c);
 void catalog_take_cluster(struct catalog *c, json_t *object, const struct moment *m);
 
 /* catalog_merge.c: what other instances saved. */
-
-/* One record from two that were kept apart. Of two with the same birth, the one that was eased
- * last holds a decision that the other missed, and wins. Otherwise nobody decided on the
- * difference, and `later` counts only where it is not drift from the other. */
-struct topic_baseline record_reconcile(const struct policy_settings *policy,
-                                       const struct topic_baseline *earlier,
-                                       const struct topic_baseline *later);
 
 /* Takes in a stored entry. It replaces the one here, unless that is unsaved or the store is
  * `in_doubt`: then the two are reconciled, and the result is unsaved if the store's falls short. */

@@ -59,7 +59,7 @@ static void apply_to_brokers(struct catalog *c, const struct change *change, con
         return;
     }
     struct arena arena = {0};
-    struct cluster_facts before = catalog_lend_cluster(c, &arena);
+    struct cluster_facts before = facts_copy_cluster(&c->cluster, &arena);
     change_apply_to_cluster(change, &c->cluster);
     c->cluster_changed_at_ms = m->now_ms;
     c->cluster_stamp_ms = topic_baseline_stamp(c->cluster_stamp_ms, m->unix_ms);

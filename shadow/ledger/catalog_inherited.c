@@ -1,5 +1,5 @@
 /* How a record gets the inherited values that were unknown or misread when it was written. */
-#include "policy/misread.h"
+#include "policy/format1_defaults.h"
 #include "shadow/ledger/catalog.h"
 
 static void correct(struct catalog *c, struct catalog_entry *e, const struct topic_facts *live,
@@ -10,7 +10,7 @@ static void correct(struct catalog *c, struct catalog_entry *e, const struct top
         return;
     }
     struct topic_facts before = r->facts;
-    misread_correct(&c->cluster, live, &r->facts);
+    format1_defaults_correct(&c->cluster, live, &r->facts);
     if (!topic_baseline_same_settings(&before, &r->facts)) {
         /* Or another instance's copy, which may look stronger, would win when they are merged. */
         r->eased_at_ms = topic_baseline_stamp(r->eased_at_ms, m->unix_ms);

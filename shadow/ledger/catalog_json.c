@@ -36,13 +36,10 @@ static json_t *write_observation(const struct catalog_entry *e)
     }
     struct topic_baseline seen = {e->seen, e->record.is_internal, .others = e->seen_others};
     json_t *observation = json_object();
-    json_t *facts = topic_baseline_write(&seen, TOPIC_BASELINE_PORTABLE);
-    json_t *recorded = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
-    if (!json_equal(facts, recorded)) {
-        json_object_set(observation, "facts", facts);
+    if (!topic_baseline_same_portable(&seen, &e->record)) {
+        json_object_set_new(observation, "facts",
+                            topic_baseline_write(&seen, TOPIC_BASELINE_PORTABLE));
     }
-    json_decref(recorded);
-    json_decref(facts);
     if (e->seen.partitions != NULL) {
         json_object_set_new(observation, "unwell", write_health(&e->seen));
     }

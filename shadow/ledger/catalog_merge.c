@@ -38,14 +38,12 @@ static struct topic_baseline keep_stronger(const struct policy_settings *policy,
     return result;
 }
 
-static int64_t greater(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-struct topic_baseline record_reconcile(const struct policy_settings *policy,
-                                       const struct topic_baseline *earlier,
-                                       const struct topic_baseline *later)
+/* One record from two that were kept apart. Of two with the same birth, the one that was eased
+ * last holds a decision that the other missed, and wins. Otherwise nobody decided on the
+ * difference, and `later` counts only where it is not drift from the other. */
+static struct topic_baseline record_reconcile(const struct policy_settings *policy,
+                                              const struct topic_baseline *earlier,
+                                              const struct topic_baseline *later)
 {
     struct topic_baseline result;
     if (birth_of(later) < birth_of(earlier)) {
@@ -55,7 +53,8 @@ struct topic_baseline record_reconcile(const struct policy_settings *policy,
     } else {
         result = topic_baseline_copy(later->eased_at_ms > earlier->eased_at_ms ? later : earlier);
     }
-    result.changed_at_ms = greater(earlier->changed_at_ms, later->changed_at_ms);
+    result.changed_at_ms =
+        (earlier->changed_at_ms > later->changed_at_ms ? earlier : later)->changed_at_ms;
     return result;
 }
 
@@ -101,7 +100,7 @@ static void reconcile(struct catalog *c, struct catalog_entry *e, struct catalog
 {
     json_t *theirs = catalog_write_entry(stored, c->shares_observations);
     int64_t lead_ms = e->record.changed_at_ms - stored->record.changed_at_ms;
-    bool is_ahead = lead_ms > 0 || (lead_ms == 0 && e->is_unsaved);
+    bool is_ahead = lead_ms > 0 || (lead_ms == 0 && name_map_has(&c->unsaved, e->name));
     struct topic_baseline next = is_ahead
                                      ? record_reconcile(m->policy, &stored->record, &e->record)
                                      : record_reconcile(m->policy, &e->record, &stored->record);
@@ -112,7 +111,7 @@ static void reconcile(struct catalog *c, struct catalog_entry *e, struct catalog
     }
     json_t *ours = catalog_write_entry(e, c->shares_observations);
     if (json_equal(ours, theirs)) {
-        e->is_unsaved = false;
+        name_map_remove(&c->unsaved, e->name);
         catalog_classify(c, e, m->policy);
     } else {
         catalog_mark_unsaved(c, e);
@@ -137,7 +136,7 @@ bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revision, boo
     } else {
         stored.state = CATALOG_ENTRY_UNSEEN;
     }
-    if (catalog_entry_has_record(e) && (in_doubt || e->is_unsaved)) {
+    if (catalog_entry_has_record(e) && (in_doubt || name_map_has(&c->unsaved, e->name))) {
         reconcile(c, e, &stored, m);
     } else {
         topic_baseline_fini(&e->record);

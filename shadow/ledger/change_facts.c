@@ -16,18 +16,6 @@ struct topic_names {
     size_t count;
 };
 
-struct change_facts {
-    struct cluster_snapshot snapshot;
-    struct cluster_facts cluster;
-    bool has_cluster;
-    uint64_t began_ms;
-};
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static int compare_ids(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct uuid));
@@ -62,11 +50,12 @@ static void add_names_of_ids(struct ledger *l, struct change_txn *txn,
 }
 
 /* Sorted and distinct. */
-static bool choose_names(struct ledger *l, struct change_txn *txn, struct topic_names *names)
+static bool choose_names(struct ledger *l, struct change_txn *txn, struct topic_names *names,
+                         struct failure *failure)
 {
     struct cluster_snapshot all = {0};
     if ((txn->all_topics || txn->topic_id_count > 0) &&
-        !topic_facts_read_partitions(l->client, NULL, 0, &txn->arena, &all, &txn->failure)) {
+        !topic_facts_read_partitions(l->client, NULL, 0, &txn->arena, &all, failure)) {
         return false;
     }
     names->items =
@@ -79,7 +68,7 @@ static bool choose_names(struct ledger *l, struct change_txn *txn, struct topic_
     }
     add_names_of_ids(l, txn, &all, names);
 
-    qsort(names->items, names->count, sizeof *names->items, compare_names);
+    qsort(names->items, names->count, sizeof *names->items, compare_strings);
     size_t distinct = 0;
     for (size_t i = 0; i < names->count; i++) {
         if (distinct == 0 || strcmp(names->items[distinct - 1], names->items[i]) != 0) {
@@ -90,28 +79,22 @@ static bool choose_names(struct ledger *l, struct change_txn *txn, struct topic_
     return true;
 }
 
-bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapshot *snapshot)
+bool ledger_look(struct ledger *l, const char *const *names, size_t count, bool wants_brokers,
+                 struct cluster_look *look, struct arena *arena, struct failure *failure)
 {
-    pthread_mutex_lock(&l->memory);
-    bool is_outdated = topic_facts_contradict_brokers(snapshot, &l->catalog.cluster);
-    pthread_mutex_unlock(&l->memory);
-    return is_outdated;
-}
-
-static bool look(struct ledger *l, struct change_txn *txn, struct topic_names names,
-                 struct change_facts *e)
-{
-    const struct client *t = l->client;
-    e->began_ms = clock_monotonic_ms();
-    if (!topic_facts_read_partitions(t, names.items, names.count, &txn->arena, &e->snapshot,
-                                     &txn->failure) ||
-        !topic_facts_read_configs(t, &e->snapshot, &txn->arena, &txn->failure)) {
+    *look = (struct cluster_look){.began_ms = clock_monotonic_ms()};
+    if (!topic_facts_read_partitions(l->client, names, count, arena, &look->snapshot, failure) ||
+        !topic_facts_read_configs(l->client, &look->snapshot, arena, failure)) {
         return false;
     }
-    e->has_cluster =
-        (txn->needs_cluster || change_facts_outdates_brokers(l, &e->snapshot)) &&
-        topic_facts_read_brokers(t, &e->snapshot, &txn->arena, &e->cluster, &txn->failure);
-    return e->has_cluster || !txn->needs_cluster;
+    pthread_mutex_lock(&l->memory);
+    wants_brokers =
+        wants_brokers || topic_facts_contradict_brokers(&look->snapshot, &l->catalog.cluster);
+    pthread_mutex_unlock(&l->memory);
+    look->has_cluster =
+        wants_brokers && topic_facts_read_brokers(l->client, &look->snapshot, arena, &look->cluster,
+                                                  &look->brokers_trouble);
+    return true;
 }
 
 static const struct topic_snapshot *first_unknown(const struct cluster_snapshot *snapshot)
@@ -125,30 +108,35 @@ static const struct topic_snapshot *first_unknown(const struct cluster_snapshot 
 }
 
 static bool look_until_settled(struct ledger *l, struct change_txn *txn, struct topic_names names,
-                               struct change_facts *e)
+                               struct cluster_look *look, struct failure *failure)
 {
     uint64_t began_ms = clock_monotonic_ms();
     for (unsigned pause_ms = PAUSE_MS;; pause_ms += PAUSE_MS) {
-        if (!look(l, txn, names, e)) {
+        if (!ledger_look(l, names.items, names.count, txn->needs_cluster, look, &txn->arena,
+                         failure)) {
+            return false;
+        }
+        if (txn->needs_cluster && !look->has_cluster) {
+            *failure = look->brokers_trouble;
             return false;
         }
         pthread_mutex_lock(&l->memory);
-        bool lags = catalog_contradicts(&l->catalog, &e->snapshot,
-                                        e->has_cluster ? &e->cluster : NULL, e->began_ms);
+        bool lags = catalog_contradicts(&l->catalog, &look->snapshot,
+                                        look->has_cluster ? &look->cluster : NULL, look->began_ms);
         pthread_mutex_unlock(&l->memory);
-        bool is_unsure = first_unknown(&e->snapshot) != NULL;
-        if ((!lags || e->began_ms >= began_ms + LAG_MS) &&
-            (!is_unsure || e->began_ms >= began_ms + UNKNOWN_MS)) {
+        bool is_unsure = first_unknown(&look->snapshot) != NULL;
+        if ((!lags || look->began_ms >= began_ms + LAG_MS) &&
+            (!is_unsure || look->began_ms >= began_ms + UNKNOWN_MS)) {
             break;
         }
         usleep(pause_ms * 1000);
     }
-    topic_facts_read_reassignments(l->client, &e->snapshot);
+    topic_facts_read_reassignments(l->client, &look->snapshot);
 
     /* A new leader needs a moment. Offsets that stay unknown are for the policy to judge. */
     began_ms = clock_monotonic_ms();
-    while (txn->needs_offsets && !topic_facts_read_offsets(l->client, &e->snapshot) &&
-           clock_monotonic_ms() < began_ms + LAG_MS && ledger_is_running(l)) {
+    while (txn->needs_offsets && !topic_facts_read_offsets(l->client, &look->snapshot) &&
+           clock_monotonic_ms() < began_ms + LAG_MS && l->is_running) {
         usleep(4 * PAUSE_MS * 1000);
     }
     return true;
@@ -156,8 +144,9 @@ static bool look_until_settled(struct ledger *l, struct change_txn *txn, struct 
 
 static void add_record(struct change_txn *txn, const struct catalog_entry *e)
 {
+    struct view *v = &txn->recorded;
     if (e != NULL && catalog_entry_has_record(e)) {
-        txn->recorded.topics[txn->recorded.topic_count++] = catalog_lend_record(e, &txn->arena);
+        v->topics[v->topic_count++] = catalog_lend_record(e, &txn->arena);
     }
 }
 
@@ -165,30 +154,28 @@ static void fill_recorded(const struct catalog *catalog, struct change_txn *txn,
                           struct topic_names names)
 {
     size_t room = txn->all_topics ? HASH_CNT(by_name, catalog->entries) : names.count;
-    txn->recorded.cluster = catalog_lend_cluster(catalog, &txn->arena);
+    txn->recorded.cluster = facts_copy_cluster(&catalog->cluster, &txn->arena);
     txn->recorded.topics = arena_array(&txn->arena, room, sizeof *txn->recorded.topics);
-    if (txn->all_topics) {
-        for (const struct catalog_entry *e = catalog->entries; e != NULL;
-             e = catalog_entry_next(e)) {
-            add_record(txn, e);
-        }
-        return;
+    for (const struct catalog_entry *e = catalog->entries; txn->all_topics && e != NULL;
+         e = catalog_entry_next(e)) {
+        add_record(txn, e);
     }
-    for (size_t i = 0; i < names.count; i++) {
+    for (size_t i = 0; !txn->all_topics && i < names.count; i++) {
         add_record(txn, catalog_find(catalog, slice_of(names.items[i])));
     }
 }
 
 static void fill_live(const struct catalog *catalog, struct change_txn *txn,
-                      const struct change_facts *e)
+                      const struct cluster_look *look)
 {
-    txn->live.cluster = e->cluster;
-    txn->live.topics = arena_array(&txn->arena, e->snapshot.topic_count, sizeof *txn->live.topics);
-    for (size_t i = 0; i < e->snapshot.topic_count; i++) {
-        if (e->snapshot.topics[i].presence == TOPIC_PRESENT) {
+    txn->live.cluster = look->cluster;
+    txn->live.topics =
+        arena_array(&txn->arena, look->snapshot.topic_count, sizeof *txn->live.topics);
+    for (size_t i = 0; i < look->snapshot.topic_count; i++) {
+        if (look->snapshot.topics[i].presence == TOPIC_PRESENT) {
             struct topic_facts *topic = &txn->live.topics[txn->live.topic_count++];
-            *topic = e->snapshot.topics[i].facts;
-            facts_resolve(&e->cluster, topic);
+            *topic = look->snapshot.topics[i].facts;
+            facts_resolve(&look->cluster, topic);
             const struct catalog_entry *entry = catalog_find(catalog, slice_of(topic->name));
             topic->recreated_at_ms = entry != NULL ? entry->seen.recreated_at_ms : 0;
         }
@@ -213,27 +200,25 @@ static void list_unseen(struct ledger *l, struct change_txn *txn,
             live->unseen[live->unseen_count++] = snapshot->topics[i].facts.name;
         }
     }
-    qsort(live->unseen, live->unseen_count, sizeof *live->unseen, compare_names);
+    qsort(live->unseen, live->unseen_count, sizeof *live->unseen, compare_strings);
 }
 
-bool change_facts_gather(struct ledger *l, struct change_txn *txn)
+bool change_facts_gather(struct ledger *l, struct change_txn *txn, struct failure *failure)
 {
     struct topic_names names = {0};
-    struct change_facts e = {0};
-    if (!choose_names(l, txn, &names) || !look_until_settled(l, txn, names, &e)) {
+    struct cluster_look look;
+    if (!choose_names(l, txn, &names, failure) ||
+        !look_until_settled(l, txn, names, &look, failure)) {
         return false;
     }
-    list_unseen(l, txn, &e.snapshot);
+    list_unseen(l, txn, &look.snapshot);
 
-    struct moment m;
-    const struct settings *settings = ledger_moment(l, &m);
-    m.now_ms = e.began_ms;
-    pthread_mutex_lock(&l->memory);
-    catalog_observe(&l->catalog, &e.snapshot, e.has_cluster ? &e.cluster : NULL, &m);
-    fill_live(&l->catalog, txn, &e);
+    struct moment m = ledger_enter(l);
+    m.now_ms = look.began_ms;
+    catalog_observe(&l->catalog, &look.snapshot, look.has_cluster ? &look.cluster : NULL, &m);
+    fill_live(&l->catalog, txn, &look);
     fill_recorded(&l->catalog, txn, names);
-    pthread_mutex_unlock(&l->memory);
-    settings_release(settings);
+    ledger_leave(l, &m);
     qsort(txn->recorded.topics, txn->recorded.topic_count, sizeof *txn->recorded.topics,
           compare_topics);
     return true;

@@ -1,132 +1,50 @@
-/* The three steps of a transaction, and the lines that its outcomes leave in the audit log. */
+/*
+ * The three steps of a transaction, and the lines that its outcomes leave in the audit log.
+ *
+ * Its `ledger_state` is one wait, which goes from queue to queue. That has a token from an open
+ * that succeeded until the close.
+ */
 #include "base/clock.h"
 #include "base/json.h"
 #include "shadow/audit/audit_format.h"
 #include "shadow/ledger/ledger_internal.h"
 
-/* A transaction's `ledger_state`, from its open to its close. */
-struct txn_state {
-    struct lock_waiter waiter;
-    struct lookup_wait lookup;
-    struct deleted_topics_wait deleted;
-    struct change_txn *change_txn;
-    struct txn_state *next; /* among those that wait for the same commit */
-    bool was_opened;
-    bool is_reserved; /* in the commit that is being tried */
-};
-
-static void on_looked_up(struct lookup_wait *wait, bool ok);
-static bool on_lock_granted(struct lock_waiter *waiter);
-static void on_lock_refused(struct lock_waiter *waiter, const struct failure *failure);
-static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure);
-static void reserve_all(struct ledger *l, struct txn_state *txn_states);
-static void post_reserve(struct ledger *l, struct txn_state *s);
-static void on_deleted_topics_written(struct deleted_topics_wait *wait,
-                                      const struct failure *failure);
-static bool may_have_changed(const struct change_outcome *outcome);
-static void audit_outcomes(struct ledger *l, const struct change_txn *txn);
-static void end_txn_state(struct txn_state *s, bool ok);
-static void close_all(struct ledger *l, struct txn_state *txn_states);
-static void on_close(struct task *task);
-
-void ledger_open(struct ledger *l, struct change_txn *txn)
+/* Ends a step. The transaction is its caller's again, and may be freed at any moment. */
+static void reply(struct ledger_wait *wait)
 {
-    struct txn_state *s = mem_alloc(sizeof *s);
-    *s = (struct txn_state){
-        .waiter = {.ledger = l, .take = on_lock_granted, .refuse = on_lock_refused},
-        .lookup = {.change_txn = txn, .done = on_looked_up},
-        .change_txn = txn};
-    txn->ledger_state = s;
-    txn->live = txn->recorded = (struct view){0};
-    txn->approval_count = 0;
-    s->deleted.done = on_deleted_topics_read;
-    if (txn->creates_topics) {
-        deleted_topics_await(l->deleted_topics, &s->deleted);
-    } else {
-        on_deleted_topics_read(&s->deleted, NULL);
-    }
-}
-
-void ledger_reserve(struct ledger *l, struct change_txn *txn)
-{
-    struct txn_state *s = txn->ledger_state;
-    if (!txn->deletes_topics) {
-        post_reserve(l, s);
-        return;
-    }
-    s->deleted =
-        (struct deleted_topics_wait){.doomed = &txn->live, .done = on_deleted_topics_written};
-    deleted_topics_await(l->deleted_topics, &s->deleted);
-}
-
-void ledger_close(struct ledger *l, struct change_txn *txn)
-{
-    struct txn_state *s = txn->ledger_state;
-    bool has_work = s->was_opened;
-    for (size_t i = 0; i < txn->change_outcome_count; i++) {
-        has_work = has_work || may_have_changed(&txn->outcomes[i]);
-    }
-    if (!has_work ||
-        !ledger_post(l, lock_queue_executor(l->lock_queue), &s->waiter.task, on_close)) {
-        audit_outcomes(l, txn);
-        end_txn_state(s, !has_work || ledger_not_running(&txn->failure));
-    }
-}
-
-void change_txns_commit(struct ledger *l)
-{
-    if (l->reserving != NULL) {
-        reserve_all(l, l->reserving);
-    }
-    if (l->closing != NULL) {
-        close_all(l, l->closing);
-    }
-    l->reserving = l->closing = NULL;
-}
-
-static struct txn_state *txn_state_of(struct task *task)
-{
-    return CONTAINER_OF(task, struct txn_state, waiter.task);
-}
-
-/* The transaction is its caller's again, and may be freed at any moment. */
-static void reply(struct change_txn *txn, bool ok)
-{
-    txn->ok = ok;
+    struct change_txn *txn = wait->txn;
+    txn->ok = wait->ok;
+    txn->failure = wait->failure;
     mailbox_post(txn->mailbox, &txn->task, txn->resume);
 }
 
-static void on_looked_up(struct lookup_wait *wait, bool ok)
+static void on_looked_up(struct ledger_wait *wait)
 {
-    struct txn_state *s = CONTAINER_OF(wait, struct txn_state, lookup);
-    struct ledger *l = s->waiter.ledger;
-    struct change_txn *txn = s->change_txn;
+    struct ledger *l = wait->ledger;
+    struct change_txn *txn = wait->txn;
     pthread_mutex_lock(&l->memory);
     memcpy(txn->id_key, l->id_key, sizeof txn->id_key);
-    if (ok) {
+    if (wait->ok) {
         txn->approval_count =
             permits_approvals(&l->approvals, clock_unix_ms(), &txn->arena, &txn->approvals);
     }
     pthread_mutex_unlock(&l->memory);
-    if (!ok) {
-        lock_queue_release(l->lock_queue, s->waiter.token);
+    if (!wait->ok) {
+        lock_thread_release(l, wait->token);
+        wait->token = 0;
     }
-    s->was_opened = ok;
-    reply(txn, ok);
+    reply(wait);
 }
 
-static bool on_lock_granted(struct lock_waiter *waiter)
+static void on_locked(struct ledger_wait *wait)
 {
-    lookups_add(waiter->ledger->lookups, &CONTAINER_OF(waiter, struct txn_state, waiter)->lookup);
-    return true;
-}
-
-static void on_lock_refused(struct lock_waiter *waiter, const struct failure *failure)
-{
-    struct change_txn *txn = CONTAINER_OF(waiter, struct txn_state, waiter)->change_txn;
-    txn->failure = *failure;
-    txn->is_retriable = waiter->is_overdue;
-    reply(txn, false);
+    if (wait->ok) {
+        wait->done = on_looked_up;
+        lookups_add(wait->ledger->lookups, wait);
+    } else {
+        wait->txn->is_retriable = wait->is_overdue;
+        reply(wait);
+    }
 }
 
 /* A topic whose name the ledger does not know could be any. */
@@ -141,17 +59,52 @@ static struct lock_scope scope_of(struct ledger *l, struct change_txn *txn)
                        : ledger_peek_name(l, txn->topic_ids[i - txn->topic_count], &txn->arena);
         is_cluster = names[i] == NULL;
     }
-    return is_cluster ? (struct lock_scope){.is_cluster = true} : lock_scope_of(names, count);
+    return is_cluster ? (struct lock_scope){.is_cluster = true}
+                      : lock_scope_of(names, count, &txn->arena);
 }
 
-static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
+static void on_deleted_topics_read(struct ledger_wait *wait)
 {
-    struct txn_state *s = CONTAINER_OF(wait, struct txn_state, deleted);
-    if (failure != NULL) {
-        on_lock_refused(&s->waiter, failure);
+    if (wait->ok) {
+        wait->scope = scope_of(wait->ledger, wait->txn);
+        ledger_await(wait->ledger, &wait->ledger->lock_waits, wait, on_locked);
     } else {
-        s->waiter.scope = scope_of(s->waiter.ledger, s->change_txn);
-        lock_queue_add(s->waiter.ledger, &s->waiter);
+        wait->txn->is_retriable = false;
+        reply(wait);
+    }
+}
+
+void ledger_open(struct ledger *l, struct change_txn *txn)
+{
+    struct ledger_wait *wait = txn->ledger_state = mem_alloc(sizeof *wait);
+    *wait = (struct ledger_wait){.ok = true, .txn = txn, .ledger = l};
+    txn->live = txn->recorded = (struct view){0};
+    txn->approval_count = 0;
+    if (txn->creates_topics && !l->knows_deleted_topics) {
+        ledger_await(l, &l->deleted_waits, wait, on_deleted_topics_read);
+    } else {
+        on_deleted_topics_read(wait);
+    }
+}
+
+static void on_deleted_topics_written(struct ledger_wait *wait)
+{
+    if (wait->ok) {
+        ledger_await(wait->ledger, &wait->ledger->reserving, wait, reply);
+    } else {
+        wait->txn->is_retriable = true;
+        reply(wait);
+    }
+}
+
+void ledger_reserve(struct ledger *l, struct change_txn *txn)
+{
+    struct ledger_wait *wait = txn->ledger_state;
+    if (txn->deletes_topics) {
+        wait->doomed = &txn->live;
+        ledger_await(l, &l->deleted_waits, wait, on_deleted_topics_written);
+    } else {
+        ledger_await(l, &l->reserving, wait, reply);
     }
 }
 
@@ -178,18 +131,17 @@ static struct audit_note note_of_use(const struct change_txn *txn, const char *v
 /* One commit for all the transactions that wait to forward. */
 struct reservation {
     struct persist_edit edit;
-    struct txn_state *txn_states;
     struct permit_list approvals; /* those that are not in force at the moment */
     bool has_spent;               /* else `approvals` is not used */
 };
 
 /* Spends all of a transaction's approvals or none. */
-static bool spend_approvals(struct ledger *l, struct reservation *r, const struct txn_state *s)
+static bool spend_approvals(struct ledger *l, struct reservation *r, struct ledger_wait *wait)
 {
-    struct change_txn *txn = s->change_txn;
+    const struct change_txn *txn = wait->txn;
     struct permit_list approvals = permits_copy(r->has_spent ? &r->approvals : &l->approvals);
     for (size_t i = 0; i < txn->use_count; i++) {
-        if (!approval_spend(&approvals, txn->uses[i], s->waiter.token, &txn->failure)) {
+        if (!approval_spend(&approvals, txn->uses[i], wait->token, &wait->failure)) {
             permits_fini(&approvals);
             return false;
         }
@@ -212,15 +164,12 @@ static bool reserve(struct ledger *l, struct persist_edit *edit, struct failure 
     (void)failure; /* each transaction has its own */
     struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
     r->has_spent = false;
-    for (struct txn_state *s = r->txn_states; s != NULL; s = s->next) {
-        struct change_txn *txn = s->change_txn;
-        txn->is_retriable = !guard_lock_check(l->locks, s->waiter.token, &txn->failure);
-        s->is_reserved = !txn->is_retriable;
-        if (s->is_reserved && txn->use_count > 0) {
-            s->is_reserved = spend_approvals(l, r, s);
-        }
-        if (s->is_reserved) {
-            guard_lock_set_forwarding(l->locks, s->waiter.token, true);
+    for (struct ledger_wait *wait = l->reserving.first; wait != NULL; wait = wait->next) {
+        struct change_txn *txn = wait->txn;
+        txn->is_retriable = !guard_lock_check(&l->locks, wait->token, &wait->failure);
+        wait->ok = !txn->is_retriable && (txn->use_count == 0 || spend_approvals(l, r, wait));
+        if (wait->ok) {
+            guard_lock_set_forwarding(&l->locks, wait->token, true);
             txn->forward_by_ms = clock_monotonic_ms() + CHANGE_TXN_FORWARD_MS;
         }
     }
@@ -236,18 +185,18 @@ static void unreserve(struct ledger *l, struct persist_edit *edit)
     if (r->has_spent) {
         persist_swap_approvals(l, &r->approvals);
     }
-    for (const struct txn_state *s = r->txn_states; s != NULL; s = s->next) {
-        guard_lock_set_forwarding(l->locks, s->waiter.token, false);
+    for (const struct ledger_wait *wait = l->reserving.first; wait != NULL; wait = wait->next) {
+        guard_lock_set_forwarding(&l->locks, wait->token, false);
     }
 }
 
 /* With the persist lock. */
-static void return_approvals(struct ledger *l, const struct txn_state *s,
-                             const struct approval_use *uses, size_t count)
+static void return_approvals(struct ledger *l, int64_t token, const struct approval_use *uses,
+                             size_t count)
 {
     pthread_mutex_lock(&l->memory);
     for (size_t i = 0; i < count; i++) {
-        approval_returns_add(&l->returns, uses[i], s->waiter.token);
+        approval_returns_add(&l->returns, uses[i], token);
     }
     if (count > 0) {
         l->permits_are_unsaved |= approval_returns_apply(&l->returns, &l->approvals);
@@ -255,49 +204,23 @@ static void return_approvals(struct ledger *l, const struct txn_state *s,
     pthread_mutex_unlock(&l->memory);
 }
 
-static void reserve_all(struct ledger *l, struct txn_state *txn_states)
+static void reserve_all(struct ledger *l)
 {
-    struct reservation r = {{reserve, unreserve}, .txn_states = txn_states};
+    struct reservation r = {.edit = {reserve, unreserve}};
     struct failure failure;
     bool ok = persist_begin(l, &failure) && persist_commit(l, &r.edit, &failure);
-    for (struct txn_state *s = txn_states, *next; s != NULL; s = next) {
-        next = s->next;
-        struct change_txn *txn = s->change_txn;
-        if (!ok) { /* a commit that the store left unanswered may yet show up */
-            txn->failure = failure;
-            return_approvals(l, s, txn->uses, txn->use_count);
+    for (struct ledger_wait *wait = l->reserving.first, *next; wait != NULL; wait = next) {
+        next = wait->next;
+        if (ok) {
+            reply(wait);
+        } else { /* a commit that the store left unanswered may yet show up */
+            return_approvals(l, wait->token, wait->txn->uses, wait->txn->use_count);
+            ledger_wait_end(wait, &failure);
         }
-        reply(txn, ok && s->is_reserved);
     }
+    l->reserving.first = NULL;
     persist_end(l);
     permits_fini(&r.approvals);
-}
-
-static void on_reserve(struct task *task)
-{
-    struct txn_state *s = txn_state_of(task);
-    s->next = s->waiter.ledger->reserving;
-    s->waiter.ledger->reserving = s;
-}
-
-static void post_reserve(struct ledger *l, struct txn_state *s)
-{
-    if (!ledger_post(l, lock_queue_executor(l->lock_queue), &s->waiter.task, on_reserve)) {
-        reply(s->change_txn, ledger_not_running(&s->change_txn->failure));
-    }
-}
-
-static void on_deleted_topics_written(struct deleted_topics_wait *wait,
-                                      const struct failure *failure)
-{
-    struct txn_state *s = CONTAINER_OF(wait, struct txn_state, deleted);
-    if (failure == NULL) {
-        post_reserve(s->waiter.ledger, s);
-        return;
-    }
-    s->change_txn->failure = *failure;
-    s->change_txn->is_retriable = true;
-    reply(s->change_txn, false);
 }
 
 void ledger_audit(struct ledger *l, const struct actor *actor, const struct change_outcome *outcome)
@@ -341,23 +264,24 @@ static bool may_have_changed(const struct change_outcome *outcome)
 
 static void apply_outcomes(struct ledger *l, const struct change_txn *txn)
 {
-    struct moment m;
-    const struct settings *settings = ledger_moment(l, &m);
     for (size_t i = 0; i < txn->change_outcome_count; i++) {
         const struct change_outcome *outcome = &txn->outcomes[i];
-        if (!may_have_changed(outcome)) {
-            continue;
-        }
-        pthread_mutex_lock(&l->memory);
-        if (l->is_loaded && outcome->result == RESULT_DONE) {
+        if (l->is_loaded && may_have_changed(outcome) && outcome->result == RESULT_DONE) {
+            struct moment m = ledger_enter(l);
             catalog_apply(&l->catalog, outcome, &m);
+            ledger_leave(l, &m);
         }
-        pthread_mutex_unlock(&l->memory);
-        if (outcome->change->resource.kind != RESOURCE_GROUP) {
+        if (may_have_changed(outcome) && outcome->change->resource.kind != RESOURCE_GROUP) {
             ledger_notice(l, slice_of(outcome->change->resource.name));
         }
     }
-    settings_release(settings);
+}
+
+static void on_closed(struct ledger_wait *wait)
+{
+    wait->txn->ledger_state = NULL;
+    reply(wait);
+    free(wait);
 }
 
 static void audit_outcomes(struct ledger *l, const struct change_txn *txn)
@@ -367,42 +291,56 @@ static void audit_outcomes(struct ledger *l, const struct change_txn *txn)
     }
 }
 
-static void end_txn_state(struct txn_state *s, bool ok)
+/* For a close that never reaches the lock thread. */
+static void audit_and_close(struct ledger_wait *wait)
 {
-    struct change_txn *txn = s->change_txn;
-    txn->ledger_state = NULL;
-    free(s);
-    reply(txn, ok);
+    audit_outcomes(wait->ledger, wait->txn);
+    on_closed(wait);
 }
 
-static void close_all(struct ledger *l, struct txn_state *txn_states)
+static void close_all(struct ledger *l)
 {
-    for (const struct txn_state *s = txn_states; s != NULL; s = s->next) {
-        audit_outcomes(l, s->change_txn);
+    for (struct ledger_wait *wait = l->closing.first; wait != NULL; wait = wait->next) {
+        audit_outcomes(l, wait->txn);
+        wait->done = on_closed;
     }
     ledger_flush_override_log(l);
 
     /* With the store down, memory takes the changes all the same, and they are saved later. */
-    struct failure failure = {""};
+    struct failure failure;
     bool ok = persist_begin(l, &failure);
-    for (const struct txn_state *s = txn_states; s != NULL; s = s->next) {
-        return_approvals(l, s, s->change_txn->returns, s->change_txn->return_count);
-        audit_returns(l, s->change_txn);
-        apply_outcomes(l, s->change_txn);
-        guard_lock_release(l->locks, s->waiter.token);
+    for (const struct ledger_wait *wait = l->closing.first; wait != NULL; wait = wait->next) {
+        return_approvals(l, wait->token, wait->txn->returns, wait->txn->return_count);
+        audit_returns(l, wait->txn);
+        apply_outcomes(l, wait->txn);
+        guard_lock_release(&l->locks, wait->token);
     }
     ok = ok && persist_save(l, false, &failure);
     persist_end(l);
-    for (struct txn_state *s = txn_states, *next; s != NULL; s = next) {
-        next = s->next;
-        s->change_txn->failure = failure;
-        end_txn_state(s, ok);
+    ledger_waits_end(&l->closing.first, ok ? NULL : &failure);
+}
+
+void ledger_close(struct ledger *l, struct change_txn *txn)
+{
+    struct ledger_wait *wait = txn->ledger_state;
+    bool has_work = wait->token != 0;
+    for (size_t i = 0; i < txn->change_outcome_count; i++) {
+        has_work = has_work || may_have_changed(&txn->outcomes[i]);
+    }
+    if (has_work) {
+        ledger_await(l, &l->closing, wait, audit_and_close);
+    } else {
+        wait->ok = true;
+        audit_and_close(wait);
     }
 }
 
-static void on_close(struct task *task)
+void change_txns_commit(struct ledger *l)
 {
-    struct txn_state *s = txn_state_of(task);
-    s->next = s->waiter.ledger->closing;
-    s->waiter.ledger->closing = s;
+    if (l->reserving.first != NULL) {
+        reserve_all(l);
+    }
+    if (l->closing.first != NULL) {
+        close_all(l);
+    }
 }

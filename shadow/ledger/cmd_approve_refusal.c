@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "policy/format.h"
-#include "shadow/audit/resource_json.h"
+#include "shadow/audit/audit_format.h"
 #include "shadow/ledger/command_handlers.h"
 
 /* A change is judged against the record and the live topic, so its old value may be either's. */
@@ -11,6 +11,7 @@ struct old_value {
     const json_t *line;
     const char *now; /* NULL if the ledger cannot tell */
     bool stands;
+    enum setting setting; /* that the line is about, or SETTING_COUNT */
     struct arena arena;
 };
 
@@ -28,10 +29,9 @@ static void compare_topic(struct old_value *v, const struct topic_facts *topic)
         topic->partitions != NULL && index >= 0 && index < topic->partition_count
             ? &topic->partitions[index]
             : NULL;
-    enum setting s = SETTING_COUNT;
     char id[UUID_TEXT_SIZE];
-    if (setting_find(slice_of(key), &s)) {
-        compare(v, format_value(&v->arena, s, config_get(&topic->config, s)));
+    if (v->setting != SETTING_COUNT) {
+        compare(v, format_value(&v->arena, v->setting, config_get(&topic->config, v->setting)));
     } else if (strcmp(key, "partitions") == 0) {
         compare(v, format_number(&v->arena, topic->partition_count));
     } else if (strcmp(key, "replicas") == 0) {
@@ -53,32 +53,31 @@ static void compare_brokers(struct old_value *v, const struct cluster_facts *clu
     }
 }
 
-/* A record has the weakest broker's value, and a refusal may name a stronger broker's. */
-static void compare_inherited(struct old_value *v, const struct cluster_facts *cluster,
-                              const struct topic_facts *topic)
+static bool inherits(const struct old_value *v, const struct topic_facts *topic)
 {
-    enum setting s = SETTING_COUNT;
-    if (setting_find(slice_of(field_text(v->line, "key")), &s) && !topic->gone &&
-        (topic->overridden & setting_bit(s)) == 0 && facts_account_for(cluster, topic, s)) {
-        compare_brokers(v, cluster, s);
+    return v->setting != SETTING_COUNT && !topic->gone &&
+           (topic->overridden & setting_bit(v->setting)) == 0;
+}
+
+/* A record has the weakest broker's value, and a refusal may name a stronger broker's. */
+static void compare_on_any_broker(struct old_value *v, const struct cluster_facts *cluster,
+                                  const struct topic_facts *topic)
+{
+    if (inherits(v, topic) && facts_account_for(cluster, topic, v->setting)) {
+        compare_brokers(v, cluster, v->setting);
     }
+    compare_topic(v, topic);
 }
 
 static void compare_defaults(struct old_value *v, const struct catalog *c)
 {
-    enum setting s = SETTING_COUNT;
-    if (!setting_find(slice_of(field_text(v->line, "key")), &s)) {
-        return;
-    }
     for (const struct catalog_entry *e = c->entries; e != NULL && !v->stands;
          e = catalog_entry_next(e)) {
-        const struct topic_facts *recorded = &e->record.facts;
-        if (catalog_entry_has_record(e) && !recorded->gone &&
-            (recorded->overridden & setting_bit(s)) == 0) {
-            compare_topic(v, recorded);
+        if (catalog_entry_has_record(e) && inherits(v, &e->record.facts)) {
+            compare_topic(v, &e->record.facts);
         }
     }
-    compare_brokers(v, &c->cluster, s);
+    compare_brokers(v, &c->cluster, v->setting);
 }
 
 /* With `memory`. */
@@ -90,14 +89,13 @@ static void compare_with_ledger(struct old_value *v, const struct catalog *c)
         return;
     }
     const struct catalog_entry *e = catalog_find(c, slice_of(resource.name));
-    if (resource.kind == RESOURCE_CLUSTER || resource.kind == RESOURCE_BROKER) {
+    bool is_setting = setting_find(slice_of(field_text(v->line, "key")), &v->setting);
+    if (is_setting && (resource.kind == RESOURCE_CLUSTER || resource.kind == RESOURCE_BROKER)) {
         compare_defaults(v, c);
     } else if (resource.kind == RESOURCE_TOPIC && e != NULL && catalog_entry_has_record(e)) {
-        compare_inherited(v, &c->cluster, &e->record.facts);
-        compare_topic(v, &e->record.facts);
+        compare_on_any_broker(v, &c->cluster, &e->record.facts);
         if (e->state == CATALOG_ENTRY_LIVE) {
-            compare_inherited(v, &c->cluster, &e->seen);
-            compare_topic(v, &e->seen);
+            compare_on_any_broker(v, &c->cluster, &e->seen);
         }
     }
 }
@@ -105,8 +103,7 @@ static void compare_with_ledger(struct old_value *v, const struct catalog *c)
 /* With `memory`. Whether an approval that was granted since the refusal has been spent. */
 static bool was_let_through(const struct ledger *l, const json_t *line)
 {
-    const char *refused_at =
-        field_text(line, field_text(line, "last_time")[0] != '\0' ? "last_time" : "time");
+    const char *refused_at = audit_last_time(line);
     for (size_t i = 0; i < l->approvals.count; i++) {
         const struct permit *approval = &l->approvals.items[i];
         if (strcmp(approval->refusal_id, field_text(line, "id")) == 0 &&
@@ -118,9 +115,8 @@ static bool was_let_through(const struct ledger *l, const json_t *line)
     return false;
 }
 
-static bool still_stands(struct ledger_command *cmd, const json_t *lines)
+static bool still_stands(struct ledger *l, struct command *cmd, const json_t *lines)
 {
-    struct ledger *l = cmd->ledger;
     size_t count = json_array_size(lines);
     bool is_compared = false;
     bool stands = true;
@@ -131,7 +127,7 @@ static bool still_stands(struct ledger_command *cmd, const json_t *lines)
         is_compared |= v.now != NULL;
         stands = v.now == NULL || v.stands;
         if (!stands) {
-            command_refuse(cmd->command, COMMAND_CONFLICT,
+            command_refuse(cmd, COMMAND_CONFLICT,
                            "%s has changed since that refusal: it was %s, and is now %s. If a "
                            "change is still wanted, make it again and approve the new refusal",
                            field_text(v.line, "key"), field_text(v.line, "old"), v.now);
@@ -140,7 +136,7 @@ static bool still_stands(struct ledger_command *cmd, const json_t *lines)
     }
     if (!is_compared && was_let_through(l, json_array_get(lines, count - 1))) {
         stands = false;
-        command_refuse(cmd->command, COMMAND_CONFLICT,
+        command_refuse(cmd, COMMAND_CONFLICT,
                        "that refusal has been approved, and its change was sent. If it is wanted "
                        "once more, make it again and approve the new refusal");
     }
@@ -161,27 +157,25 @@ static void describe(struct permit *approval, const json_t *lines)
         }
     }
     const json_t *first = json_array_get(lines, 0);
-    json_t *findings = field_string(buffer_string(&text), AUDIT_TEXT_MAX);
     permit_set_text(&approval->action, field_text(first, "action"));
     permit_set_text(&approval->resource_kind, field_text(first, "kind"));
     permit_set_text(&approval->resource_name, field_text(first, "resource"));
-    permit_set_text(&approval->findings, json_string_value(findings));
-    json_decref(findings);
+    field_repair(&approval->findings, buffer_string(&text), AUDIT_TEXT_MAX);
     buffer_fini(&text);
     name_map_clear(&texts);
 }
 
-bool refusal_look_up(struct ledger_command *cmd, struct permit *approval)
+bool refusal_look_up(struct ledger *l, struct command *cmd, struct permit *approval)
 {
     const char *id = approval->refusal_id;
-    json_t *lines = audit_search_refusal(cmd, id);
+    json_t *lines = audit_search_refusal(l, cmd, id);
     if (lines != NULL && json_array_size(lines) == 0) {
-        command_refuse(cmd->command, COMMAND_NOT_FOUND,
+        command_refuse(cmd, COMMAND_NOT_FOUND,
                        "the audit log has no refusal with the id \"%s\": see holdfast audit "
                        "--verdict refused",
                        id);
     }
-    bool ok = json_array_size(lines) > 0 && still_stands(cmd, lines);
+    bool ok = json_array_size(lines) > 0 && still_stands(l, cmd, lines);
     if (ok) {
         describe(approval, lines);
     }

@@ -32,7 +32,7 @@ struct audit_search {
     int64_t newest_seq;
     struct failure store_trouble; /* or empty */
 
-    json_t *unsaved; /* by `seq`, as text: they replace their stored versions */
+    json_t *unsaved; /* lines, by `seq`: they replace their stored versions */
     struct slice ring_prefix;
     size_t taken;
 };
@@ -50,12 +50,6 @@ static bool matches_resource(const struct audit_search *s, const char *kind, con
             matches_glob(s, kind, field_text(line, "resource")));
 }
 
-static const char *last_time(const json_t *line)
-{
-    const char *last = field_text(line, "last_time");
-    return last[0] != '\0' ? last : field_text(line, "time");
-}
-
 static bool matches(const struct audit_search *s, const json_t *line)
 {
     static const char *const plain[] = {"verdict", "action", "principal", "client", "instance"};
@@ -66,7 +60,7 @@ static bool matches(const struct audit_search *s, const json_t *line)
     }
     int64_t seq = field_number(line, "seq");
     return seq > s->after && seq < s->before && seq <= s->newest_seq &&
-           strcmp(last_time(line), s->since) >= 0 && matches_resource(s, "topic", line) &&
+           strcmp(audit_last_time(line), s->since) >= 0 && matches_resource(s, "topic", line) &&
            matches_resource(s, "group", line) &&
            (s->id[0] == '\0' || strcmp(field_text(line, "id"), s->id) == 0 ||
             strcmp(field_text(line, "permit"), s->id) == 0);
@@ -106,8 +100,8 @@ static void search_unsaved(struct ledger *l, struct audit_search *s)
     struct failure failure;
     produce_counters_drain(l->counters, l->audit, clock_unix_ms());
     bool is_open = persist_begin(l, &failure) && persist_save(l, false, &failure);
-    json_t *lines = audit_unsaved(l->audit, &s->newest_seq);
-    int64_t saved_seq = audit_saved_seq(l->audit);
+    int64_t saved_seq = 0;
+    json_t *lines = audit_unsaved(l->audit, &s->newest_seq, &saved_seq);
     persist_end(l);
     if (is_open) {
         s->newest_seq = saved_seq; /* a later line's `seq` is not final */
@@ -145,15 +139,15 @@ static void search(struct ledger *l, struct audit_search *s)
     json_decref(s->unsaved);
 }
 
-static bool read_filters(struct ledger_command *cmd, struct audit_search *s)
+static bool read_filters(struct command *cmd, struct audit_search *s)
 {
     int64_t age_ms = -1;
-    s->filters = cmd->command->request;
-    s->id = field_text(cmd->command->request, "id");
+    s->filters = cmd->request;
+    s->id = field_text(cmd->request, "id");
     s->before = INT64_MAX;
-    if (!command_number(cmd->command, "after", INT64_MAX, &s->after) ||
-        !command_number(cmd->command, "before", INT64_MAX, &s->before) ||
-        !command_number(cmd->command, "since_ms", INT64_MAX, &age_ms)) {
+    if (!command_number(cmd, "after", INT64_MAX, &s->after) ||
+        !command_number(cmd, "before", INT64_MAX, &s->before) ||
+        !command_number(cmd, "since_ms", INT64_MAX, &age_ms)) {
         return false;
     }
     s->horizon = s->after;
@@ -170,10 +164,9 @@ static json_t *with_warnings(const struct audit_search *s, json_t *response)
 {
     json_t *warnings = json_array();
     if (s->store_trouble.cause[0] != '\0') {
-        char *text = mem_format("Lines may be missing, and the newest are not yet durable: %s.",
-                                s->store_trouble.cause);
-        json_array_append_new(warnings, field_string(text, SIZE_MAX));
-        free(text);
+        field_append_format(warnings,
+                            "Lines may be missing, and the newest are not yet durable: %s.",
+                            s->store_trouble.cause);
     }
     json_object_set_new(response, "warnings", warnings);
     return response;
@@ -209,23 +202,23 @@ static json_t *sorted_tail(json_t *array, int (*compare)(const void *, const voi
     return tail;
 }
 
-json_t *handle_audit(struct ledger_command *cmd)
+json_t *handle_audit(struct ledger *l, struct command *cmd)
 {
     struct audit_search s = {.take = take_line};
     int64_t limit = USUAL_LINES;
-    if (!read_filters(cmd, &s) || !command_number(cmd->command, "limit", LINES_MAX, &limit)) {
-        return command_fail(cmd->command, COMMAND_INVALID);
+    if (!read_filters(cmd, &s) || !command_number(cmd, "limit", LINES_MAX, &limit)) {
+        return command_fail(cmd, COMMAND_INVALID);
     }
     s.result = json_array();
     s.most_per_ring = (size_t)limit + 1;
-    search(cmd->ledger, &s);
+    search(l, &s);
     bool has_more = json_array_size(s.result) > (size_t)limit;
     return with_warnings(&s, json_pack("{s:o,s:b,s:I}", "lines",
                                        sorted_tail(s.result, compare_seq, (size_t)limit), "more",
                                        has_more, "seq", (json_int_t)s.newest_seq));
 }
 
-json_t *audit_search_refusal(struct ledger_command *cmd, const char *id)
+json_t *audit_search_refusal(struct ledger *l, struct command *cmd, const char *id)
 {
     json_t *filters = json_pack("{s:s}", "verdict", "*refuse*");
     struct audit_search s = {filters,
@@ -234,11 +227,11 @@ json_t *audit_search_refusal(struct ledger_command *cmd, const char *id)
                              .most_per_ring = REFUSAL_LINES,
                              .take = take_line,
                              .result = json_array()};
-    search(cmd->ledger, &s);
+    search(l, &s);
     json_decref(filters);
     if (s.store_trouble.cause[0] != '\0') {
         json_decref(s.result);
-        return command_refuse(cmd->command, COMMAND_UNAVAILABLE, "%s", s.store_trouble.cause);
+        return command_refuse(cmd, COMMAND_UNAVAILABLE, "%s", s.store_trouble.cause);
     }
     return sorted_tail(s.result, compare_seq, REFUSAL_LINES);
 }
@@ -282,8 +275,8 @@ static void take_into_summary(struct audit_search *s, json_t *line)
     json_t *row = summary_row(s->result, field_text(line, "principal"), line, SUMMARY_ROWS_MAX);
     row = row != NULL ? row : summary_row(s->result, "(others)", line, SIZE_MAX);
     field_set_number(row, "count", field_number(row, "count") + field_number(line, "count"));
-    if (strcmp(last_time(line), field_text(row, "last_time")) > 0) {
-        field_set_word(row, "last_time", last_time(line));
+    if (strcmp(audit_last_time(line), field_text(row, "last_time")) > 0) {
+        field_set_word(row, "last_time", audit_last_time(line));
     }
     add_example(row, "clients", field_text(line, "client"));
     add_example(row, "resources", field_text(line, "resource"));
@@ -300,14 +293,14 @@ static int compare_rows(const void *a, const void *b)
     return order;
 }
 
-json_t *handle_summary(struct ledger_command *cmd)
+json_t *handle_summary(struct ledger *l, struct command *cmd)
 {
     struct audit_search s = {.take = take_into_summary, .most_per_ring = SIZE_MAX};
     if (!read_filters(cmd, &s)) {
-        return command_fail(cmd->command, COMMAND_INVALID);
+        return command_fail(cmd, COMMAND_INVALID);
     }
     s.result = json_object();
-    search(cmd->ledger, &s);
+    search(l, &s);
 
     json_t *rows = json_array();
     const char *key = NULL;

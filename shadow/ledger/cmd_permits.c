@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/permits.h"
 
 enum {
     SHARE_MS = 4000,
@@ -14,7 +13,7 @@ enum {
 /* An edit of the approvals, by an operator. */
 struct approval_edit {
     struct persist_edit edit;
-    struct ledger_command *cmd;
+    struct command *cmd;
     struct permit *approval;      /* to add; NULL to revoke the one that the request names */
     struct permit_list approvals; /* those that are not in force at the moment */
     json_t *earlier; /* an approval of the same refusal that is waiting to be used; or NULL */
@@ -51,9 +50,9 @@ static json_t *show_usable(const struct ledger *l, const struct permit_list *lis
     return copies;
 }
 
-json_t *handle_permits(struct ledger_command *cmd)
+json_t *handle_permits(struct ledger *l, struct command *cmd)
 {
-    struct ledger *l = cmd->ledger;
+    (void)cmd;
     pthread_mutex_lock(&l->memory);
     json_t *response = json_pack("{s:o,s:o}", "approvals", show_usable(l, &l->approvals),
                                  "overrides", show_usable(l, &l->overrides));
@@ -63,10 +62,9 @@ json_t *handle_permits(struct ledger_command *cmd)
 }
 
 /* Adds who granted it to the permit, and returns its line for the audit log. */
-static json_t *grant_line(const struct ledger_command *cmd, struct permit *permit,
-                          const char *verdict)
+static json_t *grant_line(const struct command *cmd, struct permit *permit, const char *verdict)
 {
-    json_t *line = ledger_command_line(cmd->command, verdict);
+    json_t *line = ledger_command_line(cmd, verdict);
     permit_set_text(&permit->operator_name, field_text(line, "operator"));
     json_t *copy = permit_to_json(permit);
     json_object_update_missing(line, copy);
@@ -83,23 +81,15 @@ static void log_event(struct ledger *l, const char *verdict, const json_t *permi
     status_publish_metrics(l);
 }
 
-static json_t *revocation_line(const struct ledger_command *cmd, const char *verdict,
-                               const char *id)
-{
-    json_t *line = ledger_command_line(cmd->command, verdict);
-    field_set_word(line, "permit", id);
-    return line;
-}
-
-/* These two return the line for the audit log, or NULL. */
-static json_t *add_approval(struct ledger_command *cmd, struct permit_list *approvals,
+/* Returns the line for the audit log, or NULL. */
+static json_t *add_approval(struct ledger *l, struct command *cmd, struct permit_list *approvals,
                             struct permit *approval)
 {
     permits_tidy(approvals, clock_unix_ms());
     if (approvals->count >= APPROVALS_MAX) {
-        metric_add(cmd->ledger->too_many_approvals, 1);
+        metric_add(l->too_many_approvals, 1);
         return command_refuse(
-            cmd->command, COMMAND_CONFLICT,
+            cmd, COMMAND_CONFLICT,
             "%d approvals are waiting to be used, which is the limit: revoke some, "
             "or use an override",
             APPROVALS_MAX);
@@ -112,15 +102,18 @@ static json_t *add_approval(struct ledger_command *cmd, struct permit_list *appr
     return line;
 }
 
-static json_t *revoke_approval(struct ledger_command *cmd, struct permit_list *approvals)
+/* The same for a revocation. */
+static json_t *revoke_in(struct permit_list *list, struct command *cmd, const char *verdict)
 {
-    const char *id = field_text(cmd->command->request, "permit");
-    if (!permits_revoke(approvals, id)) {
-        return command_refuse(cmd->command, COMMAND_NOT_FOUND,
+    const char *id = field_text(cmd->request, "permit");
+    if (!permits_revoke(list, id)) {
+        return command_refuse(cmd, COMMAND_NOT_FOUND,
                               "there is no approval or override \"%.80s\": see holdfast permits",
                               id);
     }
-    return revocation_line(cmd, "approval-revoked", id);
+    json_t *line = ledger_command_line(cmd, verdict);
+    field_set_word(line, "permit", id);
+    return line;
 }
 
 static void swap_approvals(struct ledger *l, struct persist_edit *edit)
@@ -140,8 +133,8 @@ static bool make_edit(struct ledger *l, struct persist_edit *edit, struct failur
     }
     permits_fini(&a->approvals);
     a->approvals = permits_copy(&l->approvals);
-    json_t *line = a->approval != NULL ? add_approval(a->cmd, &a->approvals, a->approval)
-                                       : revoke_approval(a->cmd, &a->approvals);
+    json_t *line = a->approval != NULL ? add_approval(l, a->cmd, &a->approvals, a->approval)
+                                       : revoke_in(&a->approvals, a->cmd, "approval-revoked");
     if (line == NULL) {
         return false;
     }
@@ -151,32 +144,30 @@ static bool make_edit(struct ledger *l, struct persist_edit *edit, struct failur
     return true;
 }
 
-static bool commit_edit(struct approval_edit *a)
+static bool commit_edit(struct ledger *l, struct approval_edit *a)
 {
-    struct ledger_command *cmd = a->cmd;
+    struct command *cmd = a->cmd;
     a->edit = (struct persist_edit){make_edit, swap_approvals};
-    cmd->command->status = COMMAND_UNAVAILABLE;
-    bool ok = persist_begin(cmd->ledger, &cmd->command->failure) &&
-              persist_commit(cmd->ledger, &a->edit, &cmd->command->failure);
-    persist_end(cmd->ledger);
+    cmd->status = COMMAND_UNAVAILABLE;
+    bool ok = persist_begin(l, &cmd->failure) && persist_commit(l, &a->edit, &cmd->failure);
+    persist_end(l);
     permits_fini(&a->approvals);
     return ok;
 }
 
-json_t *handle_approve(struct ledger_command *cmd)
+json_t *handle_approve(struct ledger *l, struct command *cmd)
 {
     struct permit approval;
-    if (!permit_init_approval(&approval, cmd->command->request, clock_unix_ms(),
-                              &cmd->command->failure)) {
-        return command_fail(cmd->command, COMMAND_INVALID);
+    if (!permit_init_approval(&approval, cmd->request, clock_unix_ms(), &cmd->failure)) {
+        return command_fail(cmd, COMMAND_INVALID);
     }
-    cmd->command->status = COMMAND_UNAVAILABLE;
+    cmd->status = COMMAND_UNAVAILABLE;
     struct approval_edit a = {.cmd = cmd, .approval = &approval};
-    bool stands = approval.refusal_id[0] == '\0' || refusal_look_up(cmd, &approval);
-    json_t *response = stands && commit_edit(&a) ? permit_to_json(&approval) : NULL;
+    bool stands = approval.refusal_id[0] == '\0' || refusal_look_up(l, cmd, &approval);
+    json_t *response = stands && commit_edit(l, &a) ? permit_to_json(&approval) : NULL;
     permit_fini(&approval);
     if (response != NULL) {
-        log_event(cmd->ledger, "approval-granted", response);
+        log_event(l, "approval-granted", response);
         return response;
     }
     if (a.earlier != NULL) {
@@ -185,9 +176,8 @@ json_t *handle_approve(struct ledger_command *cmd)
             json_pack("[o]", json_sprintf("%s has approved this refusal already. There is still "
                                           "one permit, for one change.",
                                           field_text(a.earlier, "operator"))));
-    } else if (cmd->command->status == COMMAND_UNAVAILABLE) {
-        failure_wrap(&cmd->command->failure,
-                     "an approval needs the store (holdfast override does not)");
+    } else if (cmd->status == COMMAND_UNAVAILABLE) {
+        failure_wrap(&cmd->failure, "an approval needs the store (holdfast override does not)");
     }
     return a.earlier;
 }
@@ -220,24 +210,22 @@ static void record_override_event(struct ledger *l, json_t *line, json_t *respon
     }
     bool is_fleet_wide = l->is_shared && reaches_fleet(l, field_text(response, "permit"));
     if (l->is_shared && !is_fleet_wide) {
-        json_array_append_new(
+        field_append_format(
             warnings,
-            json_sprintf("The store does not have this yet. Until it does, it binds only instance "
-                         "%s: run the command on each other instance that needs it.",
-                         l->env->instance_id));
+            "The store does not have this yet. Until it does, it binds only instance "
+            "%s: run the command on each other instance that needs it.",
+            l->env->instance_id);
     }
     field_set_word(response, "binds", is_fleet_wide ? "fleet" : "instance");
     field_set_word(response, "instance", l->env->instance_id);
     json_object_set_new(response, "warnings", warnings);
 }
 
-json_t *handle_override(struct ledger_command *cmd)
+json_t *handle_override(struct ledger *l, struct command *cmd)
 {
-    struct ledger *l = cmd->ledger;
     struct permit permit;
-    if (!permit_init_override(&permit, cmd->command->request, clock_unix_ms(),
-                              &cmd->command->failure)) {
-        return command_fail(cmd->command, COMMAND_INVALID);
+    if (!permit_init_override(&permit, cmd->request, clock_unix_ms(), &cmd->failure)) {
+        return command_fail(cmd, COMMAND_INVALID);
     }
     permit_set_text(&permit.instance, l->env->instance_id);
     json_t *line = grant_line(cmd, &permit, "override-granted");
@@ -255,7 +243,7 @@ json_t *handle_override(struct ledger_command *cmd)
         permit_fini(&permit);
         json_decref(line);
         json_decref(override);
-        return command_refuse(cmd->command, COMMAND_CONFLICT,
+        return command_refuse(cmd, COMMAND_CONFLICT,
                               "%d overrides are in force, which is the limit: revoke some",
                               OVERRIDES_MAX);
     }
@@ -267,29 +255,26 @@ json_t *handle_override(struct ledger_command *cmd)
 }
 
 /* The line has its expiry, since after a restart the override log may be all that tells of it. */
-static json_t *revoke_override(struct ledger_command *cmd, const char *id)
+static json_t *revoke_override(struct ledger *l, struct command *cmd, const char *id)
 {
-    struct ledger *l = cmd->ledger;
-    json_t *line = NULL;
     pthread_mutex_lock(&l->memory);
-    if (permits_revoke(&l->overrides, id)) {
+    json_t *line = revoke_in(&l->overrides, cmd, "override-revoked");
+    if (line != NULL) {
         l->permits_are_unsaved = true;
-        line = revocation_line(cmd, "override-revoked", id);
         field_set_number(line, "expires_ms", permits_find(&l->overrides, id)->expires_ms);
     }
     pthread_mutex_unlock(&l->memory);
     return line;
 }
 
-json_t *handle_revoke(struct ledger_command *cmd)
+json_t *handle_revoke(struct ledger *l, struct command *cmd)
 {
-    struct ledger *l = cmd->ledger;
-    const char *id = field_text(cmd->command->request, "permit");
-    json_t *line = revoke_override(cmd, id);
+    const char *id = field_text(cmd->request, "permit");
+    json_t *line = revoke_override(l, cmd, id);
     if (line == NULL && l->is_shared && persist_follow(l)) {
-        line = revoke_override(cmd, id);
+        line = revoke_override(l, cmd, id);
     }
-    if (line == NULL && !commit_edit(&(struct approval_edit){.cmd = cmd})) {
+    if (line == NULL && !commit_edit(l, &(struct approval_edit){.cmd = cmd})) {
         return NULL;
     }
     json_t *response =

@@ -2,7 +2,6 @@
 #include "base/json.h"
 #include "policy/effective_rule.h"
 #include "shadow/audit/audit_format.h"
-#include "shadow/audit/resource_json.h"
 #include "shadow/ledger/command_handlers.h"
 
 /* An entry, copied so that the work on it needs no lock. */
@@ -33,19 +32,18 @@ static void copy_entry(struct topic_report *r, const struct catalog_entry *e)
     copy->name = arena_string(&r->arena, slice_of(e->name));
     copy->record.facts = topic_baseline_lend_facts(&e->record.facts, &r->arena);
     json_incref(copy->record.others);
-    if (e->state == CATALOG_ENTRY_LIVE) {
-        copy->seen = topic_baseline_lend_facts(&e->seen, &r->arena);
-    }
+    /* Before the first observation since the start, the record is all that there is. */
+    copy->seen = e->state == CATALOG_ENTRY_LIVE ? topic_baseline_lend_facts(&e->seen, &r->arena)
+                                                : topic_baseline_baseline(&copy->record);
 }
 
-static bool report_begin(struct ledger_command *cmd, struct topic_report *r)
+static bool report_begin(struct ledger *l, struct command *cmd, struct topic_report *r)
 {
-    struct ledger *l = cmd->ledger;
     *r = (struct topic_report){0};
     pthread_mutex_lock(&l->memory);
     const struct catalog *c = &l->catalog;
     bool is_loaded = l->is_loaded;
-    cmd->command->failure = l->store_trouble;
+    cmd->failure = l->store_trouble;
     if (is_loaded) {
         r->rows = arena_array(&r->arena, HASH_CNT(by_name, c->entries), sizeof *r->rows);
         for (const struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
@@ -62,7 +60,7 @@ static bool report_begin(struct ledger_command *cmd, struct topic_report *r)
         return false;
     }
 
-    const char *match = field_text(cmd->command->request, "match");
+    const char *match = field_text(cmd->request, "match");
     size_t kept = 0;
     for (size_t i = 0; i < r->count; i++) {
         if (match[0] == '\0' || glob_match(match, slice_of(r->rows[i].entry.name))) {
@@ -77,7 +75,7 @@ static bool report_begin(struct ledger_command *cmd, struct topic_report *r)
     return true;
 }
 
-static json_t *report_end(struct ledger_command *cmd, struct topic_report *r, json_t *response)
+static json_t *report_end(struct ledger *l, struct topic_report *r, json_t *response)
 {
     for (size_t i = 0; i < r->count; i++) {
         json_decref(r->rows[i].entry.record.others);
@@ -85,19 +83,9 @@ static json_t *report_end(struct ledger_command *cmd, struct topic_report *r, js
     settings_release(r->settings);
     arena_fini(&r->arena);
     if (response != NULL) {
-        status_add_warnings(cmd->ledger, response);
+        status_add_warnings(l, response);
     }
     return response;
-}
-
-/* Before the first observation since the start, the record is all that there is. */
-static const struct topic_facts *shown_facts(struct row *row)
-{
-    if (row->entry.state == CATALOG_ENTRY_LIVE) {
-        return &row->entry.seen;
-    }
-    row->entry.seen = topic_baseline_baseline(&row->entry.record);
-    return &row->entry.seen;
 }
 
 static bool exists(const struct catalog_entry *e)
@@ -142,25 +130,25 @@ static json_t *describe_topic(const struct row *row)
     return topic;
 }
 
-json_t *handle_topics(struct ledger_command *cmd)
+json_t *handle_topics(struct ledger *l, struct command *cmd)
 {
     struct topic_report r;
     int64_t limit = INT64_MAX;
-    if (!command_number(cmd->command, "limit", INT64_MAX, &limit)) {
-        return command_fail(cmd->command, COMMAND_INVALID);
+    if (!command_number(cmd, "limit", INT64_MAX, &limit)) {
+        return command_fail(cmd, COMMAND_INVALID);
     }
-    if (!report_begin(cmd, &r)) {
-        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
+    if (!report_begin(l, cmd, &r)) {
+        return command_fail(cmd, COMMAND_UNAVAILABLE);
     }
     for (size_t i = 0; i < r.count; i++) {
         r.rows[i].protection =
-            protection_assess(&r.settings->policy, shown_facts(&r.rows[i]), &r.arena);
+            protection_assess(&r.settings->policy, &r.rows[i].entry.seen, &r.arena);
     }
     qsort(r.rows, r.count, sizeof *r.rows, compare_concern);
 
     json_t *topics = json_array();
-    bool wants_deleted = command_flag(cmd->command, "deleted");
-    bool wants_weak = command_flag(cmd->command, "weak");
+    bool wants_deleted = command_flag(cmd, "deleted");
+    bool wants_weak = command_flag(cmd, "weak");
     int64_t total = 0;
     for (size_t i = 0; i < r.count; i++) {
         if (exists(&r.rows[i].entry) != wants_deleted &&
@@ -168,17 +156,14 @@ json_t *handle_topics(struct ledger_command *cmd)
             json_array_append_new(topics, describe_topic(&r.rows[i]));
         }
     }
-    return report_end(cmd, &r,
-                      json_pack("{s:o,s:I}", "topics", topics, "total", (json_int_t)total));
+    return report_end(l, &r, json_pack("{s:o,s:I}", "topics", topics, "total", (json_int_t)total));
 }
 
 static void add_drift(json_t *list, struct resource resource, struct findings findings,
                       int64_t since_ms)
 {
     for (size_t i = 0; i < findings.count; i++) {
-        json_t *item = json_object();
-        field_set_resource(item, resource);
-        audit_format_set_finding(item, &findings.items[i]);
+        json_t *item = audit_format_finding(json_object(), resource, &findings.items[i]);
         if (since_ms != 0) {
             field_set_time(item, "since", since_ms);
         }
@@ -186,11 +171,11 @@ static void add_drift(json_t *list, struct resource resource, struct findings fi
     }
 }
 
-json_t *handle_drift(struct ledger_command *cmd)
+json_t *handle_drift(struct ledger *l, struct command *cmd)
 {
     struct topic_report r;
-    if (!report_begin(cmd, &r)) {
-        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
+    if (!report_begin(l, cmd, &r)) {
+        return command_fail(cmd, COMMAND_UNAVAILABLE);
     }
     json_t *drift = json_array();
     add_drift(drift, (struct resource){RESOURCE_CLUSTER, ""}, r.cluster_drift, 0);
@@ -200,21 +185,21 @@ json_t *handle_drift(struct ledger_command *cmd)
                   catalog_drift(entry, &r.settings->policy, &r.arena),
                   entry->record.drift_since_ms);
     }
-    return report_end(cmd, &r, json_pack("{s:o}", "drift", drift));
+    return report_end(l, &r, json_pack("{s:o}", "drift", drift));
 }
 
-json_t *handle_export(struct ledger_command *cmd)
+json_t *handle_export(struct ledger *l, struct command *cmd)
 {
     struct topic_report r;
-    if (!report_begin(cmd, &r)) {
-        return command_fail(cmd->command, COMMAND_UNAVAILABLE);
+    if (!report_begin(l, cmd, &r)) {
+        return command_fail(cmd, COMMAND_UNAVAILABLE);
     }
     if (!r.was_scanned) { /* half a ledger would look like a whole one in version control */
         command_refuse(
-            cmd->command, COMMAND_UNAVAILABLE,
+            cmd, COMMAND_UNAVAILABLE,
             "the ledger is not complete, since holdfast has never scanned the cluster to "
             "the end: see holdfast status");
-        return report_end(cmd, &r, NULL);
+        return report_end(l, &r, NULL);
     }
     json_t *topics = json_array();
     for (size_t i = 0; i < r.count; i++) {
@@ -225,5 +210,5 @@ json_t *handle_export(struct ledger_command *cmd)
     field_set_number(document, "format", TOPIC_BASELINE_LIST_FORMAT);
     field_set_word(document, "cluster_id", r.cluster_id);
     json_object_set_new(document, "topics", topics);
-    return report_end(cmd, &r, json_pack("{s:o}", "ledger", document));
+    return report_end(l, &r, json_pack("{s:o}", "ledger", document));
 }

@@ -1,11 +1,10 @@
 /* cmd_write: the commands in which an operator replaces records. Each changes all or nothing. */
 #include "base/clock.h"
+#include "base/format.h"
 #include "base/json.h"
 #include "policy/effective_rule.h"
 #include "shadow/audit/audit_format.h"
-#include "shadow/audit/resource_json.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/permits.h"
 
 struct replacement {
     struct catalog_entry *entry;
@@ -14,10 +13,12 @@ struct replacement {
 
 struct revision {
     struct persist_edit edit;
+    struct ledger *ledger;
+    struct command *command;
     int64_t lock_token;
+    struct arena arena;
     struct replacement *items;
     size_t count;
-    size_t capacity;
     char *cluster_id; /* NULL leaves it */
     bool sets_cluster_id;
     int64_t cluster_id_set_at_ms;
@@ -25,22 +26,30 @@ struct revision {
     json_t *summary; /* its own line */
 };
 
+/* Takes the persist lock until revision_end, whatever it returns. */
+static bool revision_begin(struct revision *r, struct ledger *l, struct command *cmd,
+                           int64_t lock_token)
+{
+    *r = (struct revision){
+        .ledger = l, .command = cmd, .lock_token = lock_token, .lines = json_array()};
+    cmd->status = COMMAND_UNAVAILABLE;
+    return persist_begin(l, &cmd->failure);
+}
+
 static void revision_add(struct revision *r, struct catalog_entry *entry,
                          struct topic_baseline record)
 {
-    if (r->count == r->capacity) {
-        r->capacity = 2 * r->capacity + 16;
-        r->items = mem_resize(r->items, r->capacity, sizeof *r->items);
-    }
+    r->items = arena_grow(&r->arena, r->items, r->count, sizeof *r->items);
     r->items[r->count++] = (struct replacement){entry, record};
 }
 
-static void revision_fini(struct revision *r)
+static void revision_end(struct revision *r)
 {
+    persist_end(r->ledger);
     for (size_t i = 0; i < r->count; i++) {
         topic_baseline_fini(&r->items[i].record);
     }
-    free(r->items);
+    arena_fini(&r->arena);
     free(r->cluster_id);
     json_decref(r->lines);
     json_decref(r->summary);
@@ -71,11 +80,9 @@ static void swap(struct ledger *l, struct persist_edit *edit)
 
 static void review(struct ledger *l, const struct revision *r)
 {
-    struct moment m;
-    const struct settings *settings = ledger_moment(l, &m);
     for (size_t i = 0; i < r->count; i++) {
         struct catalog_entry *e = r->items[i].entry;
-        pthread_mutex_lock(&l->memory);
+        struct moment m = ledger_enter(l);
         catalog_note_deletion(&l->catalog, e->name); /* if it is one */
         if (catalog_entry_has_record(e)) {
             e->look_due_ms = m.now_ms;
@@ -83,10 +90,9 @@ static void review(struct ledger *l, const struct revision *r)
         } else {
             catalog_remove(&l->catalog, e);
         }
-        pthread_mutex_unlock(&l->memory);
+        ledger_leave(l, &m);
     }
-    settings_release(settings);
-    scanner_hurry(l->scanner);
+    scanner_hurry(l);
     status_publish_metrics(l);
 }
 
@@ -115,7 +121,7 @@ static void add_line(struct ledger *l, const json_t *line, enum audit_ring ring)
 static bool make(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
     struct revision *r = CONTAINER_OF(edit, struct revision, edit);
-    if (!guard_lock_check(l->locks, r->lock_token, failure)) {
+    if (!guard_lock_check(&l->locks, r->lock_token, failure)) {
         return false;
     }
     for (size_t i = 0; i < json_array_size(r->lines); i++) {
@@ -127,89 +133,75 @@ static bool make(struct ledger *l, struct persist_edit *edit, struct failure *fa
     return true;
 }
 
-/* After persist_begin. `summary` is taken over. */
-static bool commit(struct ledger_command *cmd, struct revision *r, const char *verdict,
-                   char *summary)
+/* `summary` is for the audit log. */
+static bool commit(struct revision *r, const char *verdict, const char *summary)
 {
-    struct ledger *l = cmd->ledger;
     r->edit = (struct persist_edit){make, swap};
-    r->lock_token = cmd->lock_token;
     r->sets_cluster_id = r->cluster_id != NULL;
-    r->summary = ledger_command_line(cmd->command, verdict);
+    r->summary = ledger_command_line(r->command, verdict);
     field_set_word(r->summary, "text", summary);
-    bool ok = persist_commit(l, &r->edit, &cmd->command->failure);
-    if (ok) {
-        review(l, r);
-        log_info(l->env->log, "an operator revised the ledger", log_text("event", verdict),
-                 log_text("text", summary),
-                 log_text("reason", field_text(cmd->command->request, "reason")));
-    } else {
-        cmd->command->status = COMMAND_UNAVAILABLE;
+    if (!persist_commit(r->ledger, &r->edit, &r->command->failure)) {
+        return false;
     }
-    free(summary);
-    return ok;
+    review(r->ledger, r);
+    log_info(r->ledger->env->log, "an operator revised the ledger", log_text("event", verdict),
+             log_text("text", summary),
+             log_text("reason", field_text(r->command->request, "reason")));
+    return true;
 }
 
-static bool is_chosen(const struct ledger_command *cmd, const char *name)
+static bool is_chosen(const struct command *cmd, const char *name)
 {
-    const json_t *globs = json_object_get(cmd->command->request, "topics");
+    const json_t *globs = json_object_get(cmd->request, "topics");
     for (size_t i = 0; i < json_array_size(globs); i++) {
         const char *glob = json_string_value(json_array_get(globs, i));
         if (glob != NULL && glob_match(glob, slice_of(name))) {
             return true;
         }
     }
-    return command_flag(cmd->command, "all");
+    return command_flag(cmd, "all");
 }
 
-static void add_accepted(const struct ledger_command *cmd, struct revision *r,
-                         struct resource resource, struct findings findings)
+static void add_accepted(struct revision *r, struct resource resource, struct findings findings)
 {
     for (size_t i = 0; i < findings.count; i++) {
-        json_t *line = ledger_command_line(cmd->command, "drift-accepted");
-        field_set_resource(line, resource);
-        audit_format_set_finding(line, &findings.items[i]);
-        json_array_append_new(r->lines, line);
+        json_t *line = ledger_command_line(r->command, "drift-accepted");
+        json_array_append_new(r->lines, audit_format_finding(line, resource, &findings.items[i]));
     }
 }
 
 /* The walk holds no lock between entries: only this thread removes any. */
-static void plan_acceptance(const struct ledger_command *cmd, struct revision *r)
+static void plan_acceptance(struct revision *r)
 {
-    struct ledger *l = cmd->ledger;
-    struct arena arena = {0};
-    struct moment m;
-    const struct settings *settings = ledger_moment(l, &m);
-    pthread_mutex_lock(&l->memory);
-    if ((command_flag(cmd->command, "all") || command_flag(cmd->command, "cluster")) &&
+    struct ledger *l = r->ledger;
+    struct moment m = ledger_enter(l);
+    if ((command_flag(r->command, "all") || command_flag(r->command, "cluster")) &&
         catalog_is_foreign(&l->catalog)) {
-        add_accepted(cmd, r, (struct resource){RESOURCE_CLUSTER, ""},
-                     catalog_cluster_drift(&l->catalog, &arena));
+        add_accepted(r, (struct resource){RESOURCE_CLUSTER, ""},
+                     catalog_cluster_drift(&l->catalog, &r->arena));
         r->cluster_id = mem_string(l->catalog.live_cluster_id);
     }
     for (struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
-        struct findings drift = catalog_drift(e, m.policy, &arena);
+        struct findings drift = catalog_drift(e, m.policy, &r->arena);
         struct topic_baseline next =
             drift.count > 0 ? catalog_as_seen(e, m.unix_ms) : (struct topic_baseline){0};
         pthread_mutex_unlock(&l->memory);
-        if (drift.count > 0 && is_chosen(cmd, e->name)) {
+        if (drift.count > 0 && is_chosen(r->command, e->name)) {
             next.drift_digest = next.drift_since_ms = 0;
-            add_accepted(cmd, r, (struct resource){RESOURCE_TOPIC, e->name}, drift);
+            add_accepted(r, (struct resource){RESOURCE_TOPIC, e->name}, drift);
             revision_add(r, e, next);
         } else {
             topic_baseline_fini(&next);
         }
         pthread_mutex_lock(&l->memory);
     }
-    pthread_mutex_unlock(&l->memory);
-    settings_release(settings);
-    arena_fini(&arena);
+    ledger_leave(l, &m);
 }
 
 /* During a recovery the records are what `restore` rebuilds from, and what shows the loss. */
-static bool gate_lets_accept(struct ledger_command *cmd, const struct revision *r)
+static bool gate_lets_accept(const struct revision *r)
 {
-    struct ledger *l = cmd->ledger;
+    struct ledger *l = r->ledger;
     pthread_mutex_lock(&l->memory);
     bool is_held =
         l->gate.is_closed || (l->gate.closes_by_itself && catalog_is_foreign(&l->catalog));
@@ -219,7 +211,7 @@ static bool gate_lets_accept(struct ledger_command *cmd, const struct revision *
     pthread_mutex_unlock(&l->memory);
     if (is_held) {
         command_refuse(
-            cmd->command, COMMAND_CONFLICT,
+            r->command, COMMAND_CONFLICT,
             "the recovery gate is closed, and accepting this would erase what the "
             "recovery needs. Run `holdfast gate check`; `holdfast restore` brings missing "
             "topics back, and `holdfast gate adopt --reason TEXT` accepts what is there");
@@ -227,29 +219,26 @@ static bool gate_lets_accept(struct ledger_command *cmd, const struct revision *
     return !is_held;
 }
 
-json_t *handle_accept(struct ledger_command *cmd)
+json_t *handle_accept(struct ledger *l, struct command *cmd, int64_t lock_token)
 {
-    if (!permits_check_reason(cmd->command->request, &cmd->command->failure)) {
-        return command_fail(cmd->command, COMMAND_INVALID);
+    if (!permits_check_reason(cmd->request, &cmd->failure)) {
+        return command_fail(cmd, COMMAND_INVALID);
     }
-    struct revision r = {.lines = json_array()};
+    struct revision r;
     json_t *response = NULL;
-    cmd->command->status = COMMAND_UNAVAILABLE;
-    if (persist_begin(cmd->ledger, &cmd->command->failure)) {
-        plan_acceptance(cmd, &r);
+    if (revision_begin(&r, l, cmd, lock_token)) {
+        plan_acceptance(&r);
+        const char *summary = arena_format(&r.arena, "accepted the drift of %zu topic%s%s", r.count,
+                                           r.count == 1 ? "" : "s",
+                                           r.cluster_id != NULL ? ", and another cluster" : "");
         if (json_array_size(r.lines) == 0) {
-            command_refuse(cmd->command, COMMAND_NOT_FOUND,
+            command_refuse(cmd, COMMAND_NOT_FOUND,
                            "no such drift has been seen: see holdfast drift list");
-        } else if (gate_lets_accept(cmd, &r) &&
-                   commit(cmd, &r, "drift-accepted",
-                          mem_format("accepted the drift of %zu topic%s%s", r.count,
-                                     r.count == 1 ? "" : "s",
-                                     r.cluster_id != NULL ? ", and another cluster" : ""))) {
+        } else if (gate_lets_accept(&r) && commit(&r, "drift-accepted", summary)) {
             response = json_pack("{s:O}", "accepted", r.lines);
         }
     }
-    persist_end(cmd->ledger);
-    revision_fini(&r);
+    revision_end(&r);
     return response;
 }
 
@@ -272,41 +261,56 @@ static struct topic_baseline adopted(const struct catalog_entry *e, int64_t unix
     return next;
 }
 
-/* The request has "topics" or "all", and a "text". */
-json_t *handle_adopt(struct ledger_command *cmd)
+/* ledger_adopt's arguments, on their way to the lock thread. */
+struct adoption {
+    struct ledger_wait wait;
+    struct command *command;
+    const struct cluster_look *look;
+    const struct name_map *topics;
+    const char *text;
+};
+
+static bool adopt(struct revision *r, const struct adoption *a)
 {
-    struct ledger *l = cmd->ledger;
-    struct revision r = {.lines = json_array()};
-    json_t *response = NULL;
-    cmd->command->status = COMMAND_UNAVAILABLE;
-    if (persist_begin(l, &cmd->command->failure)) {
-        pthread_mutex_lock(&l->memory);
-        const char *id = cmd->adopted->snapshot->cluster_id;
-        struct moment m;
-        const struct settings *settings = ledger_moment(l, &m);
-        m.now_ms = cmd->adopted->began_ms;
-        catalog_believe(&l->catalog, cmd->adopted->snapshot, cmd->adopted->cluster, &m);
-        settings_release(settings);
-        catalog_note_all_deletions(&l->catalog); /* this cluster may have no record of them */
-        for (struct catalog_entry *entry = l->catalog.entries; entry != NULL;
-             entry = catalog_entry_next(entry)) {
-            if (catalog_entry_has_record(entry) && entry->state != CATALOG_ENTRY_UNSEEN &&
-                !entry->is_unreadable &&
-                !(entry->record.facts.gone && entry->state == CATALOG_ENTRY_ABSENT) &&
-                is_chosen(cmd, entry->name)) {
-                revision_add(&r, entry, adopted(entry, clock_unix_ms()));
-            }
-        }
-        pthread_mutex_unlock(&l->memory);
-        r.cluster_id = id[0] != '\0' ? mem_string(id) : NULL;
-        if (commit(cmd, &r, "gate-adopted",
-                   mem_string(field_text(cmd->command->request, "text")))) {
-            response = json_object();
+    struct catalog *c = &r->ledger->catalog;
+    const struct cluster_look *look = a->look;
+    struct moment m = ledger_enter(r->ledger);
+    m.now_ms = look->began_ms;
+    catalog_believe(c, &look->snapshot, look->has_cluster ? &look->cluster : NULL, &m);
+    catalog_note_all_deletions(c); /* this cluster may have no record of them */
+    for (struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
+        if (catalog_entry_has_record(e) && e->state != CATALOG_ENTRY_UNSEEN && !e->is_unreadable &&
+            !(e->record.facts.gone && e->state == CATALOG_ENTRY_ABSENT) &&
+            (a->topics == NULL || name_map_has(a->topics, e->name))) {
+            revision_add(r, e, adopted(e, m.unix_ms));
         }
     }
-    persist_end(l);
-    revision_fini(&r);
-    return response;
+    ledger_leave(r->ledger, &m);
+    r->cluster_id =
+        look->snapshot.cluster_id[0] != '\0' ? mem_string(look->snapshot.cluster_id) : NULL;
+    return commit(r, "gate-adopted", a->text);
+}
+
+static void on_adoption_locked(struct ledger_wait *wait)
+{
+    const struct adoption *a = CONTAINER_OF(wait, struct adoption, wait);
+    if (wait->ok) {
+        struct revision r;
+        wait->ok = revision_begin(&r, wait->ledger, a->command, wait->token) && adopt(&r, a);
+        revision_end(&r);
+        lock_thread_release(wait->ledger, wait->token);
+    } else {
+        command_refuse(a->command, COMMAND_UNAVAILABLE, "%s", wait->failure.cause);
+    }
+    ledger_unblock(wait);
+}
+
+bool ledger_adopt(struct ledger *l, struct command *command, const struct cluster_look *look,
+                  const struct name_map *topics, const char *text)
+{
+    struct adoption a = {
+        {on_adoption_locked, .scope.is_cluster = true}, command, look, topics, text};
+    return ledger_block(l, &l->lock_waits, &a.wait);
 }
 
 /* An imported record says nothing of offsets and dates, so those of the same log carry over. */
@@ -325,12 +329,12 @@ static struct topic_baseline merge(const struct topic_baseline *old,
     return next;
 }
 
-static void note_imported(const struct ledger_command *cmd, struct revision *r, const char *name,
-                          const json_t *before, const json_t *after)
+static void note_imported(struct revision *r, const char *name, const json_t *before,
+                          const json_t *after)
 {
     char *old_text = field_encode(before);
     char *new_text = after != NULL ? field_encode(after) : NULL;
-    json_t *line = ledger_command_line(cmd->command, "imported");
+    json_t *line = ledger_command_line(r->command, "imported");
     field_set_resource(line, (struct resource){RESOURCE_TOPIC, name});
     field_set_word(line, "text",
                    after != NULL ? "its record was replaced" : "its record was dropped");
@@ -346,13 +350,12 @@ static void list_name(json_t *response, const char *list, const char *name)
     json_array_append_new(json_object_get(response, list), json_string(name));
 }
 
-static void plan_record(const struct ledger_command *cmd, const struct topic_baseline *imported,
-                        struct revision *r, json_t *response)
+static void plan_record(const struct topic_baseline *imported, struct revision *r, json_t *response)
 {
-    struct ledger *l = cmd->ledger;
+    struct ledger *l = r->ledger;
     const char *name = imported->facts.name;
     pthread_mutex_lock(&l->memory);
-    struct catalog_entry *e = command_flag(cmd->command, "dry_run")
+    struct catalog_entry *e = command_flag(r->command, "dry_run")
                                   ? catalog_find(&l->catalog, slice_of(name))
                                   : catalog_find_or_add(&l->catalog, name);
     struct topic_baseline old = e != NULL && catalog_entry_has_record(e)
@@ -371,7 +374,7 @@ static void plan_record(const struct ledger_command *cmd, const struct topic_bas
         list_name(response, before != NULL ? "changed" : "added", name);
         revision_add(r, e, next);
         if (before != NULL) {
-            note_imported(cmd, r, name, before, after);
+            note_imported(r, name, before, after);
         }
     }
     json_decref(after);
@@ -379,44 +382,43 @@ static void plan_record(const struct ledger_command *cmd, const struct topic_bas
     topic_baseline_fini(&old);
 }
 
-static void plan_pruning(const struct ledger_command *cmd, const struct topic_baseline_list *list,
-                         struct revision *r, json_t *response)
+static void plan_pruning(const struct topic_baseline_list *list, struct revision *r,
+                         json_t *response)
 {
-    struct ledger *l = cmd->ledger;
-    json_t *listed = json_object();
+    struct ledger *l = r->ledger;
+    struct name_map listed = {0};
     for (size_t i = 0; i < list->count; i++) {
-        json_object_set_new(listed, list->records[i].facts.name, json_true());
+        name_map_put(&listed, list->records[i].facts.name, "", 0);
     }
     pthread_mutex_lock(&l->memory);
     for (struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
         if (!catalog_entry_has_record(e) || !e->record.facts.gone ||
-            e->state == CATALOG_ENTRY_LIVE || json_object_get(listed, e->name) != NULL) {
+            e->state == CATALOG_ENTRY_LIVE || name_map_has(&listed, e->name)) {
             continue;
         }
         json_t *before = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
         pthread_mutex_unlock(&l->memory);
-        note_imported(cmd, r, e->name, before, NULL);
+        note_imported(r, e->name, before, NULL);
         json_decref(before);
         list_name(response, "dropped", e->name);
         revision_add(r, e, (struct topic_baseline){0});
         pthread_mutex_lock(&l->memory);
     }
     pthread_mutex_unlock(&l->memory);
-    json_decref(listed);
+    name_map_clear(&listed);
 }
 
-static json_t *plan_import(const struct ledger_command *cmd, const struct topic_baseline_list *list,
-                           struct revision *r)
+static json_t *plan_import(const struct topic_baseline_list *list, struct revision *r)
 {
-    struct ledger *l = cmd->ledger;
+    struct ledger *l = r->ledger;
     json_t *response =
-        json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", command_flag(cmd->command, "dry_run"),
+        json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", command_flag(r->command, "dry_run"),
                   "added", "changed", "dropped", "unchanged", 0);
     for (size_t i = 0; i < list->count; i++) {
-        plan_record(cmd, &list->records[i], r, response);
+        plan_record(&list->records[i], r, response);
     }
-    if (command_flag(cmd->command, "prune")) {
-        plan_pruning(cmd, list, r, response);
+    if (command_flag(r->command, "prune")) {
+        plan_pruning(list, r, response);
     }
     pthread_mutex_lock(&l->memory);
     if (list->cluster_id[0] != '\0' &&
@@ -428,43 +430,38 @@ static json_t *plan_import(const struct ledger_command *cmd, const struct topic_
     return response;
 }
 
-json_t *handle_import(struct ledger_command *cmd)
+json_t *handle_import(struct ledger *l, struct command *cmd, int64_t lock_token)
 {
     struct topic_baseline_list list;
     struct topic_baseline_mistake mistake;
-    if (!topic_baseline_list_read(json_object_get(cmd->command->request, "ledger"), &list,
-                                  &mistake)) {
-        return command_refuse(cmd->command, COMMAND_INVALID, "%s", mistake.failure.cause);
+    if (!topic_baseline_list_read(json_object_get(cmd->request, "ledger"), &list, &mistake)) {
+        return command_refuse(cmd, COMMAND_INVALID, "%s", mistake.failure.cause);
     }
-    struct revision r = {.lines = json_array()};
-    json_t *response = NULL;
-    cmd->command->status = COMMAND_UNAVAILABLE;
-    if (persist_begin(cmd->ledger, &cmd->command->failure)) {
-        response = plan_import(cmd, &list, &r);
+    struct revision r;
+    json_t *response = revision_begin(&r, l, cmd, lock_token) ? plan_import(&list, &r) : NULL;
+    bool is_dry_run = command_flag(cmd, "dry_run");
+    bool ok = response != NULL;
+    if (ok && !is_dry_run && (r.count > 0 || r.cluster_id != NULL)) {
+        ok = commit(&r, "imported",
+                    arena_format(&r.arena, "added %zu records, changed %zu and dropped %zu%s",
+                                 json_array_size(json_object_get(response, "added")),
+                                 json_array_size(json_object_get(response, "changed")),
+                                 json_array_size(json_object_get(response, "dropped")),
+                                 r.cluster_id != NULL ? ", and set the cluster's id" : ""));
     }
-    if (response != NULL && !command_flag(cmd->command, "dry_run") &&
-        (r.count > 0 || r.cluster_id != NULL) &&
-        !commit(cmd, &r, "imported",
-                mem_format("added %zu records, changed %zu and dropped %zu%s",
-                           json_array_size(json_object_get(response, "added")),
-                           json_array_size(json_object_get(response, "changed")),
-                           json_array_size(json_object_get(response, "dropped")),
-                           r.cluster_id != NULL ? ", and set the cluster's id" : ""))) {
-        json_decref(response);
-        response = NULL;
-    }
-    persist_end(cmd->ledger);
-    /* A restart would take the pruned records back from the cluster. */
-    struct failure failure;
-    if (response != NULL && command_flag(cmd->command, "prune") &&
-        !command_flag(cmd->command, "dry_run") &&
-        !deleted_topics_flush(cmd->ledger->deleted_topics, &failure)) {
-        json_decref(response);
-        response = command_refuse(cmd->command, COMMAND_UNAVAILABLE,
-                                  "the file is imported, but run it again to finish pruning: %s",
-                                  failure.cause);
-    }
-    revision_fini(&r);
+    revision_end(&r);
     topic_baseline_list_fini(&list);
-    return response;
+
+    /* A restart would take the pruned records back from the cluster. */
+    struct ledger_wait flush = {.doomed = &(struct view){.topic_count = 0}};
+    if (ok && !is_dry_run && command_flag(cmd, "prune") &&
+        !ledger_block(l, &l->deleted_waits, &flush)) {
+        ok = failure_set(&cmd->failure,
+                         "the file is imported, but run it again to finish pruning: %s",
+                         flush.failure.cause);
+    }
+    if (!ok) {
+        json_decref(response);
+    }
+    return ok ? response : NULL;
 }

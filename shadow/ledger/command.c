@@ -4,10 +4,10 @@
 #include "shadow/ledger/command_handlers.h"
 
 static const struct {
-    json_t *(*handle)(struct ledger_command *cmd);
+    json_t *(*handle)(struct ledger *l, struct command *cmd);
+    json_t *(*handle_locked)(struct ledger *l, struct command *cmd, int64_t lock_token);
     bool may_want_scan; /* first, when the request says "fresh" */
-    bool needs_lock;
-    bool reads_memory; /* which should have what other instances did a moment ago */
+    bool reads_memory;  /* which should have what other instances did a moment ago */
 } kinds[LEDGER_COMMAND_KIND_COUNT] = {
     [LEDGER_COMMAND_TOPICS] = {handle_topics, .may_want_scan = true, .reads_memory = true},
     [LEDGER_COMMAND_DRIFT] = {handle_drift, .may_want_scan = true, .reads_memory = true},
@@ -18,16 +18,14 @@ static const struct {
     [LEDGER_COMMAND_APPROVE] = {handle_approve, .reads_memory = true},
     [LEDGER_COMMAND_OVERRIDE] = {.handle = handle_override},
     [LEDGER_COMMAND_REVOKE] = {.handle = handle_revoke},
-    [LEDGER_COMMAND_ACCEPT] = {handle_accept, .needs_lock = true},
-    [LEDGER_COMMAND_IMPORT] = {handle_import, .needs_lock = true},
-    [LEDGER_COMMAND_ADOPT] = {handle_adopt, .needs_lock = true},
+    [LEDGER_COMMAND_ACCEPT] = {.handle_locked = handle_accept},
+    [LEDGER_COMMAND_IMPORT] = {.handle_locked = handle_import},
 };
 
 struct pending_command {
-    struct ledger_command cmd;
+    struct ledger_wait wait;
+    struct command *command;
     enum ledger_command_kind kind;
-    struct lock_waiter waiter;
-    struct scan_wait scan;
 };
 
 json_t *ledger_command_line(const struct command *c, const char *verdict)
@@ -40,73 +38,40 @@ json_t *ledger_command_line(const struct command *c, const char *verdict)
     return line;
 }
 
-static void finish(struct pending_command *p, json_t *response)
+static void run(struct ledger_wait *wait)
 {
-    command_finish(p->cmd.command, response);
+    struct pending_command *p = CONTAINER_OF(wait, struct pending_command, wait);
+    struct ledger *l = wait->ledger;
+    if (!wait->ok) {
+        command_finish(p->command,
+                       command_refuse(p->command, COMMAND_UNAVAILABLE, "%s", wait->failure.cause));
+    } else if (kinds[p->kind].handle_locked != NULL) {
+        command_finish(p->command, kinds[p->kind].handle_locked(l, p->command, wait->token));
+        lock_thread_release(l, wait->token);
+    } else {
+        if (kinds[p->kind].reads_memory && l->is_shared) {
+            persist_follow(l);
+        }
+        command_finish(p->command, kinds[p->kind].handle(l, p->command));
+    }
     free(p);
 }
 
-static void on_lock_refused(struct lock_waiter *waiter, const struct failure *failure)
+static void on_scanned(struct ledger_wait *wait)
 {
-    struct pending_command *p = CONTAINER_OF(waiter, struct pending_command, waiter);
-    finish(p, command_refuse(p->cmd.command, COMMAND_UNAVAILABLE, "%s", failure->cause));
-}
-
-static void run(struct task *task)
-{
-    struct pending_command *p = CONTAINER_OF(task, struct pending_command, waiter.task);
-    if (kinds[p->kind].reads_memory && p->cmd.ledger->is_shared) {
-        persist_follow(p->cmd.ledger);
-    }
-    finish(p, kinds[p->kind].handle(&p->cmd));
-}
-
-static bool on_lock_granted(struct lock_waiter *waiter)
-{
-    CONTAINER_OF(waiter, struct pending_command, waiter)->cmd.lock_token = waiter->token;
-    run(&waiter->task);
-    return false;
-}
-
-static void submit_to_executor(struct scan_wait *scan)
-{
-    struct pending_command *p = CONTAINER_OF(scan, struct pending_command, scan);
-    struct ledger *l = p->cmd.ledger;
-    struct failure failure;
-    if (!ledger_post(l, l->command_executor, &p->waiter.task, run)) {
-        ledger_not_running(&failure);
-        on_lock_refused(&p->waiter, &failure);
-    }
-}
-
-static void dispatch(struct ledger_command cmd, enum ledger_command_kind kind)
-{
-    struct ledger *l = cmd.ledger;
-    struct pending_command *p = mem_alloc(sizeof *p);
-    *p = (struct pending_command){
-        .cmd = cmd,
-        .kind = kind,
-        .waiter = {.scope.is_cluster = true, .take = on_lock_granted, .refuse = on_lock_refused},
-        .scan = {.done = submit_to_executor},
-    };
-    if (kinds[kind].needs_lock) {
-        lock_queue_add(l, &p->waiter);
-    } else if ((kinds[kind].may_want_scan && command_flag(p->cmd.command, "fresh")) ||
-               (kind == LEDGER_COMMAND_APPROVE &&
-                field_text(cmd.command->request, "id")[0] != '\0')) {
-        scanner_await_scan(l->scanner, &p->scan);
-    } else {
-        submit_to_executor(&p->scan);
-    }
+    ledger_await(wait->ledger, &wait->ledger->commands, wait, run);
 }
 
 void ledger_command_submit(struct ledger *l, enum ledger_command_kind kind, struct command *command)
 {
-    dispatch((struct ledger_command){.ledger = l, .command = command}, kind);
-}
-
-void ledger_command_adopt(struct ledger *l, const struct adopted_view *view,
-                          struct command *command)
-{
-    dispatch((struct ledger_command){l, command, .adopted = view}, LEDGER_COMMAND_ADOPT);
+    struct pending_command *p = mem_alloc(sizeof *p);
+    *p = (struct pending_command){{.scope.is_cluster = true}, command, kind};
+    if (kinds[kind].handle_locked != NULL) {
+        ledger_await(l, &l->lock_waits, &p->wait, run);
+    } else if ((kinds[kind].may_want_scan && command_flag(command, "fresh")) ||
+               (kind == LEDGER_COMMAND_APPROVE && field_text(command->request, "id")[0] != '\0')) {
+        ledger_await(l, &l->scan_waits, &p->wait, on_scanned);
+    } else {
+        ledger_await(l, &l->commands, &p->wait, run);
+    }
 }

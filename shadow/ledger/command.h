@@ -2,12 +2,11 @@
  * command: what an operator asks of the ledger. Requests and responses are JSON objects, whose
  * members docs/ledger.md lists.
  *
- * Threads  Any may call, and none waits. The answer comes on any thread, perhaps during the call.
+ * Threads  Any may call, and none waits. The response comes on any thread, perhaps during the call.
  */
 #pragma once
 
 #include "base/command.h"
-#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/ledger.h"
 
 enum ledger_command_kind {
@@ -22,23 +21,11 @@ enum ledger_command_kind {
     LEDGER_COMMAND_REVOKE,
     LEDGER_COMMAND_ACCEPT,
     LEDGER_COMMAND_IMPORT,
-    LEDGER_COMMAND_ADOPT,
     LEDGER_COMMAND_KIND_COUNT,
 };
 
 void ledger_command_submit(struct ledger *l, enum ledger_command_kind kind,
                            struct command *command);
-
-/* The look at the cluster that an operator was shown, and adopts. */
-struct adopted_view {
-    const struct cluster_snapshot *snapshot;
-    const struct cluster_facts *cluster; /* NULL if it could not be read */
-    uint64_t began_ms;
-};
-
-/* Submits LEDGER_COMMAND_ADOPT, which needs `view`. That is borrowed until the command is done. */
-void ledger_command_adopt(struct ledger *l, const struct adopted_view *view,
-                          struct command *command);
 
 /* A line for the audit log, with who gave the command and why. */
 MUST_USE json_t *ledger_command_line(const struct command *c, const char *verdict);

@@ -7,6 +7,9 @@
  * the writer knew that topic to be so. A record there says nothing while a topic of its name
  * exists.
  *
+ * A wait with `doomed` ends once the cluster has been told of those topics, of every deletion and
+ * of every record that was forgotten. Any other ends once the topic has been read.
+ *
  * Invariants  No creation is judged before the topic has been read, or has been found to be missing
  *             or closed to holdfast.
  *             A deletion that passes the guard is written there before it is forwarded. Only if the
@@ -29,12 +32,9 @@ enum {
 
 struct deleted_topics {
     struct ledger *ledger;
-    struct executor *executor;
     struct compacted_topic topic;
-    struct deleted_topics_wait *waits;
-
-    json_t *in_cluster; /* {name: [known_at, digest of the record]} */
-    json_t *to_import;  /* {name: value}, until the first whole read; then NULL */
+    struct name_map in_cluster; /* text: the value */
+    bool has_imported;          /* after the first whole read */
     uint64_t retry_at_ms;
     uint64_t wrote_at_ms;
     bool has_ticked;
@@ -42,18 +42,6 @@ struct deleted_topics {
 
 static int tick(void *context);
 static void finish(void *context);
-
-static int64_t digest_of(const struct topic_baseline *r)
-{
-    static const uint8_t key[16] = {0};
-    json_t *object = topic_baseline_write(r, TOPIC_BASELINE_PORTABLE);
-    json_object_del(object, "gone");
-    char *text = json_dumps(object, JSON_SORT_KEYS);
-    uint64_t digest = hash_keyed(key, text, strlen(text));
-    free(text);
-    json_decref(object);
-    return (int64_t)(digest >> 1);
-}
 
 static bool decode(struct slice value, struct topic_baseline *r)
 {
@@ -78,8 +66,7 @@ static void on_record(void *context, const struct key_value *found)
 {
     struct deleted_topics *d = context;
     if (found == NULL) {
-        json_object_clear(d->in_cluster);
-        json_object_clear(d->to_import);
+        name_map_clear(&d->in_cluster);
         return;
     }
     if (!topic_name_is_valid(found->key)) {
@@ -88,16 +75,11 @@ static void on_record(void *context, const struct key_value *found)
     char *name = slice_to_string(found->key);
     struct topic_baseline r = {0};
     if (decode(found->value, &r) && strcmp(r.facts.name, name) == 0) {
-        json_object_set_new(
-            d->in_cluster, name,
-            json_pack("[I,I]", (json_int_t)r.gone_at_ms, (json_int_t)digest_of(&r)));
-        if (d->to_import != NULL) {
-            json_object_set_new(d->to_import, name,
-                                json_stringn((const char *)found->value.data, found->value.size));
-        }
+        char *value = slice_to_string(found->value);
+        name_map_put(&d->in_cluster, name, value, 0);
+        free(value);
     } else {
-        json_object_del(d->in_cluster, name);
-        json_object_del(d->to_import, name);
+        name_map_remove(&d->in_cluster, name);
     }
     topic_baseline_fini(&r);
     free(name);
@@ -106,24 +88,19 @@ static void on_record(void *context, const struct key_value *found)
 struct deleted_topics *deleted_topics_new(struct ledger *l)
 {
     struct deleted_topics *d = mem_alloc(sizeof *d);
-    struct executor *executor = executor_new((struct executor_config){
+    struct executor *executor = l->deleted_waits.executor = executor_new((struct executor_config){
         .name = "ledger-deleted", .context = d, .tick = tick, .finish = finish});
     *d = (struct deleted_topics){
         .ledger = l,
-        .executor = executor,
         .topic = {l->env, l->client, DELETED_TOPICS_TOPIC, executor_stop_fd(executor), on_record,
                   .context = d},
-        .in_cluster = json_object(),
-        .to_import = json_object(),
     };
     return d;
 }
 
 void deleted_topics_free(struct deleted_topics *d)
 {
-    executor_free(d->executor);
-    json_decref(d->in_cluster);
-    json_decref(d->to_import);
+    name_map_clear(&d->in_cluster);
     free(d);
 }
 
@@ -133,14 +110,14 @@ static void import(struct deleted_topics *d, const struct cluster_view *all)
     pthread_mutex_lock(&l->memory);
     catalog_note_all_deletions(&l->catalog); /* in case the cluster lacks some */
     pthread_mutex_unlock(&l->memory);
+    struct name_map live = {0};
     for (size_t i = 0; i < all->topic_count; i++) {
-        json_object_del(d->to_import, all->topics[i].name);
+        name_map_put(&live, all->topics[i].name, "", 0);
     }
     int64_t count = 0;
-    for (void *i = json_object_iter(d->to_import); i != NULL;
-         i = json_object_iter_next(d->to_import, i)) {
+    NAME_MAP_EACH (topic, &d->in_cluster) {
         struct topic_baseline r = {0};
-        if (decode(slice_of(json_string_value(json_object_iter_value(i))), &r)) {
+        if (!name_map_has(&live, topic->name) && decode(slice_of(topic->text), &r)) {
             pthread_mutex_lock(&l->memory);
             count += catalog_take_deleted(&l->catalog, &r);
             pthread_mutex_unlock(&l->memory);
@@ -151,8 +128,8 @@ static void import(struct deleted_topics *d, const struct cluster_view *all)
         log_info(l->env->log, "took the records of deleted topics from the cluster",
                  log_number("topics", count));
     }
-    json_decref(d->to_import);
-    d->to_import = NULL;
+    name_map_clear(&live);
+    d->has_imported = true;
 }
 
 /* Until the import, it lists every topic, since the records of those that exist are left out. */
@@ -163,16 +140,14 @@ static enum compacted_read catch_up(struct deleted_topics *d, size_t *broker_cou
     struct arena arena = {0};
     struct cluster_view view = {0};
     enum compacted_read result = COMPACTED_FAILED;
-    if (client_describe_topics(l->client, d->to_import != NULL ? NULL : &d->topic.name, 1, &arena,
-                               &view, failure)) {
+    if (client_describe_topics(l->client, d->has_imported ? &d->topic.name : NULL, 1, &arena, &view,
+                               failure)) {
         result = compacted_topic_read(&d->topic, &view, failure);
     }
-    if (d->to_import != NULL && (result == COMPACTED_READ || result == COMPACTED_ABSENT)) {
+    if (!d->has_imported && (result == COMPACTED_READ || result == COMPACTED_ABSENT)) {
         import(d, &view);
     }
-    pthread_mutex_lock(&l->memory);
-    l->knows_deleted_topics |= result != COMPACTED_FAILED;
-    pthread_mutex_unlock(&l->memory);
+    l->knows_deleted_topics = l->knows_deleted_topics || result != COMPACTED_FAILED;
     *broker_count = view.node_count;
     arena_fini(&arena);
     return result;
@@ -188,10 +163,10 @@ static bool create(struct deleted_topics *d, size_t broker_count, struct failure
         if (d->topic.was_refused) {
             return false;
         }
-        if (clock_monotonic_ms() >= until_ms || !ledger_is_running(d->ledger)) {
+        if (clock_monotonic_ms() >= until_ms || !d->ledger->is_running) {
             return failure_set(failure, "it was created, but is not served yet");
         }
-        executor_sleep(d->executor, LEADER_POLL_MS);
+        executor_sleep(d->ledger->deleted_waits.executor, LEADER_POLL_MS);
     }
     return true;
 }
@@ -207,12 +182,23 @@ static int64_t known_at(const struct topic_baseline *r)
     return latest;
 }
 
+/* Whether the value says the same as the record, or else is known to be newer. */
+static bool is_up_to_date(const char *value, struct topic_baseline ours, int64_t known_at_ms)
+{
+    struct topic_baseline theirs = {0};
+    ours.facts.gone = true;
+    bool is_so = decode(slice_of(value), &theirs) &&
+                 (theirs.gone_at_ms > known_at_ms || topic_baseline_same_portable(&ours, &theirs));
+    topic_baseline_fini(&theirs);
+    return is_so;
+}
+
 /* Says what the cluster lacks about that name, if anything. With `memory`. */
 static bool plan_write(const struct deleted_topics *d, const char *name, bool is_imminent,
                        struct arena *arena, struct key_value *out)
 {
     const struct catalog_entry *e = catalog_find(&d->ledger->catalog, slice_of(name));
-    const json_t *there = json_object_get(d->in_cluster, name);
+    const struct name_entry *there = name_map_find(&d->in_cluster, slice_of(name));
     *out = (struct key_value){.key = slice_of(name)};
     if (e == NULL || !catalog_entry_has_record(e)) {
         return there != NULL && !is_imminent; /* the ledger has forgotten it */
@@ -220,8 +206,7 @@ static bool plan_write(const struct deleted_topics *d, const char *name, bool is
     int64_t known_at_ms = is_imminent ? clock_unix_ms() : known_at(&e->record);
     if (e->record.is_internal || (e->state == CATALOG_ENTRY_LIVE && !is_imminent) ||
         (there != NULL &&
-         (json_integer_value(json_array_get(there, 1)) == digest_of(&e->record) ||
-          (!is_imminent && json_integer_value(json_array_get(there, 0)) > known_at_ms)))) {
+         is_up_to_date(there->text, e->record, is_imminent ? INT64_MAX : known_at_ms))) {
         return false;
     }
     json_t *object = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
@@ -268,11 +253,11 @@ static struct name_map take_names(struct deleted_topics *d)
     if (!l->is_loaded || catalog_is_frozen(&l->catalog)) {
         return names;
     }
-    if (!l->is_cluster_in_doubt) {
+    if (!l->gate.is_cluster_in_doubt) {
         names = l->catalog.deletions;
         l->catalog.deletions = (struct name_map){0};
     }
-    for (const struct deleted_topics_wait *w = d->waits; w != NULL; w = w->next) {
+    for (const struct ledger_wait *w = l->deleted_waits.first; w != NULL; w = w->next) {
         for (size_t i = 0; w->doomed != NULL && i < w->doomed->topic_count; i++) {
             name_map_put(&names, w->doomed->topics[i].name, "", true);
         }
@@ -306,7 +291,7 @@ static bool sync_with_cluster(struct deleted_topics *d, struct failure *failure)
     struct name_map names = take_names(d);
     pthread_mutex_unlock(&l->memory);
     bool ok = true;
-    if (is_loaded && (name_map_count(&names) > 0 || d->to_import != NULL)) {
+    if (is_loaded && (name_map_count(&names) > 0 || !d->has_imported)) {
         d->topic.was_refused = false;
         ok = write_out(d, &names, failure);
         report(d, ok ? NULL : failure);
@@ -322,28 +307,23 @@ static bool sync_with_cluster(struct deleted_topics *d, struct failure *failure)
     return ok || d->topic.was_refused;
 }
 
-static void end_waits(struct deleted_topics *d, bool may_delete, const struct failure *failure)
-{
-    while (d->waits != NULL) {
-        struct deleted_topics_wait *wait = d->waits;
-        d->waits = wait->next;
-        bool ok = wait->doomed != NULL ? may_delete : d->ledger->knows_deleted_topics;
-        wait->done(wait, ok ? NULL : failure);
-    }
-}
-
 static int tick(void *context)
 {
     struct deleted_topics *d = context;
+    struct ledger *l = d->ledger;
     if (!d->has_ticked) {
-        persist_follow(d->ledger); /* waits for the records */
+        persist_follow(l); /* waits for the records */
         d->has_ticked = true;
     }
-    if (d->waits != NULL || clock_monotonic_ms() >= d->retry_at_ms) {
-        struct failure failure;
-        ledger_not_running(&failure);
+    if (l->deleted_waits.first != NULL || clock_monotonic_ms() >= d->retry_at_ms) {
+        struct failure failure = ledger_not_running;
         bool may_delete = sync_with_cluster(d, &failure);
-        end_waits(d, may_delete, &failure);
+        for (struct ledger_wait *wait = l->deleted_waits.first, *next; wait != NULL; wait = next) {
+            next = wait->next;
+            bool ok = wait->doomed != NULL ? may_delete : l->knows_deleted_topics;
+            ledger_wait_end(wait, ok ? NULL : &failure);
+        }
+        l->deleted_waits.first = NULL;
     }
     if (clock_monotonic_ms() >= d->wrote_at_ms + PRODUCER_IDLE_MS) {
         compacted_topic_disconnect(&d->topic);
@@ -354,68 +334,6 @@ static int tick(void *context)
 static void finish(void *context)
 {
     struct deleted_topics *d = context;
-    struct failure failure;
-    ledger_not_running(&failure);
-    end_waits(d, false, &failure);
+    ledger_waits_end(&d->ledger->deleted_waits.first, &ledger_not_running);
     compacted_topic_disconnect(&d->topic);
-}
-
-void deleted_topics_start(struct deleted_topics *d)
-{
-    executor_start(d->executor);
-}
-
-void deleted_topics_stop(struct deleted_topics *d)
-{
-    executor_stop(d->executor);
-}
-
-static void on_wait(struct task *task)
-{
-    struct deleted_topics_wait *wait = CONTAINER_OF(task, struct deleted_topics_wait, task);
-    wait->next = wait->owner->waits;
-    wait->owner->waits = wait;
-}
-
-void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *wait)
-{
-    struct ledger *l = d->ledger;
-    struct failure failure;
-    pthread_mutex_lock(&l->memory);
-    bool is_done = wait->doomed == NULL && l->knows_deleted_topics;
-    pthread_mutex_unlock(&l->memory);
-    wait->owner = d;
-    if (is_done) {
-        wait->done(wait, NULL);
-    } else if (!ledger_post(l, d->executor, &wait->task, on_wait)) {
-        ledger_not_running(&failure);
-        wait->done(wait, &failure);
-    }
-}
-
-struct flush {
-    struct deleted_topics_wait wait;
-    struct completion completion;
-    struct failure *failure;
-    bool ok;
-};
-
-static void on_flushed(struct deleted_topics_wait *wait, const struct failure *failure)
-{
-    struct flush *flush = CONTAINER_OF(wait, struct flush, wait);
-    flush->ok = failure == NULL;
-    if (failure != NULL) {
-        *flush->failure = *failure;
-    }
-    completion_signal(&flush->completion);
-}
-
-bool deleted_topics_flush(struct deleted_topics *d, struct failure *failure)
-{
-    static const struct view no_topics = {0};
-    struct flush flush = {.wait = {.doomed = &no_topics, .done = on_flushed}, .failure = failure};
-    completion_init(&flush.completion);
-    deleted_topics_await(d, &flush.wait);
-    completion_wait(&flush.completion);
-    return flush.ok;
 }

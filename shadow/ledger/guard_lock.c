@@ -31,15 +31,6 @@ struct guard_lock {
     UT_hash_handle hh;
 };
 
-struct guard_locks {
-    const struct context *env;
-    bool is_shared;
-    struct guard_lock *list; /* by token, and in order */
-    size_t own_size;
-    uint64_t beat_at_ms;
-    bool is_unsaved;
-};
-
 static int compare_digests(const void *a, const void *b)
 {
     int64_t left = *(const int64_t *)a;
@@ -54,23 +45,17 @@ static int64_t digest_of(const char *topic)
     return (int64_t)(hash_keyed(key, topic, strlen(topic)) >> JSON_SHIFT);
 }
 
-struct lock_scope lock_scope_of(const char *const *topics, size_t count)
+struct lock_scope lock_scope_of(const char *const *topics, size_t count, struct arena *arena)
 {
     if (count > LOCK_TOPICS_MAX) {
         return (struct lock_scope){.is_cluster = true};
     }
-    struct lock_scope scope = {.topics = mem_array(count + 1, sizeof *scope.topics)};
+    struct lock_scope scope = {.topics = arena_array(arena, count, sizeof *scope.topics)};
     for (; scope.topic_count < count; scope.topic_count++) {
         scope.topics[scope.topic_count] = digest_of(topics[scope.topic_count]);
     }
     qsort(scope.topics, count, sizeof *scope.topics, compare_digests);
     return scope;
-}
-
-void lock_scope_fini(struct lock_scope *scope)
-{
-    free(scope->topics);
-    *scope = (struct lock_scope){0};
 }
 
 static bool overlap(const struct lock_scope *a, const struct lock_scope *b)
@@ -104,7 +89,7 @@ static void append(struct guard_lock **list, struct guard_lock *lock)
 static void discard(struct guard_locks *locks, struct guard_lock *lock)
 {
     locks->own_size -= lock->is_own ? size_of(&lock->scope) : 0;
-    lock_scope_fini(&lock->scope);
+    free(lock->scope.topics);
     free(lock);
 }
 
@@ -115,19 +100,11 @@ static void drop(struct guard_locks *locks, struct guard_lock *lock)
     locks->is_unsaved = true;
 }
 
-struct guard_locks *guard_locks_new(const struct context *env, bool is_shared)
-{
-    struct guard_locks *locks = mem_alloc(sizeof *locks);
-    *locks = (struct guard_locks){.env = env, .is_shared = is_shared};
-    return locks;
-}
-
-void guard_locks_free(struct guard_locks *locks)
+void guard_locks_fini(struct guard_locks *locks)
 {
     while (locks->list != NULL) {
         drop(locks, locks->list);
     }
-    free(locks);
 }
 
 int64_t guard_lock_request(struct guard_locks *locks, const struct lock_scope *scope)
@@ -322,11 +299,6 @@ void guard_locks_drop_judging(struct guard_locks *locks)
             drop(locks, lock);
         }
     }
-}
-
-bool guard_locks_are_unsaved(const struct guard_locks *locks)
-{
-    return locks->is_unsaved;
 }
 
 json_t *guard_locks_write(const struct guard_locks *locks)

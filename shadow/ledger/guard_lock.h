@@ -17,7 +17,7 @@
  *
  * Limits   A lock on more than LOCK_TOPICS_MAX topics covers the whole cluster. An instance has
  *          locks on 4,096 topics in the list; its further ones wait outside.
- * Threads  All but the lock_scope functions need the persist lock. A change to the list takes
+ * Threads  All but lock_scope_of need the persist lock. A change to the list takes
  *          effect with the ledger's next commit.
  */
 #pragma once
@@ -36,11 +36,19 @@ struct lock_scope {
     size_t topic_count;
 };
 
-struct lock_scope lock_scope_of(const char *const *topics, size_t count);
-void lock_scope_fini(struct lock_scope *scope);
+struct lock_scope lock_scope_of(const char *const *topics, size_t count, struct arena *arena);
 
-struct guard_locks *guard_locks_new(const struct context *env, bool is_shared);
-void guard_locks_free(struct guard_locks *locks);
+/* Zeroed, but for the first two. */
+struct guard_locks {
+    const struct context *env;
+    bool is_shared;
+    struct guard_lock *list; /* by token, and in order */
+    size_t own_size;
+    uint64_t beat_at_ms;
+    bool is_unsaved;
+};
+
+void guard_locks_fini(struct guard_locks *locks);
 
 /* This instance's own locks, each known by its token. */
 
@@ -79,6 +87,5 @@ void guard_locks_read(struct guard_locks *locks, const json_t *stored, bool in_d
 /* After a new connection, across which a rollback may have undone a lock's passing to another. */
 void guard_locks_drop_judging(struct guard_locks *locks);
 
-bool guard_locks_are_unsaved(const struct guard_locks *locks);
 MUST_USE json_t *guard_locks_write(const struct guard_locks *locks);
 void guard_locks_note_saved(struct guard_locks *locks);

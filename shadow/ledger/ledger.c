@@ -1,31 +1,40 @@
 #include "shadow/ledger/ledger.h"
 
+#include <utlist.h>
+
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/random.h"
 #include "shadow/audit/audit_format.h"
 #include "shadow/audit/override_log.h"
 #include "shadow/audit/produce_counters.h"
-#include "shadow/audit/resource_json.h"
 #include "shadow/ledger/ledger_internal.h"
 
 enum {
     OVERRIDE_LOG_FLUSH_MS = 1000,
 };
 
-static int flush_override_log(void *ledger)
+const struct failure ledger_not_running = {
+    "holdfast is starting, being upgraded or stopping: try again soon"};
+
+static int run_commands(void *ledger)
 {
-    ledger_flush_override_log(ledger);
+    struct ledger *l = ledger;
+    ledger_waits_end(&l->commands.first, NULL);
+    ledger_flush_override_log(l);
     return OVERRIDE_LOG_FLUSH_MS;
+}
+
+static void run_last_commands(void *ledger)
+{
+    run_commands(ledger);
 }
 
 static void report_drift(void *context, struct resource resource, struct findings findings)
 {
     struct ledger *l = context;
     for (size_t i = 0; i < findings.count; i++) {
-        json_t *line = audit_line("drift");
-        field_set_resource(line, resource);
-        audit_format_set_finding(line, &findings.items[i]);
+        json_t *line = audit_format_finding(audit_line("drift"), resource, &findings.items[i]);
         audit_add(l->audit, (struct audit_note){line, .ring = RING_CHANGES}, clock_unix_ms());
         log_warn(l->env->log, "found drift: see holdfast drift list",
                  log_text("topic", resource.kind == RESOURCE_TOPIC ? resource.name : NULL),
@@ -42,18 +51,19 @@ struct ledger *ledger_new(const struct context *env, const struct client *client
     l->client = client;
     l->audit = audit_new(env->instance_id, env->metrics);
     l->counters = produce_counters_new(env->metrics);
-    l->persist = persist_new(env->metrics);
-    l->lock_queue = lock_queue_new(l);
+    persist_init(l);
+    l->lock_waits.executor = l->reserving.executor = l->closing.executor = lock_thread_new(l);
     l->lookups = lookups_new(l);
     l->scanner = scanner_new(l);
-    l->command_executor = executor_new((struct executor_config){
-        .name = "ledger-command", .context = l, .tick = flush_override_log});
+    l->commands.executor = executor_new((struct executor_config){
+        .name = "ledger-command", .context = l, .tick = run_commands, .finish = run_last_commands});
     l->store_sync = store_sync_new(l);
     l->deleted_topics = deleted_topics_new(l);
     const struct settings *settings = settings_acquire(env->settings);
     l->is_shared = store_is_shared(settings);
+    l->override_log_path = mem_format("%s/overrides.log", settings->state_dir);
     settings_release(settings);
-    l->locks = guard_locks_new(env, l->is_shared);
+    l->locks = (struct guard_locks){.env = env, .is_shared = l->is_shared};
     l->catalog = (struct catalog){
         .shares_observations = l->is_shared, .report_drift = report_drift, .context = l};
     random_fill(l->id_key, sizeof l->id_key); /* unless the store has one */
@@ -93,53 +103,44 @@ static void set_running(struct ledger *l, bool is_running)
 
 void ledger_start(struct ledger *l)
 {
-    const struct settings *settings = settings_acquire(l->env->settings);
-    struct override_log *override_log = override_log_open(settings->state_dir, replay, l);
-    settings_release(settings);
-    pthread_mutex_lock(&l->override_log_lock);
-    l->override_log = override_log;
-    pthread_mutex_unlock(&l->override_log_lock);
-
-    if (!l->is_shared) { /* else the store sync thread does: the caller's loop must not wait for
-                            Redis */
+    override_log_replay(l->override_log_path, replay, l);
+    /* The caller's loop must not wait for Redis, which the sync thread opens. */
+    if (!l->is_shared) {
         persist_connect(l);
     }
     status_publish_metrics(l);
     set_running(l, true);
-    l->was_started = true;
-    store_sync_start(l->store_sync);
-    lock_queue_start(l->lock_queue);
-    deleted_topics_start(l->deleted_topics);
-    executor_start(l->command_executor);
-    scanner_start(l->scanner);
+    executor_start(l->sync_executor);
+    executor_start(l->lock_waits.executor);
+    executor_start(l->deleted_waits.executor);
+    executor_start(l->commands.executor);
+    executor_start(l->scan_waits.executor);
 }
 
 void ledger_stop(struct ledger *l)
 {
-    if (!l->was_started) {
-        return;
-    }
-    l->was_started = false;
     set_running(l, false);
-    lock_queue_stop(l->lock_queue); /* first, since the scanner may be waiting for these two */
-    deleted_topics_stop(l->deleted_topics);
-    scanner_stop(l->scanner);
-    executor_stop(l->command_executor);
-    ledger_flush_override_log(l);
-    store_sync_stop(l->store_sync);
+    executor_stop(l->lock_waits.executor); /* first: the scanner may be waiting for these two */
+    executor_stop(l->deleted_waits.executor);
+    executor_stop(l->scan_waits.executor);
+    executor_stop(l->commands.executor);
+    executor_stop(l->sync_executor);
 }
 
 void ledger_free(struct ledger *l)
 {
+    executor_free(l->lock_waits.executor);
+    executor_free(l->deleted_waits.executor);
+    executor_free(l->scan_waits.executor);
+    executor_free(l->commands.executor);
+    executor_free(l->sync_executor);
     deleted_topics_free(l->deleted_topics);
-    store_sync_free(l->store_sync);
-    executor_free(l->command_executor);
-    scanner_free(l->scanner);
+    free(l->store_sync);
+    free(l->scanner);
     lookups_free(l->lookups);
-    lock_queue_free(l->lock_queue);
-    guard_locks_free(l->locks);
-    persist_free(l->persist);
-    override_log_close(l->override_log);
+    guard_locks_fini(&l->locks);
+    persist_fini(&l->persist);
+    free(l->override_log_path);
     produce_counters_free(l->counters);
     audit_free(l->audit);
     catalog_fini(&l->catalog);
@@ -153,35 +154,63 @@ void ledger_free(struct ledger *l)
     free(l);
 }
 
-bool ledger_post(struct ledger *l, struct executor *executor, struct task *task,
-                 void (*run)(struct task *task))
+static void on_queued(struct task *task)
 {
-    pthread_mutex_lock(&l->memory);
-    bool is_running = l->is_running;
-    if (is_running) {
-        executor_submit(executor, task, run);
-    }
-    pthread_mutex_unlock(&l->memory);
-    return is_running;
+    struct ledger_wait *wait = CONTAINER_OF(task, struct ledger_wait, task);
+    DL_APPEND(wait->queue->first, wait);
 }
 
-bool ledger_is_running(struct ledger *l)
+void ledger_await(struct ledger *l, struct wait_queue *queue, struct ledger_wait *wait,
+                  void (*done)(struct ledger_wait *wait))
 {
-    pthread_mutex_lock(&l->memory);
+    wait->done = done;
+    wait->ledger = l;
+    wait->queue = queue;
+    wait->queued_at_ms = clock_monotonic_ms();
+    pthread_mutex_lock(&l->memory); /* so that no wait is posted behind the stop */
     bool is_running = l->is_running;
+    if (is_running) {
+        executor_submit(queue->executor, &wait->task, on_queued);
+    }
     pthread_mutex_unlock(&l->memory);
-    return is_running;
+    if (!is_running) {
+        ledger_wait_end(wait, &ledger_not_running);
+    }
+}
+
+void ledger_unblock(struct ledger_wait *wait)
+{
+    completion_signal(&wait->completion);
+}
+
+bool ledger_block(struct ledger *l, struct wait_queue *queue, struct ledger_wait *wait)
+{
+    completion_init(&wait->completion);
+    ledger_await(l, queue, wait, wait->done != NULL ? wait->done : ledger_unblock);
+    completion_wait(&wait->completion);
+    return wait->ok;
+}
+
+void ledger_wait_end(struct ledger_wait *wait, const struct failure *failure)
+{
+    wait->ok = failure == NULL;
+    wait->failure = failure != NULL ? *failure : (struct failure){""};
+    wait->done(wait);
+}
+
+void ledger_waits_end(struct ledger_wait **list, const struct failure *failure)
+{
+    while (*list != NULL) {
+        struct ledger_wait *wait = *list;
+        DL_DELETE(*list, wait);
+        ledger_wait_end(wait, failure);
+    }
 }
 
 bool ledger_is_watching(const struct ledger *l)
 {
     return !l->is_shared ||
            (clock_monotonic_ms() < l->watches_until_ms && l->store_trouble.cause[0] == '\0');
-}
-
-bool ledger_not_running(struct failure *failure)
-{
-    return failure_set(failure, "holdfast is starting, being upgraded or stopping: try again soon");
 }
 
 bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now)
@@ -198,11 +227,9 @@ bool ledger_flush_override_log(struct ledger *l)
     struct failure failure;
     struct buffer lines = {0};
     pthread_mutex_lock(&l->override_log_lock);
-    if (l->override_log != NULL) {
-        audit_take_journaled(l->audit, &lines);
-    }
-    bool ok =
-        lines.size == 0 || override_log_append(l->override_log, buffer_slice(&lines), &failure);
+    audit_take_journaled(l->audit, &lines);
+    bool ok = lines.size == 0 ||
+              override_log_append(l->override_log_path, buffer_slice(&lines), &failure);
     pthread_mutex_unlock(&l->override_log_lock);
     if (!ok) {
         log_error(l->env->log, "could not write the local record of overrides",
@@ -212,11 +239,17 @@ bool ledger_flush_override_log(struct ledger *l)
     return ok;
 }
 
-const struct settings *ledger_moment(struct ledger *l, struct moment *m)
+struct moment ledger_enter(struct ledger *l)
 {
     const struct settings *settings = settings_acquire(l->env->settings);
-    *m = (struct moment){&settings->policy, clock_monotonic_ms(), clock_unix_ms()};
-    return settings;
+    pthread_mutex_lock(&l->memory);
+    return (struct moment){&settings->policy, clock_monotonic_ms(), clock_unix_ms()};
+}
+
+void ledger_leave(struct ledger *l, const struct moment *m)
+{
+    pthread_mutex_unlock(&l->memory);
+    settings_release(CONTAINER_OF(m->policy, struct settings, policy));
 }
 
 size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides)
@@ -264,7 +297,7 @@ const char *ledger_peek_name(struct ledger *l, struct uuid id, struct arena *are
 bool ledger_peek_cluster(struct ledger *l, struct arena *arena, struct cluster_facts *cluster)
 {
     pthread_mutex_lock(&l->memory);
-    *cluster = catalog_lend_cluster(&l->catalog, arena);
+    *cluster = facts_copy_cluster(&l->catalog.cluster, arena);
     pthread_mutex_unlock(&l->memory);
     return cluster->broker_count > 0;
 }
@@ -277,5 +310,5 @@ void ledger_notice(struct ledger *l, struct slice topic)
         e->look_due_ms = clock_monotonic_ms();
     }
     pthread_mutex_unlock(&l->memory);
-    scanner_hurry(l->scanner);
+    scanner_hurry(l);
 }

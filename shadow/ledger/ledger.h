@@ -124,5 +124,5 @@ MUST_USE bool ledger_peek_cluster(struct ledger *l, struct arena *arena,
 /* Passing traffic suggests that this topic has changed or appeared: look at it soon. */
 void ledger_notice(struct ledger *l, struct slice topic);
 
-/* Says that the ledger is not running, and returns false. */
-bool ledger_not_running(struct failure *failure);
+/* Why a step or a command fails before the start and after the stop. */
+extern const struct failure ledger_not_running;

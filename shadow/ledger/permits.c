@@ -1,7 +1,5 @@
 #include "shadow/ledger/permits.h"
 
-#include "shadow/audit/resource_json.h"
-
 enum {
     /* A change that spent it may still be under way, and will want its reason. */
     KEPT_AFTER_EXPIRY_MS = 5 * 60 * 1000,

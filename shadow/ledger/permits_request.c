@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/units.h"
-#include "shadow/audit/resource_json.h"
+#include "shadow/audit/audit_format.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/ledger/permits.h"
 
@@ -116,9 +116,7 @@ bool permit_init_approval(struct permit *p, const json_t *request, int64_t unix_
     if (!init_permit(p, request, 10 * MINUTE_MS, 7 * DAY_MS, unix_ms, failure)) {
         return false;
     }
-    json_t *refusal_id = field_string(field_text(request, "id"), REFUSAL_ID_SIZE);
-    permit_set_text(&p->refusal_id, json_string_value(refusal_id));
-    json_decref(refusal_id);
+    field_repair(&p->refusal_id, field_text(request, "id"), REFUSAL_ID_SIZE);
     if (p->refusal_id[0] == '\0' && !describe_change(p, request, failure)) {
         permit_fini(p);
         return false;

@@ -1,11 +1,10 @@
-/* persist: the ledger's copy in the store. persist_internal.h says how instances share it. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "shadow/ledger/persist_internal.h"
+#include "shadow/ledger/ledger_internal.h"
 
 enum {
     TOPICS_PER_COMMIT = 1000, /* a longer commit would seldom come first in a busy fleet */
@@ -21,14 +20,13 @@ static const struct metric_family store_up = {
 static const struct metric_family store_commits = {
     "holdfast_ledger_commits_total", METRIC_COUNTER, "Commits of the ledger to the store.", {0}};
 
-struct persist *persist_new(struct metrics *metrics)
+void persist_init(struct ledger *l)
 {
-    struct persist *p = mem_alloc(sizeof *p);
+    struct persist *p = &l->persist;
     pthread_mutex_init(&p->lock, NULL);
     pthread_cond_init(&p->tried, NULL);
     p->is_lost = true;
-    metrics_series(metrics, &store_commits, NULL);
-    return p;
+    metrics_series(l->env->metrics, &store_commits, NULL);
 }
 
 void persist_close(struct persist *p)
@@ -38,12 +36,11 @@ void persist_close(struct persist *p)
     p->is_current = p->is_verified = false;
 }
 
-void persist_free(struct persist *p)
+void persist_fini(struct persist *p)
 {
     persist_close(p);
     pthread_cond_destroy(&p->tried);
     pthread_mutex_destroy(&p->lock);
-    free(p);
 }
 
 struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const char *kind,
@@ -56,7 +53,7 @@ struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const cha
 
 bool persist_fail(struct ledger *l, const struct failure *failure)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     persist_close(p);
     p->failure = *failure;
     metric_set(metrics_series(l->env->metrics, &store_up, NULL), 0);
@@ -70,7 +67,7 @@ bool persist_fail(struct ledger *l, const struct failure *failure)
 /* Only the caller of this opens the store, so nobody else waits for one that does not answer. */
 void persist_connect(struct ledger *l)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     pthread_mutex_lock(&p->lock);
     bool is_open = p->store != NULL;
     pthread_mutex_unlock(&p->lock);
@@ -97,7 +94,7 @@ void persist_connect(struct ledger *l)
 
 bool persist_begin(struct ledger *l, struct failure *failure)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     pthread_mutex_lock(&p->lock);
     while (!p->was_tried) {
         pthread_cond_wait(&p->tried, &p->lock);
@@ -111,7 +108,7 @@ bool persist_begin(struct ledger *l, struct failure *failure)
 
 void persist_end(struct ledger *l)
 {
-    pthread_mutex_unlock(&l->persist->lock);
+    pthread_mutex_unlock(&l->persist.lock);
 }
 
 /* Returns false if the store has failed. After a conflict, memory is up to date again. */
@@ -135,7 +132,7 @@ static bool conclude(struct ledger *l, enum store_result result, unsigned *tries
     }
     unsigned longest_us = *tries * 2000 < PAUSE_MAX_US ? *tries * 2000 : PAUSE_MAX_US;
     usleep((useconds_t)(random_u64() % longest_us));
-    l->persist->is_current = false;
+    l->persist.is_current = false;
     return persist_read(l, failure) || persist_fail(l, failure);
 }
 
@@ -143,17 +140,16 @@ static bool is_behind(struct ledger *l, bool with_counts)
 {
     const struct catalog *c = &l->catalog;
     pthread_mutex_lock(&l->memory);
-    bool is_unsaved = c->unsaved_count > 0 || name_map_count(&c->dropped) > 0 ||
+    bool is_unsaved = name_map_count(&c->unsaved) > 0 || name_map_count(&c->dropped) > 0 ||
                       c->head_is_unsaved || c->cluster_is_unsaved || l->permits_are_unsaved;
     pthread_mutex_unlock(&l->memory);
-    return is_unsaved || guard_locks_are_unsaved(l->locks) ||
-           audit_is_unsaved(l->audit, with_counts);
+    return is_unsaved || l->locks.is_unsaved || audit_is_unsaved(l->audit, with_counts);
 }
 
 static bool has_unsaved_topics(struct ledger *l)
 {
     pthread_mutex_lock(&l->memory);
-    bool has_some = l->catalog.unsaved_count > 0;
+    bool has_some = name_map_count(&l->catalog.unsaved) > 0;
     pthread_mutex_unlock(&l->memory);
     return has_some;
 }

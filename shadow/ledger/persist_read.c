@@ -1,7 +1,7 @@
 /* How memory follows the store. */
 #include "base/clock.h"
 #include "base/json.h"
-#include "shadow/ledger/persist_internal.h"
+#include "shadow/ledger/ledger_internal.h"
 
 enum {
     TRIES_MAX = 20,
@@ -19,7 +19,6 @@ static const struct metric_family entries_read = {
 
 struct ledger_reader {
     struct ledger *ledger;
-    struct moment moment;
     bool is_whole;
     bool in_doubt;
     bool has_place; /* the keys that follow are those after this instance's last head */
@@ -82,7 +81,7 @@ static void take_dropped(struct ledger *l, json_t *dropped)
             continue;
         }
         e->revision = 0;
-        if (!guard_locks_hold_cluster(l->locks)) {
+        if (!guard_locks_hold_cluster(&l->locks)) {
             catalog_remove(&l->catalog, e);
         } else { /* an operator's revision may be pointing to it */
             catalog_entry_fini(e);
@@ -91,25 +90,25 @@ static void take_dropped(struct ledger *l, json_t *dropped)
     }
 }
 
-static bool take_value(struct ledger_reader *r, struct slice kind, int64_t revision, json_t *value)
+static bool take_value(struct ledger_reader *r, struct slice kind, int64_t revision, json_t *value,
+                       const struct moment *m)
 {
     struct ledger *l = r->ledger;
     if (slice_starts_with(kind, slice_of(PERSIST_TOPIC))) {
         r->records++;
-        return catalog_take_entry(&l->catalog, value, revision, r->in_doubt, &r->moment,
-                                  r->failure);
+        return catalog_take_entry(&l->catalog, value, revision, r->in_doubt, m, r->failure);
     }
     if (slice_is(kind, PERSIST_PERMITS)) {
-        l->persist->permits_revision = revision;
+        l->persist.permits_revision = revision;
         take_permits(l, value, r->in_doubt);
     } else if (slice_is(kind, PERSIST_LOCKS)) {
-        l->persist->locks_revision = revision;
+        l->persist.locks_revision = revision;
         json_decref(r->locks);
         r->locks = json_incref(value);
     } else if (slice_is(kind, PERSIST_CLUSTER)) {
-        l->persist->cluster_revision = revision;
+        l->persist.cluster_revision = revision;
         if (l->is_shared) {
-            catalog_take_cluster(&l->catalog, value, &r->moment);
+            catalog_take_cluster(&l->catalog, value, m);
         }
     } else if (slice_is(kind, PERSIST_HEAD)) {
         if (field_number(value, "format") > PERSIST_FORMAT) {
@@ -127,7 +126,7 @@ static bool take_value(struct ledger_reader *r, struct slice kind, int64_t revis
 
 static bool take_key(struct ledger_reader *r, struct slice key, json_t *value)
 {
-    struct persist *p = r->ledger->persist;
+    struct persist *p = &r->ledger->persist;
     struct slice kind = key;
     int64_t revision = 0;
     slice_split(&kind, '/');
@@ -147,10 +146,9 @@ static bool take_key(struct ledger_reader *r, struct slice key, json_t *value)
     if (!is_numbered) {
         return failure_set(r->failure, "no such key is known to this holdfast");
     }
-    pthread_mutex_lock(&r->ledger->memory);
-    r->moment.now_ms = clock_monotonic_ms();
-    bool ok = take_value(r, kind, revision, value);
-    pthread_mutex_unlock(&r->ledger->memory);
+    struct moment m = ledger_enter(r->ledger);
+    bool ok = take_value(r, kind, revision, value, &m);
+    ledger_leave(r->ledger, &m);
     return ok;
 }
 
@@ -172,7 +170,7 @@ static bool on_entry(void *context, struct slice key, struct slice bytes)
  * make another cluster the recorded one. */
 static bool take_identity(struct ledger *l, const json_t *head, struct failure *failure)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     struct catalog *c = &l->catalog;
     struct uuid key;
     if (!uuid_parse(slice_of(field_text(head, "id_key")), &key)) {
@@ -217,7 +215,7 @@ static void take_audit_head(struct ledger *l, json_t *stored)
 
 static void begin_whole(struct ledger *l)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     p->revision = p->stamp = p->cluster_revision = p->permits_revision = p->locks_revision = 0;
     p->is_verified = false;
     pthread_mutex_lock(&l->memory);
@@ -239,11 +237,11 @@ static void end_whole(const struct ledger_reader *r)
             catalog_mark_unsaved(c, e);
         }
     }
-    if (l->persist->permits_revision == 0) {
+    if (l->persist.permits_revision == 0) {
         take_permits(l, NULL, true);
     }
     c->cluster_is_unsaved |=
-        l->is_shared && l->persist->cluster_revision == 0 && c->live_cluster_id != NULL;
+        l->is_shared && l->persist.cluster_revision == 0 && c->live_cluster_id != NULL;
     c->head_is_unsaved |= r->head == NULL;
     l->is_loaded = true;
     pthread_mutex_unlock(&l->memory);
@@ -256,11 +254,11 @@ static bool take_ends(const struct ledger_reader *r)
         if (!take_identity(l, r->head, r->failure)) {
             return false;
         }
-        l->persist->revision = r->revision;
-        l->persist->stamp = field_number(r->head, "stamp");
+        l->persist.revision = r->revision;
+        l->persist.stamp = field_number(r->head, "stamp");
     }
     if (r->locks != NULL || r->is_whole) {
-        guard_locks_read(l->locks, r->locks, r->in_doubt);
+        guard_locks_read(&l->locks, r->locks, r->in_doubt);
     }
     if (r->is_whole) {
         end_whole(r);
@@ -272,10 +270,9 @@ static bool take_ends(const struct ledger_reader *r)
 /* Everything is read without a version check: keys that move meanwhile move ahead of the reader. */
 static enum store_result read_once(struct ledger *l, struct failure *failure)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     struct ledger_reader r = {l, .is_whole = p->is_lost, .in_doubt = p->is_lost && l->is_loaded,
                               .failure = failure};
-    const struct settings *settings = ledger_moment(l, &r.moment);
     if (r.is_whole) {
         begin_whole(l);
     }
@@ -286,7 +283,6 @@ static enum store_result read_once(struct ledger *l, struct failure *failure)
         r.is_whole
             ? store_read(p->store, LEDGER_NAMESPACE, first, on_entry, &r, failure)
             : store_snapshot(p->store, LEDGER_NAMESPACE, first, &p->version, on_entry, &r, failure);
-    settings_release(settings);
     metric_add(metrics_series(l->env->metrics, &entries_read, NULL), r.records);
 
     if (r.is_damaged || (result == STORE_OK && r.has_place && !take_ends(&r))) {
@@ -308,7 +304,7 @@ static enum store_result read_once(struct ledger *l, struct failure *failure)
 
 bool persist_read(struct ledger *l, struct failure *failure)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     if (p->is_current) {
         struct store_version version;
         if (store_peek(p->store, (struct slice[]){LEDGER_NAMESPACE}, &version, 1, failure) !=
@@ -326,7 +322,7 @@ bool persist_read(struct ledger *l, struct failure *failure)
         }
     }
     if (!p->is_verified) {
-        guard_locks_drop_judging(l->locks);
+        guard_locks_drop_judging(&l->locks);
         p->is_verified = audit_verify(l->audit, p->store, failure);
         p->calm_at_ms = l->is_shared ? clock_monotonic_ms() + CALM_MS : 0;
     }

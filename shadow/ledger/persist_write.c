@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/random.h"
-#include "shadow/ledger/persist_internal.h"
+#include "shadow/ledger/ledger_internal.h"
 
 struct persist_writer {
     struct ledger *ledger;
@@ -38,19 +38,16 @@ static bool collect_topic(struct persist_writer *w)
     struct ledger *l = w->ledger;
     struct catalog *c = &l->catalog;
     pthread_mutex_lock(&l->memory);
-    char *name = c->unsaved_count > 0 ? c->unsaved[--c->unsaved_count] : NULL;
+    char *name = mem_string(c->unsaved.first != NULL ? c->unsaved.first->name : "");
+    name_map_remove(&c->unsaved, name);
     struct catalog_entry *e = catalog_find(c, slice_of(name));
-    bool is_unsaved = e != NULL && e->is_unsaved;
-    int64_t from = is_unsaved ? e->revision : 0;
+    int64_t from = e != NULL ? e->revision : 0;
     json_t *value = NULL;
-    if (is_unsaved) {
-        e->is_unsaved = false;
-    }
-    if (is_unsaved && catalog_entry_has_record(e)) {
+    if (e != NULL && catalog_entry_has_record(e)) {
         e->record.born_at_ms = e->record.born_at_ms != 0 ? e->record.born_at_ms : clock_unix_ms();
         value = catalog_write_entry(e, c->shares_observations);
     }
-    bool has_more = c->unsaved_count > 0;
+    bool has_more = name_map_count(&c->unsaved) > 0;
     pthread_mutex_unlock(&l->memory);
 
     if (value != NULL || from != 0) {
@@ -83,10 +80,10 @@ static void collect_rest(struct persist_writer *w)
 
     w->has_cluster = cluster != NULL;
     if (cluster != NULL) {
-        move(w, l->persist->cluster_revision, PERSIST_CLUSTER, "", cluster);
+        move(w, l->persist.cluster_revision, PERSIST_CLUSTER, "", cluster);
     }
     if (w->permits != NULL) {
-        move(w, l->persist->permits_revision, PERSIST_PERMITS, "", json_incref(w->permits));
+        move(w, l->persist.permits_revision, PERSIST_PERMITS, "", json_incref(w->permits));
     }
 }
 
@@ -97,7 +94,7 @@ static void collect_head(struct persist_writer *w)
     char key_text[UUID_TEXT_SIZE];
     json_t *head = json_object();
     w->stamp = (int64_t)(random_u64() >> 1 | 1);
-    w->born_at_ms = l->persist->born_at_ms != 0 ? l->persist->born_at_ms : clock_unix_ms();
+    w->born_at_ms = l->persist.born_at_ms != 0 ? l->persist.born_at_ms : clock_unix_ms();
     field_set_number(head, "format", PERSIST_FORMAT);
     field_set_number(head, "stamp", w->stamp);
     field_set_number(head, "born_at", w->born_at_ms);
@@ -140,14 +137,14 @@ static void collect_audit(struct persist_writer *w)
 static void note_saved(struct persist_writer *w)
 {
     struct ledger *l = w->ledger;
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     NAME_MAP_EACH (topic, &w->topics) {
         struct catalog_entry *e = catalog_find(&l->catalog, slice_of(topic->name));
         bool is_stored = topic->number != 0;
         if (e != NULL) {
             e->revision = is_stored ? w->revision : 0;
         } else if (is_stored) { /* it was removed during the commit */
-            catalog_note_dropped(&l->catalog, topic->name, w->revision);
+            name_map_put(&l->catalog.dropped, topic->name, "", w->revision);
         }
     }
     if (w->permits != NULL) {
@@ -161,7 +158,7 @@ static void note_saved(struct persist_writer *w)
     p->born_at_ms = w->born_at_ms;
     if (w->has_locks) {
         p->locks_revision = w->revision;
-        guard_locks_note_saved(l->locks);
+        guard_locks_note_saved(&l->locks);
     }
 }
 
@@ -178,7 +175,7 @@ static void note_unsaved(struct persist_writer *w)
         }
     }
     NAME_MAP_EACH (topic, &w->dropped) {
-        catalog_note_dropped(c, topic->name, topic->number);
+        name_map_put(&c->dropped, topic->name, "", topic->number);
     }
     c->head_is_unsaved |= w->has_head;
     c->cluster_is_unsaved |= w->has_cluster;
@@ -187,7 +184,7 @@ static void note_unsaved(struct persist_writer *w)
 
 enum store_result persist_write(struct ledger *l, size_t most, struct failure *failure)
 {
-    struct persist *p = l->persist;
+    struct persist *p = &l->persist;
     struct persist_writer w = {l, .revision = p->revision + 1};
     CHECK(p->store != NULL && p->is_current);
     collect_rest(&w);
@@ -196,9 +193,9 @@ enum store_result persist_write(struct ledger *l, size_t most, struct failure *f
         has_more = collect_topic(&w);
     }
     /* A lock is freed with the last of the records that were changed under it. */
-    w.has_locks = !has_more && guard_locks_are_unsaved(l->locks);
+    w.has_locks = !has_more && l->locks.is_unsaved;
     if (w.has_locks) {
-        move(&w, p->locks_revision, PERSIST_LOCKS, "", guard_locks_write(l->locks));
+        move(&w, p->locks_revision, PERSIST_LOCKS, "", guard_locks_write(&l->locks));
     }
     bool is_revision = w.has_head || w.txn.count > 0 || name_map_count(&w.dropped) > 0;
     if (is_revision) {

@@ -5,11 +5,6 @@
 #include "policy/effective_rule.h"
 #include "shadow/ledger/ledger_internal.h"
 
-struct refresh {
-    struct scan_wait wait;
-    struct completion done;
-};
-
 void ledger_set_gate(struct ledger *l, const struct gate_restrictions *gate)
 {
     pthread_mutex_lock(&l->memory);
@@ -18,13 +13,6 @@ void ledger_set_gate(struct ledger *l, const struct gate_restrictions *gate)
     l->gate.topics = (struct name_map){0};
     name_map_add_missing(&l->gate.topics, &gate->topics);
     l->catalog.is_frozen = gate->is_held;
-    pthread_mutex_unlock(&l->memory);
-}
-
-void ledger_doubt_cluster(struct ledger *l, bool is_in_doubt)
-{
-    pthread_mutex_lock(&l->memory);
-    l->is_cluster_in_doubt = is_in_doubt;
     pthread_mutex_unlock(&l->memory);
 }
 
@@ -37,12 +25,7 @@ static bool is_misshapen(const struct catalog_entry *e, const struct policy_sett
         return false;
     }
     struct findings drift = catalog_drift(e, policy, arena);
-    for (size_t i = 0; i < drift.count; i++) {
-        if (drift.items[i].action == ACTION_RECREATE_TOPIC) {
-            return true;
-        }
-    }
-    return false;
+    return findings_find(&drift, ACTION_RECREATE_TOPIC, "partitions") != NULL;
 }
 
 static void find_misshapen(struct catalog *c, const struct policy_settings *policy,
@@ -75,20 +58,18 @@ static void find_ids(const struct catalog *c, const struct name_map *topics, str
 struct disaster_signs ledger_disaster_signs(struct ledger *l, const struct name_map *held,
                                             struct arena *arena)
 {
-    const struct settings *settings = settings_acquire(l->env->settings);
-    pthread_mutex_lock(&l->memory);
+    struct moment m = ledger_enter(l);
     struct disaster_signs signs = {
         .recorded_cluster_id = arena_string(arena, slice_of(l->catalog.cluster_id)),
         .live_cluster_id = arena_string(arena, slice_of(l->catalog.live_cluster_id)),
         .is_foreign = catalog_is_foreign(&l->catalog),
     };
     if (!catalog_is_frozen(&l->catalog)) {
-        find_misshapen(&l->catalog, &settings->policy, arena, &signs.misshapen);
+        find_misshapen(&l->catalog, m.policy, arena, &signs.misshapen);
     }
     find_ids(&l->catalog, &signs.misshapen, &signs.topic_ids);
     find_ids(&l->catalog, held, &signs.topic_ids);
-    pthread_mutex_unlock(&l->memory);
-    settings_release(settings);
+    ledger_leave(l, &m);
     return signs;
 }
 
@@ -100,45 +81,25 @@ char *ledger_copy_cluster_id(struct ledger *l)
     return id;
 }
 
-enum ledger_records ledger_records(struct ledger *l, struct failure *failure)
+struct ledger_summary ledger_summary(struct ledger *l)
 {
     pthread_mutex_lock(&l->memory);
     const struct catalog_entry *e = l->catalog.entries;
     while (e != NULL && (!catalog_entry_has_record(e) || e->record.facts.gone)) {
         e = catalog_entry_next(e);
     }
-    enum ledger_records records = e != NULL ? LEDGER_RECORDS_SOME : LEDGER_RECORDS_NONE;
+    struct ledger_summary summary = {e != NULL ? LEDGER_RECORDS_SOME : LEDGER_RECORDS_NONE,
+                                     .is_loaded = l->is_loaded,
+                                     .knows_deleted_topics = l->knows_deleted_topics,
+                                     .metadata_offset = l->catalog.metadata_offset};
     if (!l->is_loaded) {
         bool is_down = l->store_trouble.cause[0] != '\0';
-        records = is_down ? LEDGER_RECORDS_UNAVAILABLE : LEDGER_RECORDS_LOADING;
-        failure_set(failure, "%s", is_down ? l->store_trouble.cause : "the store has not answered");
+        summary.records = is_down ? LEDGER_RECORDS_UNAVAILABLE : LEDGER_RECORDS_LOADING;
+        failure_set(&summary.failure, "%s",
+                    is_down ? l->store_trouble.cause : "the store has not answered");
     }
     pthread_mutex_unlock(&l->memory);
-    return records;
-}
-
-bool ledger_is_loaded(struct ledger *l)
-{
-    pthread_mutex_lock(&l->memory);
-    bool is_loaded = l->is_loaded;
-    pthread_mutex_unlock(&l->memory);
-    return is_loaded;
-}
-
-bool ledger_knows_deleted_topics(struct ledger *l)
-{
-    pthread_mutex_lock(&l->memory);
-    bool knows = l->knows_deleted_topics;
-    pthread_mutex_unlock(&l->memory);
-    return knows;
-}
-
-int64_t ledger_metadata_offset(struct ledger *l)
-{
-    pthread_mutex_lock(&l->memory);
-    int64_t offset = l->catalog.metadata_offset;
-    pthread_mutex_unlock(&l->memory);
-    return offset;
+    return summary;
 }
 
 bool ledger_copy_records(struct ledger *l, struct topic_baseline_list *list, struct arena *arena,
@@ -159,6 +120,7 @@ bool ledger_copy_records(struct ledger *l, struct topic_baseline_list *list, str
                         failure_set(failure, "the ledger has never read the cluster")
                   : failure_set(failure, "the ledger is not loaded: %s", l->store_trouble.cause);
     pthread_mutex_unlock(&l->memory);
+    qsort(list->records, list->count, sizeof *list->records, topic_baseline_compare_names);
     return ok;
 }
 
@@ -167,17 +129,9 @@ bool ledger_follow_store(struct ledger *l)
     return l->is_shared && persist_follow(l);
 }
 
-static void on_refreshed(struct scan_wait *wait)
-{
-    completion_signal(&CONTAINER_OF(wait, struct refresh, wait)->done);
-}
-
 void ledger_rescan(struct ledger *l)
 {
-    struct refresh refresh = {.wait.done = on_refreshed};
-    completion_init(&refresh.done);
-    scanner_await_scan(l->scanner, &refresh.wait);
-    completion_wait(&refresh.done);
+    ledger_block(l, &l->scan_waits, &(struct ledger_wait){0});
 }
 
 void ledger_audit_line(struct ledger *l, json_t *line)

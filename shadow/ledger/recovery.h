@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/command.h"
 #include "base/name_map.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/ledger/topic_baseline.h"
@@ -14,14 +15,12 @@ struct gate_restrictions {
     bool is_held;   /* the gate lets nobody in, so no scan may change a record */
     bool is_closed; /* it is at any stage but the last */
     bool closes_by_itself;
-    struct name_map topics; /* that are held on their own */
+    bool is_cluster_in_doubt; /* it may have gone back, and has yet to be compared */
+    struct name_map topics;   /* that are held on their own */
 };
 
 /* Copies the restrictions. */
 void ledger_set_gate(struct ledger *l, const struct gate_restrictions *gate);
-
-/* Whether the cluster may have gone back, and has yet to be compared with the ledger. */
-void ledger_doubt_cluster(struct ledger *l, bool is_in_doubt);
 
 /* What the last scan shows of a disaster. The caller clears the maps. */
 struct disaster_signs {
@@ -45,13 +44,17 @@ enum ledger_records {
     LEDGER_RECORDS_SOME,
 };
 
-/* For the first two, `failure` says why. */
-enum ledger_records ledger_records(struct ledger *l, struct failure *failure);
-bool ledger_is_loaded(struct ledger *l);
-bool ledger_knows_deleted_topics(struct ledger *l);
-int64_t ledger_metadata_offset(struct ledger *l); /* as recorded; 0 if there is none */
+struct ledger_summary {
+    enum ledger_records records;
+    struct failure failure; /* for the first two of those */
+    bool is_loaded;
+    bool knows_deleted_topics;
+    int64_t metadata_offset; /* as recorded; 0 if there is none */
+};
 
-/* Copies the records, with a cluster id that lives in the arena. */
+struct ledger_summary ledger_summary(struct ledger *l);
+
+/* Copies the records in the order of their names, with a cluster id that lives in the arena. */
 MUST_USE bool ledger_copy_records(struct ledger *l, struct topic_baseline_list *list,
                                   struct arena *arena, struct failure *failure);
 
@@ -60,6 +63,22 @@ bool ledger_follow_store(struct ledger *l);
 
 /* Waits until the scanner has looked at every topic afresh, or has failed to. */
 void ledger_rescan(struct ledger *l);
+
+/* One look at some topics. */
+struct cluster_look {
+    uint64_t began_ms;
+    struct cluster_snapshot snapshot;
+    struct cluster_facts cluster;
+    bool has_cluster;               /* else the brokers' configuration was not read */
+    struct failure brokers_trouble; /* if that was tried and failed; else empty */
+};
+
+/* Makes the records say what an operator was shown: those of `topics`, or all for NULL. It waits
+ * for the guard lock and the store. `text` is for the audit log. On false, the command has been
+ * refused. */
+MUST_USE bool ledger_adopt(struct ledger *l, struct command *command,
+                           const struct cluster_look *look, const struct name_map *topics,
+                           const char *text);
 
 /* Takes over a line for the audit log, which is kept with what operators did. */
 void ledger_audit_line(struct ledger *l, json_t *line);

@@ -38,12 +38,7 @@ static const struct metric_family lookups_family = {
 
 struct scanner {
     struct ledger *ledger;
-    struct executor *executor;
-    struct task hurry;
     atomic_bool is_hurried;
-    struct scan_wait *waits;
-    struct deleted_topics_wait deleted;
-    struct completion deleted_read;
 
     uint64_t next_tick_ms;
     uint64_t earliest_tick_ms;
@@ -57,15 +52,10 @@ struct scanner {
     struct failure brokers_trouble; /* why their configuration could not be read; or empty */
 };
 
-/* What the scanner saw, on its way to the catalog through the lock queue. */
+/* What the scanner saw, on its way to the catalog through the lock thread. */
 struct scan_result {
-    struct lock_waiter waiter;
-    struct cluster_snapshot snapshot;
-    const struct cluster_facts *cluster;
-    uint64_t began_ms;
-    struct completion done;
-    bool was_taken;
-    struct failure *failure;
+    struct ledger_wait wait;
+    struct cluster_look look;
 };
 
 struct plan {
@@ -82,7 +72,7 @@ struct scanner *scanner_new(struct ledger *l)
 {
     struct scanner *s = mem_alloc(sizeof *s);
     s->ledger = l;
-    s->executor = executor_new((struct executor_config){
+    l->scan_waits.executor = executor_new((struct executor_config){
         .name = "ledger-scanner", .context = s, .tick = tick, .finish = end_waits});
     s->pass_is_over = true;
     metrics_series(l->env->metrics, &quick_scans_family, NULL);
@@ -90,61 +80,35 @@ struct scanner *scanner_new(struct ledger *l)
     return s;
 }
 
-void scanner_free(struct scanner *s)
-{
-    executor_free(s->executor);
-    free(s);
-}
-
 /* With the persist lock. Whoever changes a topic has it looked at afterwards. */
 static void leave_out_changing(const struct ledger *l, struct cluster_snapshot *snapshot)
 {
     size_t kept = 0;
     for (size_t i = 0; i < snapshot->topic_count; i++) {
-        if (!guard_locks_are_forwarding(l->locks, snapshot->topics[i].facts.name)) {
+        if (!guard_locks_are_forwarding(&l->locks, snapshot->topics[i].facts.name)) {
             snapshot->topics[kept++] = snapshot->topics[i];
         }
     }
     snapshot->topic_count = kept;
 }
 
-static bool apply_result(struct lock_waiter *waiter)
+static void apply_result(struct ledger_wait *wait)
 {
-    struct scan_result *r = CONTAINER_OF(waiter, struct scan_result, waiter);
-    struct ledger *l = waiter->ledger;
-    struct moment m;
-    const struct settings *settings = ledger_moment(l, &m);
-    m.now_ms = r->began_ms;
-    (void)!persist_begin(l, &(struct failure){""});
-    leave_out_changing(l, &r->snapshot);
-    pthread_mutex_lock(&l->memory);
-    catalog_observe(&l->catalog, &r->snapshot, r->cluster, &m);
-    catalog_trim(&l->catalog, CATALOG_GONE_MAX);
-    pthread_mutex_unlock(&l->memory);
-    persist_end(l);
-    settings_release(settings);
-    persist_catch_up(l);
-    r->was_taken = true;
-    completion_signal(&r->done);
-    return false;
-}
-
-static void refuse_result(struct lock_waiter *waiter, const struct failure *failure)
-{
-    struct scan_result *r = CONTAINER_OF(waiter, struct scan_result, waiter);
-    *r->failure = *failure;
-    completion_signal(&r->done);
-}
-
-/* Between a change's forwarding and its response, its effect would be taken for drift. */
-static bool submit_result(struct scanner *s, struct scan_result *r)
-{
-    r->waiter =
-        (struct lock_waiter){.only_looks = true, .take = apply_result, .refuse = refuse_result};
-    completion_init(&r->done);
-    lock_queue_add(s->ledger, &r->waiter);
-    completion_wait(&r->done);
-    return r->was_taken;
+    struct cluster_look *look = &CONTAINER_OF(wait, struct scan_result, wait)->look;
+    struct ledger *l = wait->ledger;
+    if (wait->ok) {
+        (void)!persist_begin(l, &(struct failure){""});
+        leave_out_changing(l, &look->snapshot);
+        struct moment m = ledger_enter(l);
+        m.now_ms = look->began_ms;
+        catalog_observe(&l->catalog, &look->snapshot, look->has_cluster ? &look->cluster : NULL,
+                        &m);
+        catalog_trim(&l->catalog, CATALOG_GONE_MAX);
+        ledger_leave(l, &m);
+        persist_end(l);
+        persist_catch_up(l);
+    }
+    ledger_unblock(wait);
 }
 
 static bool has_same_offsets(const struct topic_facts *recorded, const struct topic_facts *live)
@@ -161,7 +125,7 @@ static bool has_same_offsets(const struct topic_facts *recorded, const struct to
 /* A marked log that has not moved costs no request. */
 static void compare_markers(struct ledger *l, struct cluster_snapshot *snapshot)
 {
-    for (size_t i = 0; i < snapshot->topic_count && ledger_is_running(l); i++) {
+    for (size_t i = 0; i < snapshot->topic_count && l->is_running; i++) {
         struct topic_snapshot *s = &snapshot->topics[i];
         if (!log_marker_is_needed(s)) {
             continue;
@@ -182,26 +146,23 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *snapshot)
 static bool look_up_topics(struct scanner *s, const char *const *names, size_t count,
                            bool with_cluster, struct failure *failure)
 {
-    const struct client *client = s->ledger->client;
+    struct ledger *l = s->ledger;
     struct arena arena = {0};
-    struct cluster_facts cluster;
-    struct scan_result r = {.began_ms = clock_monotonic_ms(), .failure = failure};
-    metric_add(metrics_series(s->ledger->env->metrics, &lookups_family, NULL), (int64_t)count);
-    bool ok = topic_facts_read_partitions(client, names, count, &arena, &r.snapshot, failure) &&
-              topic_facts_read_configs(client, &r.snapshot, &arena, failure);
-    if (ok && (with_cluster || change_facts_outdates_brokers(s->ledger, &r.snapshot))) {
-        s->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.snapshot.node_count;
-        if (topic_facts_read_brokers(client, &r.snapshot, &arena, &cluster, &s->brokers_trouble)) {
-            s->brokers_trouble.cause[0] = '\0';
-            r.cluster = &cluster;
-        }
+    /* Between a change's forwarding and its response, its effect would be taken for drift. */
+    struct scan_result r = {.wait = {.done = apply_result, .only_looks = true}};
+    metric_add(metrics_series(l->env->metrics, &lookups_family, NULL), (int64_t)count);
+    bool ok = ledger_look(l, names, count, with_cluster, &r.look, &arena, failure);
+    if (r.look.has_cluster || r.look.brokers_trouble.cause[0] != '\0') {
+        s->cluster_due_ms = r.look.began_ms + CLUSTER_MS_PER_BROKER * r.look.snapshot.node_count;
+        s->brokers_trouble = r.look.has_cluster ? (struct failure){""} : r.look.brokers_trouble;
     }
     if (ok) {
-        topic_facts_read_reassignments(client, &r.snapshot);
-        topic_facts_read_offsets(client,
-                                 &r.snapshot); /* those that are missing keep their last record */
-        compare_markers(s->ledger, &r.snapshot);
-        ok = submit_result(s, &r);
+        topic_facts_read_reassignments(l->client, &r.look.snapshot);
+        /* Those that are missing keep their last record. */
+        topic_facts_read_offsets(l->client, &r.look.snapshot);
+        compare_markers(l, &r.look.snapshot);
+        ok = ledger_block(l, &l->lock_waits, &r.wait) ||
+             failure_set(failure, "%s", r.wait.failure.cause);
     }
     arena_fini(&arena);
     return ok;
@@ -233,10 +194,9 @@ static bool quick_scan(struct scanner *s, uint64_t began_ms, struct failure *fai
     bool ok = topic_facts_read_partitions(l->client, NULL, 0, &arena, &all, failure);
     metric_add(metrics_series(l->env->metrics, &quick_scans_family, NULL), 1);
     if (ok) {
-        struct moment m;
-        const struct settings *settings = ledger_moment(l, &m);
+        const struct settings *settings = settings_acquire(l->env->settings);
+        struct moment m = {&settings->policy, began_ms, clock_unix_ms()};
         size_t partitions = 0;
-        m.now_ms = began_ms;
         for (size_t i = 0; i < all.topic_count; i++) {
             if (topic_name_is_valid(slice_of(all.topics[i].facts.name))) {
                 pthread_mutex_lock(&l->memory);
@@ -301,7 +261,7 @@ static void note_metadata_offset(struct ledger *l)
     int64_t offset = -1;
     if (client_metadata_offset(l->client, &offset, &(struct failure){""})) {
         pthread_mutex_lock(&l->memory);
-        if (!l->is_cluster_in_doubt || offset > l->catalog.metadata_offset) {
+        if (!l->gate.is_cluster_in_doubt || offset > l->catalog.metadata_offset) {
             l->catalog.metadata_offset = offset > 0 ? offset : 0;
         }
         pthread_mutex_unlock(&l->memory);
@@ -311,7 +271,7 @@ static void note_metadata_offset(struct ledger *l)
 /* After a quick scan that began at `began_ms`. */
 static bool look_as_due(struct scanner *s, uint64_t began_ms, struct failure *failure)
 {
-    bool is_awaited = s->waits != NULL;
+    bool is_awaited = s->ledger->scan_waits.first != NULL;
     if (is_awaited ||
         (s->pass_is_over && (!s->has_scanned || began_ms >= s->pass_began_ms + PASS_MS))) {
         s->pass_began_ms = began_ms;
@@ -342,12 +302,7 @@ static bool look_as_due(struct scanner *s, uint64_t began_ms, struct failure *fa
 
 static void end_waits(void *context)
 {
-    struct scanner *s = context;
-    while (s->waits != NULL) {
-        struct scan_wait *wait = s->waits;
-        s->waits = wait->next;
-        wait->done(wait);
-    }
+    ledger_waits_end(&((struct scanner *)context)->ledger->scan_waits.first, NULL);
 }
 
 static void log_trouble(struct scanner *s, const struct failure *trouble)
@@ -361,22 +316,13 @@ static void log_trouble(struct scanner *s, const struct failure *trouble)
     s->has_logged_trouble = trouble != NULL;
 }
 
-static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
-{
-    (void)failure; /* creations are refused with it */
-    completion_signal(&CONTAINER_OF(wait, struct scanner, deleted)->deleted_read);
-}
-
 static void scan(struct scanner *s)
 {
     struct ledger *l = s->ledger;
     struct failure failure;
     /* So that once the first scan has ended, the guard can judge any creation. */
-    if (!s->has_scanned) {
-        s->deleted = (struct deleted_topics_wait){.done = on_deleted_topics_read};
-        completion_init(&s->deleted_read);
-        deleted_topics_await(l->deleted_topics, &s->deleted);
-        completion_wait(&s->deleted_read);
+    if (!s->has_scanned && !l->knows_deleted_topics) {
+        ledger_block(l, &l->deleted_waits, &(struct ledger_wait){0});
     }
     uint64_t began_ms = clock_monotonic_ms();
     bool is_reachable = quick_scan(s, began_ms, &failure);
@@ -386,11 +332,9 @@ static void scan(struct scanner *s)
     } else {
         s->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
     }
-    pthread_mutex_lock(&l->memory);
     l->is_blind = !is_reachable;
-    pthread_mutex_unlock(&l->memory);
     ledger_set_trouble(l, &l->cluster_trouble, trouble);
-    if (is_reachable && ledger_is_running(l)) { /* else the cluster monitor has said why */
+    if (is_reachable && l->is_running) { /* else the cluster monitor has said why */
         log_trouble(s, trouble);
     }
 }
@@ -437,13 +381,12 @@ static void refresh(struct scanner *s)
 {
     struct ledger *l = s->ledger;
     pthread_mutex_lock(&l->memory);
-    bool is_loaded = l->is_loaded;
     bool has_store = l->store_trouble.cause[0] == '\0';
     bool is_watching = ledger_is_watching(l);
     pthread_mutex_unlock(&l->memory);
-    if (!is_loaded) { /* what the cluster shows would take the place of the records */
+    if (!l->is_loaded) { /* what the cluster shows would take the place of the records */
         s->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
-    } else if (is_watching || s->waits != NULL) {
+    } else if (is_watching || s->ledger->scan_waits.first != NULL) {
         scan(s);
     } else {
         follow(s, has_store);
@@ -459,52 +402,21 @@ static int tick(void *context)
         persist_follow(s->ledger); /* waits for the records */
     }
     uint64_t now_ms = clock_monotonic_ms();
-    if (s->waits == NULL && now_ms < s->next_tick_ms) {
+    if (atomic_exchange(&s->is_hurried, false)) {
+        uint64_t soon_ms =
+            now_ms + HURRY_MS > s->earliest_tick_ms ? now_ms + HURRY_MS : s->earliest_tick_ms;
+        s->next_tick_ms = soon_ms < s->next_tick_ms ? soon_ms : s->next_tick_ms;
+        s->may_have_due = true;
+    }
+    if (s->ledger->scan_waits.first == NULL && now_ms < s->next_tick_ms) {
         return (int)(s->next_tick_ms - now_ms);
     }
     refresh(s);
     return 0;
 }
 
-void scanner_start(struct scanner *s)
+void scanner_hurry(struct ledger *l)
 {
-    executor_start(s->executor);
-}
-
-void scanner_stop(struct scanner *s)
-{
-    executor_stop(s->executor);
-}
-
-static void on_hurry(struct task *task)
-{
-    struct scanner *s = CONTAINER_OF(task, struct scanner, hurry);
-    uint64_t soon_ms = clock_monotonic_ms() + HURRY_MS;
-    soon_ms = soon_ms > s->earliest_tick_ms ? soon_ms : s->earliest_tick_ms;
-    s->next_tick_ms = soon_ms < s->next_tick_ms ? soon_ms : s->next_tick_ms;
-    s->may_have_due = true;
-    s->is_hurried = false;
-}
-
-void scanner_hurry(struct scanner *s)
-{
-    if (!atomic_exchange(&s->is_hurried, true) &&
-        !ledger_post(s->ledger, s->executor, &s->hurry, on_hurry)) {
-        s->is_hurried = false;
-    }
-}
-
-static void on_wait(struct task *task)
-{
-    struct scan_wait *wait = CONTAINER_OF(task, struct scan_wait, task);
-    wait->next = wait->scanner->waits;
-    wait->scanner->waits = wait;
-}
-
-void scanner_await_scan(struct scanner *s, struct scan_wait *wait)
-{
-    wait->scanner = s;
-    if (!ledger_post(s->ledger, s->executor, &wait->task, on_wait)) {
-        wait->done(wait);
-    }
+    l->scanner->is_hurried = true;
+    executor_wake(l->scan_waits.executor);
 }

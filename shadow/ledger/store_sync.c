@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "shadow/audit/produce_counters.h"
-#include "shadow/ledger/persist_internal.h"
+#include "shadow/ledger/ledger_internal.h"
 
 #define SCANNER_LEASE slice_of("ledger/watcher")
 
@@ -25,32 +25,13 @@ enum {
 
 struct store_sync {
     struct ledger *ledger;
-    struct executor *executor;
 
     uint64_t counts_at_ms;
     uint64_t saved_at_ms;
     uint64_t lease_due_ms;
-    uint64_t
-        saw_cluster_at_ms; /* the last lease request at which this instance was no blind scanner */
+    uint64_t saw_cluster_at_ms; /* the last lease request at which it was no blind scanner */
     bool has_lease;
 };
-
-static int tick(void *context);
-
-struct store_sync *store_sync_new(struct ledger *l)
-{
-    struct store_sync *s = mem_alloc(sizeof *s);
-    s->ledger = l;
-    s->executor =
-        executor_new((struct executor_config){.name = "ledger-sync", .context = s, .tick = tick});
-    return s;
-}
-
-void store_sync_free(struct store_sync *s)
-{
-    executor_free(s->executor);
-    free(s);
-}
 
 /* `until_ms` is 0 if the lease is not this instance's. */
 static void take_lease(struct store_sync *s, const struct store_lease *lease, uint64_t until_ms)
@@ -74,7 +55,7 @@ static void take_lease(struct store_sync *s, const struct store_lease *lease, ui
     }
     s->has_lease = until_ms != 0;
     if (begins) {
-        scanner_hurry(l->scanner);
+        scanner_hurry(l);
     }
 }
 
@@ -82,7 +63,7 @@ static bool give_up_lease(struct store_sync *s, struct failure *failure)
 {
     struct ledger *l = s->ledger;
     take_lease(s, &(struct store_lease){0}, 0);
-    return store_lease_release(l->persist->store, l->env->instance_id,
+    return store_lease_release(l->persist.store, l->env->instance_id,
                                (struct slice[]){SCANNER_LEASE}, 1, failure) == STORE_OK;
 }
 
@@ -105,8 +86,7 @@ static bool request_lease(struct store_sync *s, struct failure *failure)
     }
     s->lease_due_ms = now_ms + LEASE_RENEW_MS;
     struct store_lease_request request = {SCANNER_LEASE, note, .ttl_ms = LEASE_MS};
-    if (store_lease_take(l->persist->store, l->env->instance_id, &request, 1, failure) !=
-        STORE_OK) {
+    if (store_lease_take(l->persist.store, l->env->instance_id, &request, 1, failure) != STORE_OK) {
         return false;
     }
     take_lease(s, &request.lease, request.result != STORE_REFUSED ? now_ms + LEASE_MS : 0);
@@ -126,8 +106,8 @@ static int tick(void *context)
     }
     persist_connect(l);
     bool ok = persist_begin(l, &failure);
-    guard_locks_tick(l->locks);
-    if (ok && (!guard_locks_want_quiet(l->locks) || now_ms >= s->saved_at_ms + YIELD_MS)) {
+    guard_locks_tick(&l->locks);
+    if (ok && (!guard_locks_want_quiet(&l->locks) || now_ms >= s->saved_at_ms + YIELD_MS)) {
         ok = persist_save(l, with_counts, &failure);
         s->saved_at_ms = now_ms;
     }
@@ -142,15 +122,10 @@ static int tick(void *context)
     return TICK_MS;
 }
 
-void store_sync_start(struct store_sync *s)
+static void finish(void *context)
 {
-    executor_start(s->executor);
-}
-
-void store_sync_stop(struct store_sync *s)
-{
+    struct store_sync *s = context;
     struct ledger *l = s->ledger;
-    executor_stop(s->executor);
 
     struct failure failure;
     produce_counters_drain(l->counters, l->audit, clock_unix_ms());
@@ -160,6 +135,15 @@ void store_sync_stop(struct store_sync *s)
     if (persist_begin(l, &failure) && persist_save(l, true, &failure) && s->has_lease) {
         (void)!give_up_lease(s, &failure);
     }
-    persist_close(l->persist);
+    persist_close(&l->persist);
     persist_end(l);
+}
+
+struct store_sync *store_sync_new(struct ledger *l)
+{
+    struct store_sync *s = mem_alloc(sizeof *s);
+    s->ledger = l;
+    l->sync_executor = executor_new((struct executor_config){
+        .name = "ledger-sync", .context = s, .tick = tick, .finish = finish});
+    return s;
 }

@@ -51,6 +51,12 @@ struct topic_baseline topic_baseline_copy(const struct topic_baseline *r)
     return copy;
 }
 
+int topic_baseline_compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct topic_baseline *)a)->facts.name,
+                  ((const struct topic_baseline *)b)->facts.name);
+}
+
 bool topic_baseline_same_settings(const struct topic_facts *a, const struct topic_facts *b)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
@@ -232,4 +238,14 @@ json_t *topic_baseline_write(const struct topic_baseline *r, enum topic_baseline
         write_history(r, object);
     }
     return object;
+}
+
+bool topic_baseline_same_portable(const struct topic_baseline *a, const struct topic_baseline *b)
+{
+    json_t *left = topic_baseline_write(a, TOPIC_BASELINE_PORTABLE);
+    json_t *right = topic_baseline_write(b, TOPIC_BASELINE_PORTABLE);
+    bool is_same = json_equal(left, right);
+    json_decref(left);
+    json_decref(right);
+    return is_same;
 }

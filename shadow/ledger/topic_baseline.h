@@ -41,6 +41,9 @@ struct topic_baseline {
 void topic_baseline_fini(struct topic_baseline *r);
 struct topic_baseline topic_baseline_copy(const struct topic_baseline *r);
 
+/* For qsort and bsearch. */
+int topic_baseline_compare_names(const void *a, const void *b);
+
 /* Replaces facts that own their name and partitions with a copy of `from`, which may share them. */
 void topic_baseline_assign_facts(struct topic_facts *owned, const struct topic_facts *from);
 void topic_baseline_free_facts(struct topic_facts *owned);
@@ -79,6 +82,9 @@ enum topic_baseline_form {
 MUST_USE json_t *topic_baseline_write(const struct topic_baseline *r,
                                       enum topic_baseline_form form);
 
+/* Whether their portable forms are the same. */
+bool topic_baseline_same_portable(const struct topic_baseline *a, const struct topic_baseline *b);
+
 /* In place of an inherited value that the cluster does not report. */
 #define TOPIC_BASELINE_UNKNOWN "unknown"
 
@@ -103,8 +109,7 @@ struct topic_baseline_list {
 };
 
 enum {
-    TOPIC_BASELINE_LIST_FORMAT =
-        2, /* also of one stored record; policy/misread.h says how 1 differs */
+    TOPIC_BASELINE_LIST_FORMAT = 2, /* of one stored record too; for 1, see format1_defaults.h */
     TOPIC_BASELINE_LIST_MAX = 200 * 1000,
 };
 

@@ -47,7 +47,7 @@ struct totals {
 static struct totals unsaved(struct audit *a)
 {
     int64_t seq = 0;
-    json_t *lines = audit_unsaved(a, &seq);
+    json_t *lines = audit_unsaved(a, &seq, &seq);
     struct totals totals = {json_array_size(lines), 0};
     for (size_t i = 0; i < totals.lines; i++) {
         totals.count += field_number(json_array_get(lines, i), "count");

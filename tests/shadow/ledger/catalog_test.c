@@ -270,11 +270,11 @@ static void an_unchanged_topic_is_not_saved_again(void **state)
 {
     struct world *w = *state;
     SEE(w, 1, 2, 5, .end_offset = 7);
-    entry(w)->is_unsaved = false;
+    name_map_clear(&w->catalog.unsaved);
     SEE(w, 1, 2, 5, .behind = 1, .end_offset = 7);
-    assert_false(entry(w)->is_unsaved);
+    assert_false(name_map_has(&w->catalog.unsaved, entry(w)->name));
     SEE(w, 1, 2, 5, .end_offset = 8);
-    assert_true(entry(w)->is_unsaved);
+    assert_true(name_map_has(&w->catalog.unsaved, entry(w)->name));
 }
 
 static void another_cluster_changes_no_record(void **state)
@@ -330,7 +330,7 @@ static json_t *save(struct world *w)
 {
     struct topic_baseline *r = &entry(w)->record;
     r->born_at_ms = r->born_at_ms != 0 ? r->born_at_ms : (int64_t)w->now_ms;
-    entry(w)->is_unsaved = false;
+    name_map_clear(&w->catalog.unsaved);
     return catalog_write_entry(entry(w), true);
 }
 
@@ -360,15 +360,15 @@ static void a_follower_has_the_drift_and_the_health_and_reports_neither(void **s
     SEE(w, 1, 2, .retention_days = 2);
     json_decref(save(w));
     SEE(w, 1, 2, .retention_days = 2);
-    assert_false(entry(w)->is_unsaved);
+    assert_false(name_map_has(&w->catalog.unsaved, entry(w)->name));
     SEE(w, 1, 2, .retention_days = 2, .behind = 1);
-    assert_true(entry(w)->is_unsaved);
+    assert_true(name_map_has(&w->catalog.unsaved, entry(w)->name));
 
     take(follower, save(w), false);
     assert_int_equal(drift(follower), 1);
     assert_int_equal(entry(follower)->seen.partitions[1].in_sync, 2);
     assert_int_equal(follower->reports, 0);
-    assert_false(entry(follower)->is_unsaved);
+    assert_false(name_map_has(&follower->catalog.unsaved, entry(follower)->name));
     teardown((void **)&follower);
 }
 
@@ -394,7 +394,7 @@ static void of_two_versions_a_decision_wins_and_else_the_stronger(void **state)
     json_t *raised = save(w);
     take(w, json_incref(first), true);
     assert_int_equal(recorded_days(w), 30);
-    assert_true(entry(w)->is_unsaved);
+    assert_true(name_map_has(&w->catalog.unsaved, entry(w)->name));
 
     pass_retention(w, RESOURCE_TOPIC, 7);
     json_t *cut = save(w);
@@ -405,7 +405,7 @@ static void of_two_versions_a_decision_wins_and_else_the_stronger(void **state)
     take(laggard, raised, false);
     take(laggard, cut, true);
     assert_int_equal(recorded_days(laggard), 7);
-    assert_false(entry(laggard)->is_unsaved);
+    assert_false(name_map_has(&laggard->catalog.unsaved, entry(laggard)->name));
     teardown((void **)&laggard);
     json_decref(first);
 }

@@ -1,4 +1,4 @@
-#include "policy/misread.h"
+#include "policy/format1_defaults.h"
 
 #include "policy/setting_table.h"
 
@@ -34,8 +34,8 @@ static struct readings read_brokers(const struct cluster_facts *cluster, enum se
     return weakest;
 }
 
-void misread_correct(const struct cluster_facts *cluster, const struct topic_facts *live,
-                     struct topic_facts *recorded)
+void format1_defaults_correct(const struct cluster_facts *cluster, const struct topic_facts *live,
+                              struct topic_facts *recorded)
 {
     CHECK(cluster->has_first_listed && cluster->broker_count > 0);
     struct config defaults = facts_with_defaults(cluster, &(struct config){0});

@@ -1,5 +1,5 @@
 /*
- * misread: corrects the inherited values in a record of format 1.
+ * format1_defaults: corrects the inherited values in a record of format 1.
  *
  * The holdfast that wrote format 1 gave a topic the first synonym that a broker listed, such as
  * log.retention.hours where log.retention.ms is in effect, and Kafka's built-in default for a
@@ -11,5 +11,5 @@
 #include "policy/facts.h"
 
 /* `cluster` must have `first_listed`. `live` is the topic as the cluster shows it, or NULL. */
-void misread_correct(const struct cluster_facts *cluster, const struct topic_facts *live,
-                     struct topic_facts *recorded);
+void format1_defaults_correct(const struct cluster_facts *cluster, const struct topic_facts *live,
+                              struct topic_facts *recorded);

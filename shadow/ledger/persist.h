@@ -1,5 +1,5 @@
 /*
- * persist_internal: what the files share that keep the ledger's copy in the store.
+ * persist: the ledger's copy in the store.
  *
  * It is all one namespace, so that an approval is spent and audited in one commit. Every instance
  * commits to it on the version that it last read, and reads again if another came first. A commit
@@ -13,11 +13,14 @@
  * or rolled back, or it was away for long. It then reads everything, and writes back what it
  * knows better.
  *
- * Threads  All of this needs the persist lock.
+ * Threads  Any, between persist_begin and persist_end, unless a function says otherwise.
  */
 #pragma once
 
-#include "shadow/ledger/ledger_internal.h"
+#include <pthread.h>
+
+#include "shadow/ledger/ledger.h"
+#include "shadow/ledger/permits.h"
 
 enum {
     PERSIST_FORMAT = 1,
@@ -54,7 +57,39 @@ struct persist {
     int64_t locks_revision;
 };
 
-/* persist.c */
+void persist_init(struct ledger *l);
+void persist_close(struct persist *p);
+void persist_fini(struct persist *p);
+
+/* Opens and loads the store, unless it is open. Like the others, it logs when the store fails.
+ * It takes the persist lock itself. */
+void persist_connect(struct ledger *l);
+
+/* Takes the persist lock, whatever it returns. On true, memory has all that is in the store. It
+ * waits for the first persist_connect. */
+MUST_USE bool persist_begin(struct ledger *l, struct failure *failure);
+void persist_end(struct ledger *l);
+
+/* Saves all that is unsaved, and what fails to be saved stays so. A mere rise in the counts of
+ * audit lines is worth a commit only `with_counts`. */
+MUST_USE bool persist_save(struct ledger *l, bool with_counts, struct failure *failure);
+
+/* A change to memory that counts only if it is committed on the very state that it was made on.
+ * When another instance commits first, it is undone, and made again on the newer state. */
+struct persist_edit {
+    bool (*make)(struct ledger *l, struct persist_edit *edit, struct failure *failure);
+    void (*undo)(struct ledger *l, struct persist_edit *edit);
+};
+
+/* On false the edit is undone, though a commit that the store left unanswered may yet show up. */
+MUST_USE bool persist_commit(struct ledger *l, struct persist_edit *edit, struct failure *failure);
+
+/* For an edit: doing this twice puts the approvals back. */
+void persist_swap_approvals(struct ledger *l, struct permit_list *approvals);
+
+/* Both take and release the persist lock, and the first saves between. */
+bool persist_catch_up(struct ledger *l);
+bool persist_follow(struct ledger *l);
 
 struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const char *kind,
                          const char *name);
