@@ -204,6 +204,18 @@ static void evaluate_cancellation(struct eval_state *t, const struct subject *s)
     eval_state_add(t, c);
 }
 
+/* `what` names the count in the finding's text. */
+static void evaluate_replicas(struct eval_state *t, const char *what, int32_t before, int32_t after)
+{
+    if (after < before) {
+        struct violation c =
+            count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, after);
+        c.floor = effective_rule_broken_replica_floor(&t->effective, after, t->arena);
+        c.finding.text = arena_format(t->arena, "%s would go from %d to %d", what, before, after);
+        eval_state_add(t, c);
+    }
+}
+
 static void evaluate_reassignment(struct eval_state *t, const struct subject *s)
 {
     const struct change *change = t->change;
@@ -216,15 +228,8 @@ static void evaluate_reassignment(struct eval_state *t, const struct subject *s)
     if (s->recorded != NULL && s->recorded->replicas > before) {
         before = s->recorded->replicas;
     }
-    if (change->replicas >= before) {
-        return;
-    }
-    struct violation c =
-        count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, change->replicas);
-    c.floor = effective_rule_broken_replica_floor(&t->effective, change->replicas, t->arena);
-    c.finding.text = arena_format(t->arena, "the replicas of partition %d would go from %d to %d",
-                                  change->partition, before, change->replicas);
-    eval_state_add(t, c);
+    evaluate_replicas(t, arena_format(t->arena, "the replicas of partition %d", change->partition),
+                      before, change->replicas);
 }
 
 static void evaluate_replication_factor(struct eval_state *t)
@@ -245,14 +250,7 @@ static void evaluate_replication_factor(struct eval_state *t)
     for (int32_t i = 0; find_partition(s.live, i) != NULL; i++) {
         before = s.live->partitions[i].replicas > before ? s.live->partitions[i].replicas : before;
     }
-    if (factor >= before) {
-        return;
-    }
-    struct violation c = count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, factor);
-    c.floor = effective_rule_broken_replica_floor(&t->effective, factor, t->arena);
-    c.finding.text =
-        arena_format(t->arena, "replication.factor would go from %d to %d", before, factor);
-    eval_state_add(t, c);
+    evaluate_replicas(t, "replication.factor", before, factor);
 }
 
 static void evaluate_plain(struct eval_state *t)

@@ -38,6 +38,7 @@ struct broker_facts {
     struct config dynamic;      /* DYNAMIC_BROKER_CONFIG */
     struct config fixed;        /* STATIC_BROKER_CONFIG, or else DEFAULT_CONFIG */
     struct config first_listed; /* `fixed` without regard to precedence; see format1_defaults.h */
+    uint64_t seen_at_ms; /* in the ledger's own: monotonic time of the last look that showed it */
 };
 
 struct cluster_facts {

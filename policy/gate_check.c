@@ -35,13 +35,17 @@ const char *grade_name(enum grade grade)
     return names[grade];
 }
 
-static void add(struct check *c, enum grade grade, struct problem problem)
+/* `format` makes the problem's text. */
+PRINTF_LIKE(5)
+static void add(struct check *c, enum grade grade, const char *code, const char *next,
+                const char *format, ...)
 {
+    va_list arguments;
+    va_start(arguments, format);
+    struct problem problem = {code, arena_vformat(c->arena, format, arguments), next};
+    va_end(arguments);
     struct gate_verdict *v = &c->verdict;
-    if (v->problems == NULL) {
-        v->problems = arena_array(c->arena, PROBLEMS_MAX, sizeof *v->problems);
-    }
-    CHECK(v->problem_count < PROBLEMS_MAX);
+    v->problems = arena_grow(c->arena, v->problems, v->problem_count, sizeof problem);
     v->problems[v->problem_count++] = problem;
     v->grade = grade > v->grade ? grade : v->grade;
 }
@@ -71,9 +75,8 @@ struct gate_verdict gate_unchecked(enum subject_kind kind, const char *name, con
                                    struct arena *arena)
 {
     struct check c = {{.kind = kind, .name = name}, arena};
-    add(&c, GRADE_UNCHECKED,
-        (struct problem){"unchecked", arena_string(arena, slice_of(cause)),
-                         "check again; if this lasts, run holdfast doctor"});
+    add(&c, GRADE_UNCHECKED, "unchecked", "check again; if this lasts, run holdfast doctor", "%s",
+        cause);
     return c.verdict;
 }
 
@@ -88,11 +91,9 @@ struct gate_verdict gate_check_cluster(const char *recorded_id, const char *live
     }
     struct check c = {{.kind = SUBJECT_CLUSTER, .name = live_id}, arena};
     if (strcmp(recorded_id, live_id) != 0) {
-        add(&c, GRADE_WRONG,
-            (struct problem){
-                "identity",
-                arena_format(arena, "this is not the recorded cluster, %s", recorded_id),
-                "bring that one back; or accept this one: holdfast restore, then " ADOPT});
+        add(&c, GRADE_WRONG, "identity",
+            "bring that one back; or accept this one: holdfast restore, then " ADOPT,
+            "this is not the recorded cluster, %s", recorded_id);
     }
     return c.verdict;
 }
@@ -139,23 +140,15 @@ static void check_health(struct check *c, const struct effective_rule *effective
     }
     const char *wait = "start the brokers that are down, and check again";
     if (leaderless.count > 0) {
-        add(c, GRADE_UNREADY,
-            (struct problem){
-                "leader", arena_format(c->arena, "no leader for %s", where(c, &leaderless)), wait});
+        add(c, GRADE_UNREADY, "leader", wait, "no leader for %s", where(c, &leaderless));
     }
     if (thin.count > 0) {
-        add(c, GRADE_UNREADY,
-            (struct problem){"in-sync",
-                             arena_format(c->arena,
-                                          "fewer than %" PRId64 " replicas in sync for %s", wanted,
-                                          where(c, &thin)),
-                             wait});
+        add(c, GRADE_UNREADY, "in-sync", wait, "fewer than %" PRId64 " replicas in sync for %s",
+            wanted, where(c, &thin));
     }
     if (silent.count > 0) {
-        add(c, GRADE_UNCHECKED,
-            (struct problem){"offsets",
-                             arena_format(c->arena, "no offsets came for %s", where(c, &silent)),
-                             "check again"});
+        add(c, GRADE_UNCHECKED, "offsets", "check again", "no offsets came for %s",
+            where(c, &silent));
     }
 }
 
@@ -179,32 +172,19 @@ static void check_same_log(struct check *c, const struct effective_rule *effecti
     int64_t held = known_records(recorded);
     if (shorter.count > 0) {
         c->verdict.lost_records = shorter.records;
-        add(c, GRADE_LOST,
-            (struct problem){"truncated",
-                             arena_format(c->arena,
-                                          "%" PRId64 " records are missing from the end of %s",
-                                          shorter.records, where(c, &shorter)),
-                             next});
+        add(c, GRADE_LOST, "truncated", next, "%" PRId64 " records are missing from the end of %s",
+            shorter.records, where(c, &shorter));
     } else if (held > 0 && facts_record_count(live) == 0 && !effective->transient) {
         c->verdict.lost_records = held;
-        add(c, GRADE_LOST,
-            (struct problem){
-                "empty", arena_format(c->arena, "it is empty, and held %" PRId64 " records", held),
-                next});
+        add(c, GRADE_LOST, "empty", next, "it is empty, and held %" PRId64 " records", held);
     } else if (held > 0 && evidence == EVIDENCE_NONE && !effective->transient) {
-        add(c, GRADE_UNCHECKED,
-            (struct problem){"unidentified",
-                             "topics have no ids here, and no record that holdfast knows it by "
-                             "could be found, so it may be another topic of that name",
-                             "check its records by other means; then " ADOPT});
+        add(c, GRADE_UNCHECKED, "unidentified", "check its records by other means; then " ADOPT,
+            "topics have no ids here, and no record that holdfast knows it by "
+            "could be found, so it may be another topic of that name");
     }
     if (unrecorded.count > 0) {
-        add(c, GRADE_UNCHECKED,
-            (struct problem){"unrecorded",
-                             arena_format(c->arena,
-                                          "the ledger has no offsets for %s, so no loss would show",
-                                          where(c, &unrecorded)),
-                             "check its records by other means; then " ADOPT});
+        add(c, GRADE_UNCHECKED, "unrecorded", "check its records by other means; then " ADOPT,
+            "the ledger has no offsets for %s, so no loss would show", where(c, &unrecorded));
     }
 }
 
@@ -214,27 +194,20 @@ static void check_other_log(struct check *c, const struct topic_facts *recorded,
     int64_t held = known_records(recorded);
     int64_t holds = facts_record_count(live);
     c->verdict.lost_records = holds >= 0 && held > holds ? held - holds : 0;
-    add(c, c->verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG,
-        (struct problem){
-            "replaced",
-            arena_format(c->arena,
-                         "it is another topic of that name: the recorded one held %" PRId64
-                         " records, and this one holds %s",
-                         held, holds >= 0 ? format_number(c->arena, holds) : "an unknown number"),
-            "copy its records back if you have them; then " ADOPT});
+    add(c, c->verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG, "replaced",
+        "copy its records back if you have them; then " ADOPT,
+        "it is another topic of that name: the recorded one held %" PRId64
+        " records, and this one holds %s",
+        held, holds >= 0 ? format_number(c->arena, holds) : "an unknown number");
 }
 
 static void check_shape(struct check *c, const struct policy_settings *policy,
                         const struct topic_facts *recorded, const struct topic_facts *live)
 {
     if (live->partition_count != recorded->partition_count) {
-        add(c, GRADE_WRONG,
-            (struct problem){"partitions",
-                             arena_format(c->arena,
-                                          "it has %" PRId32 " partitions and had %" PRId32
-                                          ", so keys would move",
-                                          live->partition_count, recorded->partition_count),
-                             "delete it and run holdfast restore; or keep it: " ADOPT});
+        add(c, GRADE_WRONG, "partitions", "delete it and run holdfast restore; or keep it: " ADOPT,
+            "it has %" PRId32 " partitions and had %" PRId32 ", so keys would move",
+            live->partition_count, recorded->partition_count);
     }
     struct findings drift = drift_find(policy, recorded, live, c->arena);
     const char *text = NULL;
@@ -245,7 +218,7 @@ static void check_shape(struct check *c, const struct policy_settings *policy,
         }
     }
     if (text != NULL) {
-        add(c, GRADE_WRONG, (struct problem){"weaker", text, "set it back; or keep it: " ADOPT});
+        add(c, GRADE_WRONG, "weaker", "set it back; or keep it: " ADOPT, "%s", text);
     }
 }
 
@@ -255,13 +228,9 @@ static void check_retention(struct check *c, const struct effective_rule *effect
     int64_t kept_ms = config_get(&live->config, SETTING_RETENTION_MS);
     if (config_expires(&live->config) && effective->recovery_time_ms > 0 && !effective->transient &&
         kept_ms <= (int64_t)effective->recovery_time_ms) {
-        add(c, GRADE_WRONG,
-            (struct problem){
-                "retention",
-                arena_format(c->arena, "it keeps records for %s, and recovery takes %s",
-                             format_duration(c->arena, kept_ms),
-                             format_duration(c->arena, (int64_t)effective->recovery_time_ms)),
-                "raise its retention.ms, before records expire unread"});
+        add(c, GRADE_WRONG, "retention", "raise its retention.ms, before records expire unread",
+            "it keeps records for %s, and recovery takes %s", format_duration(c->arena, kept_ms),
+            format_duration(c->arena, (int64_t)effective->recovery_time_ms));
     }
 }
 
@@ -274,11 +243,9 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
     struct check c = {{.kind = SUBJECT_TOPIC, .name = name}, arena};
     if (live == NULL) {
         c.verdict.lost_records = known_records(recorded);
-        add(&c, c.verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG,
-            (struct problem){"missing",
-                             arena_format(arena, "it is missing, and held %" PRId64 " records",
-                                          c.verdict.lost_records),
-                             "holdfast restore brings back its shape, but not its records"});
+        add(&c, c.verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG, "missing",
+            "holdfast restore brings back its shape, but not its records",
+            "it is missing, and held %" PRId64 " records", c.verdict.lost_records);
         return c.verdict;
     }
     struct effective_rule effective =
@@ -342,28 +309,18 @@ struct gate_verdict gate_check_group(const struct group_facts *group, const stru
         }
     }
     if (past.count > 0) {
-        add(&c, GRADE_WRONG,
-            (struct problem){"past-end",
-                             arena_format(arena, "it is %" PRId64 " records past the end of %s",
-                                          past.records, where(&c, &past)),
-                             advice_for(group, arena)});
+        add(&c, GRADE_WRONG, "past-end", advice_for(group, arena),
+            "it is %" PRId64 " records past the end of %s", past.records, where(&c, &past));
     }
     if (behind.count > 0) {
-        add(&c, GRADE_WRONG,
-            (struct problem){"before-start",
-                             arena_format(arena,
-                                          "%" PRId64 " records that it had not read are gone "
-                                          "from %s",
-                                          behind.records, where(&c, &behind)),
-                             advice_for(group, arena)});
+        add(&c, GRADE_WRONG, "before-start", advice_for(group, arena),
+            "%" PRId64 " records that it had not read are gone "
+            "from %s",
+            behind.records, where(&c, &behind));
     }
     if (unknown.count > 0) {
-        add(&c, GRADE_UNCHECKED,
-            (struct problem){"no-log",
-                             arena_format(arena,
-                                          "it has a position in %s, whose log is not to be had",
-                                          where(&c, &unknown)),
-                             "see to that topic first"});
+        add(&c, GRADE_UNCHECKED, "no-log", "see to that topic first",
+            "it has a position in %s, whose log is not to be had", where(&c, &unknown));
     }
     return c.verdict;
 }

@@ -27,10 +27,6 @@ enum grade {
     GRADE_LOST,
 };
 
-enum {
-    PROBLEMS_MAX = 12
-};
-
 struct problem {
     const char *code; /* one word, which stays the same while the figures in `text` move */
     const char *text;

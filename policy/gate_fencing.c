@@ -1,8 +1,5 @@
 #include "policy/gate_fencing.h"
 
-#include <stdlib.h>
-
-#include "base/check.h"
 #include "base/hash.h"
 
 struct fencing_entry {
@@ -15,13 +12,8 @@ struct fencing_entry {
 
 void gate_fencing_clear(struct gate_fencing *fencing)
 {
-    struct fencing_entry *entry = fencing->entries;
     HASH_CLEAR(hh, fencing->entries);
-    while (entry != NULL) {
-        struct fencing_entry *next = entry->hh.next;
-        free(entry);
-        entry = next;
-    }
+    arena_fini(&fencing->arena);
     *fencing = (struct gate_fencing){0};
 }
 
@@ -40,7 +32,7 @@ static struct fencing_entry *find_or_add(struct gate_fencing *fencing, struct fe
 {
     struct fencing_entry *entry = find(fencing, call);
     if (entry == NULL && HASH_COUNT(fencing->entries) < GATE_FENCING_MAX) {
-        entry = mem_alloc(sizeof *entry);
+        entry = arena_array(&fencing->arena, 1, sizeof *entry);
         entry->client = call.client;
         HASH_ADD(hh, fencing->entries, client, sizeof entry->client, entry);
     }
@@ -70,8 +62,7 @@ static bool may_read(const struct gate_fencing *fencing, const struct fencing_en
 
 bool gate_fencing_fetch(struct gate_fencing *fencing, struct fencing_call call)
 {
-    const struct fencing_entry *known = find(fencing, call);
-    if (may_read(fencing, known, call)) {
+    if (gate_fencing_keeps(fencing, call)) {
         return true;
     }
     struct fencing_entry *entry = find_or_add(fencing, call);

@@ -18,8 +18,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/arena.h"
 
 enum {
     GATE_QUIET_MS = 3000, /* stock clients try a refused Fetch again within about a second */
@@ -29,6 +28,7 @@ enum {
 /* Zeroed as the gate closes. */
 struct gate_fencing {
     struct fencing_entry *entries;
+    struct arena arena;  /* of those */
     bool has_overflowed; /* for the caller to count and reset */
     uint64_t opened_ms;  /* 0 until it has seen the gate open */
 };

@@ -11,13 +11,8 @@ const char *gate_stage_name(enum gate_stage stage)
 
 bool gate_stage_find(const char *name, enum gate_stage *stage)
 {
-    for (enum gate_stage s = 0; s < GATE_STAGE_COUNT; s++) {
-        if (strcmp(name, names[s]) == 0) {
-            *stage = s;
-            return true;
-        }
-    }
-    return false;
+    *stage = (enum gate_stage)slice_index_in(slice_of(name), names, GATE_STAGE_COUNT);
+    return *stage < GATE_STAGE_COUNT;
 }
 
 static bool matches_any(struct glob_list list, struct slice text)

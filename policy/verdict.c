@@ -28,15 +28,7 @@ void findings_add(struct findings *list, struct finding finding, struct arena *a
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = *texts[i] != NULL ? *texts[i] : "";
     }
-    /* The array is full whenever its count is a power of two. */
-    if ((list->count & (list->count - 1)) == 0) {
-        struct finding *larger =
-            arena_array(arena, list->count > 0 ? 2 * list->count : 1, sizeof *larger);
-        for (size_t i = 0; i < list->count; i++) {
-            larger[i] = list->items[i];
-        }
-        list->items = larger;
-    }
+    list->items = arena_grow(arena, list->items, list->count, sizeof finding);
     list->items[list->count++] = finding;
 }
 

@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "base/json.h"
-#include "shadow/audit/audit.h"
 #include "shadow/client/log_marker.h"
 #include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/positions.h"
@@ -14,11 +12,8 @@ enum {
 
 static void add_verdict(struct cluster_check *check, struct gate_verdict verdict)
 {
-    if (check->verdict_count == check->verdict_capacity) {
-        check->verdict_capacity = 2 * check->verdict_capacity + 16;
-        check->verdicts =
-            mem_resize(check->verdicts, check->verdict_capacity, sizeof *check->verdicts);
-    }
+    check->verdicts =
+        arena_grow(&check->arena, check->verdicts, check->verdict_count, sizeof verdict);
     check->verdicts[check->verdict_count++] = verdict;
 }
 
@@ -51,14 +46,10 @@ static bool is_idle_mirror(const struct cluster_check *check, const struct group
 static void add_group(void *check, const struct group_facts *group)
 {
     struct cluster_check *in = check;
-    if (is_idle_mirror(in, group)) {
-        return;
+    if (!is_idle_mirror(in, group)) {
+        in->groups = arena_grow(&in->arena, in->groups, in->group_count, sizeof *group);
+        in->groups[in->group_count++] = *group;
     }
-    if (in->group_count == in->group_capacity) {
-        in->group_capacity = 2 * in->group_capacity + 16;
-        in->groups = mem_resize(in->groups, in->group_capacity, sizeof *in->groups);
-    }
-    in->groups[in->group_count++] = *group;
 }
 
 static const struct topic_baseline *find_record(const struct cluster_check *check, const char *name)
@@ -107,8 +98,7 @@ static bool read_topics(struct cluster_check *check, const struct target_cluster
         }
     }
     topic_facts_read_reassignments(target->client, &check->look.snapshot);
-    topic_facts_read_offsets(target->client,
-                             &check->look.snapshot); /* those that are missing are reported */
+    topic_facts_read_offsets(target->client, &check->look.snapshot); /* gaps are reported */
     for (size_t i = 0; i < count; i++) {
         struct topic_snapshot *s = &check->look.snapshot.topics[i];
         const struct topic_baseline *r = find_record(check, s->facts.name);
@@ -151,8 +141,7 @@ static enum log_evidence evidence_of(const struct topic_baseline *recorded,
 
 static void judge_topics(struct cluster_check *check, const struct policy_settings *policy)
 {
-    check->live.topics =
-        arena_array(&check->arena, check->look.snapshot.topic_count, sizeof *check->live.topics);
+    check->live = cluster_look_view(&check->look, &check->arena);
     for (size_t i = 0; i < check->look.snapshot.topic_count; i++) {
         struct topic_snapshot *s = &check->look.snapshot.topics[i];
         const struct topic_baseline *r = find_record(check, s->facts.name);
@@ -162,7 +151,6 @@ static void judge_topics(struct cluster_check *check, const struct policy_settin
                         gate_unchecked(SUBJECT_TOPIC, s->facts.name, s->cause, &check->arena));
         } else if (s->presence == TOPIC_PRESENT) {
             facts_resolve(&check->live.cluster, &s->facts);
-            check->live.topics[check->live.topic_count++] = s->facts;
             add_verdict(check, gate_check_topic(policy, recorded, &s->facts, evidence_of(r, s),
                                                 &check->arena));
         } else if (r != NULL && !r->facts.gone && !r->is_internal) {
@@ -206,9 +194,7 @@ void cluster_check_run(struct cluster_check *check, struct gate *gate,
     }
     check->look.has_cluster = topic_facts_read_brokers(
         target->client, &check->look.snapshot, &check->arena, &check->look.cluster, &failure);
-    if (check->look.has_cluster) {
-        check->live.cluster = check->look.cluster;
-    } else {
+    if (!check->look.has_cluster) {
         add_unchecked(check, "brokers' settings", failure.cause);
     }
     judge_cluster(check, gate);
@@ -222,8 +208,6 @@ void cluster_check_run(struct cluster_check *check, struct gate *gate,
 void cluster_check_fini(struct cluster_check *check)
 {
     topic_baseline_list_fini(&check->recorded);
-    free(check->groups);
-    free(check->verdicts);
     arena_fini(&check->arena);
 }
 
@@ -231,32 +215,4 @@ bool cluster_check_is_internal(const struct cluster_check *check, const char *na
 {
     const struct topic_baseline *r = find_record(check, name);
     return r != NULL && r->is_internal;
-}
-
-static int compare_snapshots(const void *name, const void *observation)
-{
-    return strcmp(name, ((const struct topic_snapshot *)observation)->facts.name);
-}
-
-bool cluster_check_missed_topic(const struct cluster_check *check, const char *name)
-{
-    const struct topic_snapshot *s =
-        bsearch(name, check->look.snapshot.topics, check->look.snapshot.topic_count, sizeof *s,
-                compare_snapshots);
-    return s != NULL && s->presence == TOPIC_UNKNOWN;
-}
-
-json_t *cluster_check_describe(const struct gate_verdict *verdict)
-{
-    json_t *problems = json_array();
-    for (size_t i = 0; i < verdict->problem_count; i++) {
-        const struct problem *p = &verdict->problems[i];
-        json_array_append_new(problems, json_pack("{s:s,s:o,s:o}", "code", p->code, "text",
-                                                  field_string(p->text, AUDIT_TEXT_MAX), "next",
-                                                  field_string(p->next, 2 * AUDIT_TEXT_MAX)));
-    }
-    return json_pack("{s:s,s:o,s:s,s:I,s:o}", "kind", subject_kind_name(verdict->kind), "name",
-                     field_string(verdict->name, AUDIT_TEXT_MAX), "verdict",
-                     grade_name(verdict->grade), "lost_records", (json_int_t)verdict->lost_records,
-                     "problems", problems);
 }

@@ -23,11 +23,9 @@ struct cluster_check {
     bool knows_all_groups; /* every broker listed its own, and the store its queues */
     struct group_facts *groups;
     size_t group_count;
-    size_t group_capacity;
 
     struct gate_verdict *verdicts; /* worst first */
     size_t verdict_count;
-    size_t verdict_capacity;
 };
 
 void cluster_check_run(struct cluster_check *check, struct gate *gate,
@@ -36,8 +34,3 @@ void cluster_check_fini(struct cluster_check *check);
 
 /* Whether that is one of Kafka's own topics. */
 bool cluster_check_is_internal(const struct cluster_check *check, const char *name);
-
-/* Whether the cluster would not say if it has that topic. */
-bool cluster_check_missed_topic(const struct cluster_check *check, const char *name);
-
-MUST_USE json_t *cluster_check_describe(const struct gate_verdict *verdict);

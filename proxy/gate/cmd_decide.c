@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "policy/effective_rule.h"
 #include "proxy/gate/groups.h"
+#include "shadow/client/queue_admin.h"
 #include "shadow/ledger/permits.h"
 
 enum {
@@ -50,11 +51,19 @@ static bool resume_in_topic(const struct decision_request *r, struct group_reset
                             int64_t *targets)
 {
     bool is_waiting = a->group->is_waiting;
+    const struct group_facts *committed = a->group->committed;
+    for (size_t i = 0; committed != NULL && i < committed->position_count; i++) {
+        const struct group_position *p = &committed->positions[i];
+        if (p->partition >= 0 && p->partition < topic->partition_count &&
+            strcmp(p->topic, topic->name) == 0) {
+            targets[p->partition] = p->offset;
+        }
+    }
     int64_t moves = 0;
     int64_t pins = 0;
     for (int32_t i = 0; i < topic->partition_count; i++) {
         const struct partition_facts *log = &topic->partitions[i];
-        int64_t offset = gate_group_offset(a->group, topic->name, i);
+        int64_t offset = targets[i];
         targets[i] = -1;
         if (log->end_offset < 0) {
             continue;
@@ -85,11 +94,14 @@ static bool reset_in_topic(const struct decision_request *r, struct group_reset 
                            enum offset_store kept_by, const struct topic_facts *topic,
                            int64_t *targets)
 {
-    for (int32_t i = 0; i < topic->partition_count; i++) {
-        targets[i] = r->time_ms;
-    }
-    if (r->time_ms >= 0 && !offset_reset_find(&a->reset, topic, targets)) {
-        return false;
+    if (r->time_ms >= 0) {
+        struct queue_admin *admin = queue_admin_new(r->cmd->target.client, a->reset.group);
+        bool is_found = queue_admin_find_offsets(admin, topic->name, (size_t)topic->partition_count,
+                                                 targets, &a->reset.failure);
+        queue_admin_free(admin);
+        if (!is_found) {
+            return false;
+        }
     }
     for (int32_t i = 0; i < topic->partition_count; i++) {
         bool is_from_start = r->choice == CHOICE_REPLAY && r->time_ms < 0;
@@ -111,7 +123,7 @@ static bool apply_to_topic(const struct decision_request *r, struct group_reset 
         return true; /* it finds for itself where its log was cut */
     }
     if (topic == NULL) {
-        return r->is_lenient || !cluster_check_missed_topic(&r->cmd->check, name) ||
+        return r->is_lenient || !view_is_blind_to(&r->cmd->check.live, name) ||
                failure_set(&a->reset.failure, "%s cannot be looked up: see holdfast gate check",
                            name);
     }
@@ -122,14 +134,19 @@ static bool apply_to_topic(const struct decision_request *r, struct group_reset 
         }
     }
     int64_t *targets = mem_array((size_t)topic->partition_count, sizeof *targets);
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        targets[i] = r->time_ms; /* -1 unless it replays from a time */
+    }
     bool ok = r->choice == CHOICE_RESUME ? resume_in_topic(r, a, kept_by, topic, targets)
                                          : reset_in_topic(r, a, kept_by, topic, targets);
     free(targets);
     return ok;
 }
 
-static bool apply_to_topics(const struct decision_request *r, struct group_reset *a)
+static bool apply(const struct decision_request *r, const struct gate_group *group,
+                  struct group_reset *a)
 {
+    *a = (struct group_reset){{r->cmd, group->name, .deadline_ms = r->deadline_ms}, .group = group};
     if (!r->is_lenient && a->group->trouble != NULL) {
         return failure_set(&a->reset.failure, "%s", a->group->trouble);
     }
@@ -147,16 +164,6 @@ static bool apply_to_topics(const struct decision_request *r, struct group_reset
     return ok &&
            (r->choice == CHOICE_RESUME || a->moved > 0 ||
             failure_set(&a->reset.failure, "its topics are not known: name them with --topic"));
-}
-
-static bool apply(const struct decision_request *r, const struct gate_group *group,
-                  struct group_reset *a)
-{
-    *a = (struct group_reset){{.cmd = r->cmd, .group = group->name, .deadline_ms = r->deadline_ms},
-                              .group = group};
-    bool ok = apply_to_topics(r, a);
-    offset_reset_fini(&a->reset);
-    return ok;
 }
 
 static bool is_decided(const struct gate_command *cmd, const char *name)
@@ -198,10 +205,8 @@ static bool read_choice(struct gate_command *cmd, struct decision_request *r)
 {
     const json_t *request = cmd->command->request;
     struct failure *failure = &cmd->command->failure;
-    while (r->choice < CHOICE_COUNT &&
-           strcmp(choices[r->choice], field_text(request, "decision")) != 0) {
-        r->choice++;
-    }
+    r->choice = (enum group_decision)slice_index_in(slice_of(field_text(request, "decision")),
+                                                    choices, CHOICE_COUNT);
     const json_t *time = json_object_get(request, "time_ms");
     const json_t *topics = json_object_get(request, "topics");
     r->time_ms = time != NULL ? json_integer_value(time) : -1;

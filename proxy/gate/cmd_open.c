@@ -29,34 +29,46 @@ static bool is_revised_away(const struct problem *p)
 {
     static const char *const codes[] = {"identity", "missing",    "replaced", "truncated",
                                         "empty",    "partitions", "weaker"};
-    for (size_t i = 0; i < COUNT_OF(codes); i++) {
-        if (strcmp(p->code, codes[i]) == 0) {
-            return true;
-        }
-    }
-    return false;
+    return slice_index_in(slice_of(p->code), codes, COUNT_OF(codes)) < COUNT_OF(codes);
 }
 
-static json_t *key_of(const struct gate_verdict *v, const struct problem *p)
+/* The problem's name in the state's `accepted`. */
+static const char *key_of(struct gate_command *cmd, const struct gate_verdict *v,
+                          const struct problem *p)
 {
-    char *text = mem_format("%s %s %s", p->code, subject_kind_name(v->kind), v->name);
-    json_t *key = field_string(text, AUDIT_TEXT_MAX);
-    free(text);
-    return key;
+    struct arena *arena = &cmd->check.arena;
+    json_t *key =
+        field_string(arena_format(arena, "%s %s %s", p->code, subject_kind_name(v->kind), v->name),
+                     AUDIT_TEXT_MAX);
+    const char *text = arena_string(arena, slice_of(json_string_value(key)));
+    json_decref(key);
+    return text;
 }
 
 /* The first problem that has not been accepted, or NULL. */
-static const struct problem *obstacle(const struct gate_command *cmd, const struct gate_verdict *v)
+static const struct problem *obstacle(struct gate_command *cmd, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
-        json_t *key = key_of(v, &v->problems[i]);
-        bool is_accepted = name_map_has(&cmd->state->accepted, json_string_value(key));
-        json_decref(key);
-        if (!is_accepted) {
+        if (!name_map_has(&cmd->state->accepted, key_of(cmd, v, &v->problems[i]))) {
             return &v->problems[i];
         }
     }
     return NULL;
+}
+
+static json_t *describe(const struct gate_verdict *verdict)
+{
+    json_t *problems = json_array();
+    for (size_t i = 0; i < verdict->problem_count; i++) {
+        const struct problem *p = &verdict->problems[i];
+        json_array_append_new(problems, json_pack("{s:s,s:o,s:o}", "code", p->code, "text",
+                                                  field_string(p->text, AUDIT_TEXT_MAX), "next",
+                                                  field_string(p->next, 2 * AUDIT_TEXT_MAX)));
+    }
+    return json_pack("{s:s,s:o,s:s,s:I,s:o}", "kind", subject_kind_name(verdict->kind), "name",
+                     field_string(verdict->name, AUDIT_TEXT_MAX), "verdict",
+                     grade_name(verdict->grade), "lost_records", (json_int_t)verdict->lost_records,
+                     "problems", problems);
 }
 
 json_t *gate_command_check(struct gate_command *cmd)
@@ -68,7 +80,7 @@ json_t *gate_command_check(struct gate_command *cmd)
     int64_t accepted = 0;
     for (size_t i = 0; i < check->verdict_count; i++) {
         const struct gate_verdict *v = &check->verdicts[i];
-        json_t *verdict = cluster_check_describe(v);
+        json_t *verdict = describe(v);
         bool is_accepted = is_own && v->grade != GRADE_PASS && obstacle(cmd, v) == NULL;
         json_object_set_new(verdict, "accepted", json_boolean(is_accepted));
         json_array_append_new(verdicts, verdict);
@@ -167,9 +179,7 @@ static void record_acceptance(struct gate_command *cmd, const struct gate_verdic
         field_set_text(line, "text", p->text, AUDIT_TEXT_MAX);
         ledger_audit_line(cmd->ledger, line);
         if (!is_revised_away(p) && gate_state_holds(cmd->state)) {
-            json_t *key = key_of(v, p);
-            name_map_put(&cmd->state->accepted, json_string_value(key), "", 0);
-            json_decref(key);
+            name_map_put(&cmd->state->accepted, key_of(cmd, v, p), "", 0);
         }
     }
 }
@@ -223,7 +233,7 @@ json_t *gate_command_adopt(struct gate_command *cmd)
     for (size_t i = 0; i < check->verdict_count; i++) {
         if (matters(cmd, &check->verdicts[i])) {
             record_acceptance(cmd, &check->verdicts[i]);
-            json_array_append_new(accepted, cluster_check_describe(&check->verdicts[i]));
+            json_array_append_new(accepted, describe(&check->verdicts[i]));
         }
     }
     gate_state_adopt(cmd->state);

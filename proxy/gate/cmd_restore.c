@@ -20,12 +20,6 @@ struct restoration {
     struct cluster_facts cluster;
 };
 
-static int compare_wanted(const void *a, const void *b)
-{
-    return strcmp((*(const struct topic_baseline *const *)a)->facts.name,
-                  (*(const struct topic_baseline *const *)b)->facts.name);
-}
-
 static bool look(struct restoration *r, struct failure *failure)
 {
     const json_t *chosen = json_object_get(r->cmd->command->request, "topics");
@@ -34,18 +28,15 @@ static bool look(struct restoration *r, struct failure *failure)
         return false;
     }
     size_t count = 0;
+    const char **names = arena_array(&r->arena, r->recorded.count, sizeof *names);
     r->wanted = arena_array(&r->arena, r->recorded.count, sizeof(struct topic_baseline *));
     for (size_t i = 0; i < r->recorded.count; i++) {
         const struct topic_baseline *record = &r->recorded.records[i];
         if (!record->facts.gone && !record->is_internal &&
             (chosen == NULL || json_object_get(chosen, record->facts.name) != NULL)) {
+            names[count] = record->facts.name;
             r->wanted[count++] = record;
         }
-    }
-    qsort(r->wanted, count, sizeof(struct topic_baseline *), compare_wanted);
-    const char **names = arena_array(&r->arena, count, sizeof *names);
-    for (size_t i = 0; i < count; i++) {
-        names[i] = r->wanted[i]->facts.name;
     }
     return topic_facts_read_partitions(client, names, count, &r->arena, &r->snapshot, failure) &&
            topic_facts_read_brokers(client, &r->snapshot, &r->arena, &r->cluster, failure);

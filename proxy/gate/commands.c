@@ -9,16 +9,9 @@ enum {
     WAITING_MAX = 16
 };
 
-typedef json_t *gate_command_fn(struct gate_command *cmd);
-
 struct gate_commands {
-    const struct context *env;
-    const struct client *client;
-    struct gate *gate;
-    struct ledger *ledger;
-    struct fleet *fleet;
+    struct gate_command blank; /* what every command starts with */
     struct metric *refused;
-    struct executor *executor;
     bool is_running;
     atomic_int waiting;
 };
@@ -27,7 +20,7 @@ struct queued_gate_command {
     struct task task;
     struct gate_commands *gate_commands;
     struct command *command;
-    gate_command_fn *handle;
+    enum gate_command_kind kind;
 };
 
 const struct cluster_check *gate_command_run_check(struct gate_command *cmd)
@@ -69,36 +62,30 @@ static json_t *confirm_hold(struct gate_command *cmd)
     return json_pack("{s:s}", "stage", gate_stage_name(GATE_HELD));
 }
 
-static void warn_if_unshared(struct gate *gate, gate_command_fn *handle, json_t *response)
-{
-    struct failure failure;
-    if (response != NULL &&
-        (handle == gate_command_open || handle == gate_command_decide ||
-         handle == gate_command_adopt) &&
-        !gate_share(gate, &failure)) {
-        failure_wrap(&failure, "the other instances have not been told yet");
-        field_set_text(response, "warning", failure.cause, AUDIT_TEXT_MAX);
-    }
-}
+static const struct {
+    json_t *(*handle)(struct gate_command *cmd);
+    bool replaces_state;
+} kinds[] = {
+    [GATE_COMMAND_CHECK] = {gate_command_check, false},
+    [GATE_COMMAND_HOLD] = {confirm_hold, false},
+    [GATE_COMMAND_OPEN] = {gate_command_open, true},
+    [GATE_COMMAND_DECIDE] = {gate_command_decide, true},
+    [GATE_COMMAND_ADOPT] = {gate_command_adopt, true},
+    [GATE_COMMAND_RESTORE] = {gate_command_restore, false},
+};
 
 static void carry_out(struct task *task)
 {
     struct queued_gate_command *queued = CONTAINER_OF(task, struct queued_gate_command, task);
     struct gate_commands *commands = queued->gate_commands;
-    struct gate_command cmd = {
-        .env = commands->env,
-        .settings = settings_acquire(commands->env->settings),
-        .gate = commands->gate,
-        .fleet = commands->fleet,
-        .executor = commands->executor,
-        .ledger = commands->ledger,
-        .command = queued->command,
-        .state = gate_copy_state(commands->gate),
-    };
+    struct gate_command cmd = commands->blank;
+    cmd.command = queued->command;
+    cmd.settings = settings_acquire(cmd.env->settings);
+    cmd.state = gate_copy_state(cmd.gate);
     struct address other;
     const json_t *against = json_object_get(cmd.command->request, "against");
     json_t *response = NULL;
-    if (against != NULL && queued->handle != gate_command_check) {
+    if (against != NULL && queued->kind != GATE_COMMAND_CHECK) {
         command_refuse(cmd.command, COMMAND_INVALID,
                        "only a check can be made against another cluster");
     } else if (against != NULL &&
@@ -106,11 +93,15 @@ static void carry_out(struct task *task)
                               &cmd.command->failure)) {
         command_fail(cmd.command, COMMAND_INVALID);
     } else {
-        target_cluster_init(&cmd.target, commands->env, commands->client,
-                            against != NULL ? &other : NULL, executor_stop_fd(commands->executor));
-        response = queued->handle(&cmd);
+        target_cluster_init(&cmd.target, cmd.env, cmd.client, against != NULL ? &other : NULL,
+                            executor_stop_fd(cmd.executor));
+        response = kinds[queued->kind].handle(&cmd);
         target_cluster_fini(&cmd.target);
-        warn_if_unshared(commands->gate, queued->handle, response);
+    }
+    struct failure failure;
+    if (response != NULL && kinds[queued->kind].replaces_state && !gate_share(cmd.gate, &failure)) {
+        failure_wrap(&failure, "the other instances have not been told yet");
+        field_set_text(response, "warning", failure.cause, AUDIT_TEXT_MAX);
     }
     cluster_check_fini(&cmd.check);
     gate_state_release(cmd.state);
@@ -133,15 +124,10 @@ static bool hold_now(struct gate *gate, struct command *command)
 void gate_commands_submit(struct gate_commands *commands, enum gate_command_kind kind,
                           struct command *command)
 {
-    static gate_command_fn *const handlers[] = {
-        [GATE_COMMAND_CHECK] = gate_command_check, [GATE_COMMAND_HOLD] = confirm_hold,
-        [GATE_COMMAND_OPEN] = gate_command_open,   [GATE_COMMAND_DECIDE] = gate_command_decide,
-        [GATE_COMMAND_ADOPT] = gate_command_adopt, [GATE_COMMAND_RESTORE] = gate_command_restore,
-    };
     if (!commands->is_running) {
         command->failure = ledger_not_running;
         command_finish(command, command_fail(command, COMMAND_UNAVAILABLE));
-    } else if (kind == GATE_COMMAND_HOLD && !hold_now(commands->gate, command)) {
+    } else if (kind == GATE_COMMAND_HOLD && !hold_now(commands->blank.gate, command)) {
         command_finish(command, command_fail(command, COMMAND_CONFLICT));
     } else if (kind != GATE_COMMAND_HOLD && commands->waiting >= WAITING_MAX) {
         metric_add(commands->refused, 1);
@@ -151,9 +137,9 @@ void gate_commands_submit(struct gate_commands *commands, enum gate_command_kind
     } else {
         struct queued_gate_command *queued = mem_alloc(sizeof *queued);
         *queued = (struct queued_gate_command){
-            .gate_commands = commands, .command = command, .handle = handlers[kind]};
+            .gate_commands = commands, .command = command, .kind = kind};
         commands->waiting++;
-        executor_submit(commands->executor, &queued->task, carry_out);
+        executor_submit(commands->blank.executor, &queued->task, carry_out);
     }
 }
 
@@ -162,31 +148,27 @@ struct gate_commands *gate_commands_new(const struct context *env, const struct 
                                         struct fleet *fleet)
 {
     struct gate_commands *commands = mem_alloc(sizeof *commands);
-    *commands = (struct gate_commands){
-        .env = env,
-        .client = client,
-        .gate = gate,
-        .ledger = ledger,
-        .fleet = fleet,
-        .refused = metrics_limit(env->metrics, "gate.commands"),
-        .executor = executor_new((struct executor_config){.name = "gate-command"})};
+    commands->blank = (struct gate_command){
+        env,    client, gate,
+        ledger, fleet,  .executor = executor_new((struct executor_config){.name = "gate-command"})};
+    commands->refused = metrics_limit(env->metrics, "gate.commands");
     return commands;
 }
 
 void gate_commands_start(struct gate_commands *commands)
 {
-    executor_start(commands->executor);
+    executor_start(commands->blank.executor);
     commands->is_running = true;
 }
 
 void gate_commands_stop(struct gate_commands *commands)
 {
     commands->is_running = false;
-    executor_stop(commands->executor);
+    executor_stop(commands->blank.executor);
 }
 
 void gate_commands_free(struct gate_commands *commands)
 {
-    executor_free(commands->executor);
+    executor_free(commands->blank.executor);
     free(commands);
 }

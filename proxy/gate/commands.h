@@ -30,6 +30,6 @@ void gate_commands_start(struct gate_commands *commands);
 void gate_commands_submit(struct gate_commands *commands, enum gate_command_kind kind,
                           struct command *command);
 
-/* Answers all that waits. Call it while the ledger and the fleet still run. */
+/* Ends every command that waits. Call it while the ledger and the fleet still run. */
 void gate_commands_stop(struct gate_commands *commands);
 void gate_commands_free(struct gate_commands *commands);

@@ -35,18 +35,18 @@ static const struct {
     [API_FETCH] = {gate_filter_fetch, TRAFFIC_READ, false},
     [API_LIST_OFFSETS] = {gate_filter_list_offsets, TRAFFIC_READ, false},
     [API_OFFSET_FOR_LEADER_EPOCH] = {gate_filter_epochs, TRAFFIC_READ, false},
-    [API_OFFSET_COMMIT] = {gate_filter_commit, TRAFFIC_READ, true},
-    [API_TXN_OFFSET_COMMIT] = {gate_filter_commit, TRAFFIC_WRITE, false},
-    [API_OFFSET_FETCH] = {gate_filter_offset_fetch, TRAFFIC_READ, false},
-    [API_JOIN_GROUP] = {gate_filter_join, TRAFFIC_READ, true},
-    [API_SYNC_GROUP] = {gate_filter_member, TRAFFIC_READ, true},
-    [API_HEARTBEAT] = {gate_filter_member, TRAFFIC_READ, true},
-    [API_CONSUMER_GROUP_HEARTBEAT] = {gate_filter_heartbeat, TRAFFIC_READ, true},
-    [API_SHARE_GROUP_HEARTBEAT] = {gate_filter_share_heartbeat, TRAFFIC_READ, false},
+    [API_OFFSET_COMMIT] = {gate_filter_group, TRAFFIC_READ, true},
+    [API_TXN_OFFSET_COMMIT] = {gate_filter_group, TRAFFIC_WRITE, false},
+    [API_OFFSET_FETCH] = {gate_filter_group, TRAFFIC_READ, false},
+    [API_JOIN_GROUP] = {gate_filter_group, TRAFFIC_READ, true},
+    [API_SYNC_GROUP] = {gate_filter_group, TRAFFIC_READ, true},
+    [API_HEARTBEAT] = {gate_filter_group, TRAFFIC_READ, true},
+    [API_CONSUMER_GROUP_HEARTBEAT] = {gate_filter_group, TRAFFIC_READ, true},
+    [API_SHARE_GROUP_HEARTBEAT] = {gate_filter_group, TRAFFIC_READ, false},
     [API_SHARE_FETCH] = {gate_filter_share_fetch, TRAFFIC_READ, false},
-    [API_SHARE_ACKNOWLEDGE] = {gate_filter_share_acknowledge, TRAFFIC_READ, false},
+    [API_SHARE_ACKNOWLEDGE] = {gate_filter_group, TRAFFIC_READ, false},
     /* It makes the broker create the application's internal topics. */
-    [API_STREAMS_GROUP_HEARTBEAT] = {gate_filter_streams_heartbeat, TRAFFIC_WRITE, true},
+    [API_STREAMS_GROUP_HEARTBEAT] = {gate_filter_group, TRAFFIC_WRITE, true},
 };
 
 static const struct metric_family held_family = {"holdfast_gate_held_requests_total",
@@ -129,9 +129,9 @@ static bool ask_fencing(struct gate_filter *f, uint64_t closings, fencing_fn *as
     return result;
 }
 
-static enum gate_decision passage(void *filter, const struct settings *settings,
-                                  const struct peer *peer, const struct request_header *header,
-                                  uint64_t closings)
+static enum gate_decision decide(void *filter, const struct settings *settings,
+                                 const struct peer *peer, const struct request_header *header,
+                                 uint64_t closings)
 {
     struct gate_posture posture = gate_posture(((struct gate_filter *)filter)->gate);
     if (posture.stage == GATE_OPEN && !posture.holds_topics) {
@@ -235,7 +235,7 @@ struct gate_hook gate_filter_hook(struct gate_filter *f)
                               .wants_cluster_id = wants_cluster_id,
                               .see_cluster_id = see_cluster_id,
                               .await_check = await_check,
-                              .decide = passage,
+                              .decide = decide,
                               .on_request = on_request,
                               .on_dropped = on_dropped};
 }

@@ -15,6 +15,7 @@
 
 enum member_role {
     ROLE_NONE,
+    ROLE_PASSES, /* it leaves its group, or is a tool */
     ROLE_STARTS, /* it asks where to read from */
     ROLE_JOINS,
     ROLE_MEMBER,
@@ -22,6 +23,7 @@ enum member_role {
 
 /* What a refusal needs of any of them. */
 struct group_request {
+    enum member_role role;
     struct slice group;
     struct slice member; /* empty unless it is to be taken out of the group */
     const struct topic_ref *topics;
@@ -109,7 +111,7 @@ static enum api_key departure_key(enum api_key key)
 }
 
 /* A member that forgot its id while the coordinator still knew it would keep its group occupied
- * until its session ran out. So it is asked to come again until the coordinator has answered. */
+ * until its session ran out. So it is asked to come again until the coordinator has responded. */
 static void on_departed(void *context, const struct slice *body)
 {
     struct held_request *req = context;
@@ -129,9 +131,8 @@ static void evict(struct held_request *req, const struct group_request *g)
     enum api_key by = departure_key(req->key);
     held_request_count(req, false);
     if (is_share(by) && request_ctx_broker_version(req->ctx, by) < member_leave_version(by)) {
-        respond_now(
-            req,
-            ERROR_UNKNOWN_MEMBER_ID); /* the share-group front end's: the broker would hang up */
+        /* The group is the share-group front end's, and the broker would hang up. */
+        respond_now(req, ERROR_UNKNOWN_MEMBER_ID);
         return;
     }
     struct buffer departure = {0};
@@ -179,23 +180,22 @@ static void on_rights(void *context, enum probe_verdict verdict)
     held_request_refuse(req, &body);
 }
 
-static bool passes_fencing(const struct held_request *req, struct slice group,
-                           enum member_role role)
+static bool passes_fencing(const struct held_request *req, const struct group_request *g)
 {
-    if (role == ROLE_NONE || req->closings == 0) {
+    if (g->role == ROLE_NONE || req->closings == 0) {
         return true;
     }
-    if (role == ROLE_MEMBER) {
-        return held_request_ask_fencing(req, gate_fencing_keeps, group);
+    if (g->role == ROLE_MEMBER) {
+        return held_request_ask_fencing(req, gate_fencing_keeps, g->group);
     }
     return (!req->holds_groups || held_request_ask_fencing(req, gate_fencing_start, SLICE_NULL)) &&
-           (role != ROLE_JOINS || held_request_ask_fencing(req, gate_fencing_enrol, group));
+           (g->role != ROLE_JOINS || held_request_ask_fencing(req, gate_fencing_enrol, g->group));
 }
 
-static bool stops(struct held_request *req, struct group_request g, enum member_role role)
+static bool stops(struct held_request *req, struct group_request g)
 {
-    if (!req->is_held && !gate_holds_group(req->gate, g.group) &&
-        passes_fencing(req, g.group, role)) {
+    if (g.role == ROLE_PASSES ||
+        (!req->is_held && !gate_holds_group(req->gate, g.group) && passes_fencing(req, &g))) {
         return false;
     }
     struct group_request *kept = req->message = arena_array(req->arena, 1, sizeof g);
@@ -204,129 +204,91 @@ static bool stops(struct held_request *req, struct group_request g, enum member_
     return true;
 }
 
-static void filter_group_request(struct held_request *req, struct group_request g,
-                                 enum member_role role)
+bool held_request_stops_share(struct held_request *req, struct slice group)
 {
-    if (!stops(req, g, role)) {
-        request_ctx_pass(req->ctx);
-    }
+    return stops(req, (struct group_request){.group = group});
 }
 
-static void filter_membership(struct held_request *req, struct group_request g)
+static struct group_request of_join(const struct join_group_request *m, struct arena *arena)
 {
-    filter_group_request(req, g, g.member.size > 0 ? ROLE_MEMBER : ROLE_JOINS);
-}
-
-void gate_filter_join(struct held_request *req)
-{
-    struct join_group_request m;
-    if (!held_request_is_sound(
-            req, join_group_request_decode(&req->reader, req->version, req->arena, &m))) {
-        return;
-    }
     struct subscription s = {0};
-    if (m.protocol_count > 0 && slice_is(m.protocol_type, CONSUMER_PROTOCOL_TYPE)) {
-        struct reader r = reader_of(m.protocols[0].metadata, false);
-        if (!subscription_decode(&r, req->arena, &s)) {
+    if (m->protocol_count > 0 && slice_is(m->protocol_type, CONSUMER_PROTOCOL_TYPE)) {
+        struct reader r = reader_of(m->protocols[0].metadata, false);
+        if (!subscription_decode(&r, arena, &s)) {
             s = (struct subscription){0};
         }
     }
-    filter_membership(req, (struct group_request){m.group_id, m.member_id, s.topics,
-                                                  .topic_count = s.topic_count});
+    return (struct group_request){m->member_id.size > 0 ? ROLE_MEMBER : ROLE_JOINS, m->group_id,
+                                  m->member_id, s.topics, .topic_count = s.topic_count};
 }
 
-void gate_filter_member(struct held_request *req)
+/* In the three protocols that have only a heartbeat, its epoch says whether it joins or leaves. A
+ * share group needs no fencing, since a ShareFetch names its group. */
+static struct group_request of_heartbeat(enum api_key key, struct slice group, struct slice member,
+                                         int32_t epoch, const struct topic_ref *topics,
+                                         size_t topic_count)
 {
-    struct heartbeat_request m;
-    if (held_request_is_sound(req, heartbeat_request_decode(&req->reader, req->version, &m))) {
-        filter_group_request(req, (struct group_request){m.group_id, .member = m.member_id},
-                             ROLE_MEMBER);
-    }
+    member = epoch > MEMBER_EPOCH_JOIN ? member : SLICE_NULL;
+    enum member_role role = epoch < MEMBER_EPOCH_JOIN ? ROLE_PASSES
+                            : is_share(key)           ? ROLE_NONE
+                            : member.size > 0         ? ROLE_MEMBER
+                                                      : ROLE_JOINS;
+    return (struct group_request){role, group, member, topics, .topic_count = topic_count};
 }
 
-/* In the three protocols that have only a heartbeat, its epoch says whether it joins or leaves. */
-static void filter_heartbeat(struct held_request *req, struct group_request g, int32_t member_epoch)
+static bool decode_request(struct held_request *req, struct group_request *g)
 {
-    g.member = member_epoch > MEMBER_EPOCH_JOIN ? g.member : SLICE_NULL;
-    if (member_epoch < MEMBER_EPOCH_JOIN) {
-        request_ctx_pass(req->ctx);
-    } else if (is_share(req->key)) {
-        filter_group_request(req, g, ROLE_NONE); /* a ShareFetch names its group */
+    struct reader *r = &req->reader;
+    bool ok = false;
+    if (req->key == API_JOIN_GROUP) {
+        struct join_group_request m = {0};
+        ok = join_group_request_decode(r, req->version, req->arena, &m);
+        *g = ok ? of_join(&m, req->arena) : *g;
+    } else if (req->key == API_SYNC_GROUP || req->key == API_HEARTBEAT) {
+        struct heartbeat_request m = {0};
+        ok = heartbeat_request_decode(r, req->version, &m);
+        *g = (struct group_request){ROLE_MEMBER, m.group_id, .member = m.member_id};
+    } else if (req->key == API_CONSUMER_GROUP_HEARTBEAT) {
+        struct consumer_group_heartbeat_request m = {0};
+        ok = consumer_group_heartbeat_request_decode(r, req->version, req->arena, &m);
+        *g = of_heartbeat(req->key, m.group_id, m.member_id, m.member_epoch, m.subscription.topics,
+                          m.subscription.topic_count);
+    } else if (req->key == API_STREAMS_GROUP_HEARTBEAT) {
+        struct streams_group_heartbeat_head m = {0};
+        ok = streams_group_heartbeat_head_decode(r, &m);
+        *g = of_heartbeat(req->key, m.group_id, m.member_id, m.member_epoch, NULL, 0);
+    } else if (req->key == API_SHARE_GROUP_HEARTBEAT) {
+        struct share_heartbeat_request m = {0};
+        ok = share_group_heartbeat_request_decode(r, req->arena, &m);
+        *g = of_heartbeat(req->key, m.group_id, m.member_id, m.member_epoch, m.topics,
+                          m.topic_count);
+    } else if (req->key == API_SHARE_ACKNOWLEDGE) {
+        g->group = reader_nullable_string(r);
+        ok = reader_ok(r);
+    } else if (req->key == API_OFFSET_FETCH) {
+        /* A consumer that found no offset would reset its position. Tools ask for all topics. */
+        struct offset_fetch m = {0};
+        ok = offset_fetch_request_decode(r, req->version, req->arena, &m);
+        *g = (struct group_request){m.list.topic_count > 0 ? ROLE_STARTS : ROLE_PASSES, m.group_id,
+                                    .list = m.list};
     } else {
-        filter_membership(req, g);
+        /* A topic that is held on its own stops no commit: Java's consumers retry one before a
+         * rebalance for minutes, and read none of their other topics meanwhile. */
+        bool is_plain = req->key == API_OFFSET_COMMIT;
+        struct offset_commit_request m = {0};
+        ok = is_plain ? offset_commit_request_decode(r, req->version, req->arena, &m)
+                      : txn_offset_commit_request_decode(r, req->version, req->arena, &m);
+        bool is_member = is_plain && m.generation_id_or_member_epoch >= 0;
+        *g = (struct group_request){is_member ? ROLE_MEMBER : ROLE_NONE, m.group_id, .list = m.list,
+                                    .is_unattached = is_plain && !is_member};
     }
+    return ok;
 }
 
-void gate_filter_heartbeat(struct held_request *req)
+void gate_filter_group(struct held_request *req)
 {
-    struct consumer_group_heartbeat_request m;
-    if (held_request_is_sound(req, consumer_group_heartbeat_request_decode(
-                                       &req->reader, req->version, req->arena, &m))) {
-        struct group_request g = {m.group_id, m.member_id, m.subscription.topics,
-                                  .topic_count = m.subscription.topic_count};
-        filter_heartbeat(req, g, m.member_epoch);
-    }
-}
-
-void gate_filter_streams_heartbeat(struct held_request *req)
-{
-    struct streams_group_heartbeat_head m;
-    if (held_request_is_sound(req, streams_group_heartbeat_head_decode(&req->reader, &m))) {
-        filter_heartbeat(req, (struct group_request){m.group_id, .member = m.member_id},
-                         m.member_epoch);
-    }
-}
-
-void gate_filter_share_heartbeat(struct held_request *req)
-{
-    struct share_heartbeat_request m;
-    if (held_request_is_sound(req,
-                              share_group_heartbeat_request_decode(&req->reader, req->arena, &m))) {
-        struct group_request g = {m.group_id, m.member_id, m.topics, .topic_count = m.topic_count};
-        filter_heartbeat(req, g, m.member_epoch);
-    }
-}
-
-bool held_request_stops_share(struct held_request *req, struct slice group)
-{
-    return stops(req, (struct group_request){.group = group}, ROLE_NONE);
-}
-
-void gate_filter_share_acknowledge(struct held_request *req)
-{
-    struct slice group = reader_nullable_string(&req->reader);
-    if (held_request_is_sound(req, reader_ok(&req->reader))) {
-        filter_group_request(req, (struct group_request){.group = group}, ROLE_NONE);
-    }
-}
-
-/* A consumer that found no offset would reset its position. Tools ask for all topics, and pass. */
-void gate_filter_offset_fetch(struct held_request *req)
-{
-    struct offset_fetch m;
-    if (!held_request_is_sound(
-            req, offset_fetch_request_decode(&req->reader, req->version, req->arena, &m))) {
-        return;
-    }
-    if (m.list.topic_count == 0) {
+    struct group_request g = {0};
+    if (held_request_is_sound(req, decode_request(req, &g)) && !stops(req, g)) {
         request_ctx_pass(req->ctx);
-    } else {
-        filter_group_request(req, (struct group_request){m.group_id, .list = m.list}, ROLE_STARTS);
-    }
-}
-
-/* A topic that is held on its own stops no commit: Java's consumers retry one before a rebalance
- * for minutes, and read none of their other topics meanwhile. */
-void gate_filter_commit(struct held_request *req)
-{
-    bool is_plain = req->key == API_OFFSET_COMMIT;
-    struct offset_commit_request m;
-    bool is_decoded =
-        is_plain ? offset_commit_request_decode(&req->reader, req->version, req->arena, &m)
-                 : txn_offset_commit_request_decode(&req->reader, req->version, req->arena, &m);
-    if (held_request_is_sound(req, is_decoded)) {
-        struct group_request g = {m.group_id, .list = m.list,
-                                  .is_unattached = is_plain && m.generation_id_or_member_epoch < 0};
-        filter_group_request(req, g, is_plain && !g.is_unattached ? ROLE_MEMBER : ROLE_NONE);
     }
 }

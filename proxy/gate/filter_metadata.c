@@ -5,9 +5,9 @@
  * remember. They take such a response for a stale one, keep the old leader and epoch, and ask again
  * for ever. What makes them forget is a partition with neither leader nor epoch, so a connection
  * that keeps asking is shown that now and then. Without a leader it cannot read meanwhile, and it
- * checks its position as usual once the true answer follows.
+ * checks its position as usual once the true response follows.
  *
- * Other clients must not be shown it: librdkafka's look-ups of offsets fail on a cached answer
+ * Other clients must not be shown it: librdkafka's look-ups of offsets fail on a cached response
  * without a leader, and do not ask again.
  */
 #include "base/wire/errors.h"
@@ -19,7 +19,7 @@ static void pass_response(void *context, const struct slice *body)
     if (body != NULL) {
         request_ctx_respond(req->ctx, *body);
     } else {
-        request_ctx_abort(req->ctx, "the broker did not answer a Metadata request");
+        request_ctx_abort(req->ctx, "the broker did not respond to a Metadata request");
     }
 }
 

@@ -82,7 +82,7 @@ static void on_rest_response(void *context, const struct slice *theirs)
                fetch_responses_merge(req->key, req->version, *theirs, req->response, &merged)) {
         request_ctx_respond(req->ctx, buffer_slice(&merged));
     } else {
-        request_ctx_abort(req->ctx, "the broker did not answer for the topics that are not held");
+        request_ctx_abort(req->ctx, "the broker did not respond for the topics that are not held");
     }
     buffer_fini(&merged);
 }
@@ -125,35 +125,52 @@ static void refuse_held(struct held_request *req)
     send_the_rest(req, &body);
 }
 
-static void passes_fencing(struct held_request *req)
+static void apply_fencing(struct held_request *req)
 {
     req->is_held |=
         req->holds_groups && !held_request_ask_fencing(req, gate_fencing_fetch, SLICE_NULL);
 }
 
-/* A session's later requests need not name its topics. So a session goes on only if it began on
- * this connection since the gate last changed, with a request that had no held topic. */
-void gate_filter_fetch(struct held_request *req)
+/* The response that makes a client begin a new session. */
+static void encode_no_session(const struct held_request *req, struct buffer *out)
 {
-    struct fetch_request m;
-    if (!held_request_is_sound(req,
-                               fetch_request_decode(&req->reader, req->version, req->arena, &m))) {
-        return;
-    }
-    passes_fencing(req);
-    bool is_clear = split(req, &m.list)->held.topic_count == 0 && !req->is_held;
-    void **has_begun_session = request_ctx_connection_state(req->ctx);
-    if (m.session_epoch > 0 && (!is_clear || *has_begun_session == NULL)) {
-        struct buffer body = {0};
+    if (req->key == API_FETCH) {
         fetch_response_encode(
             &(struct fetch_response){.error_code = ERROR_FETCH_SESSION_ID_NOT_FOUND}, req->version,
-            &body);
+            out);
+    } else {
+        share_fetch_response_encode(
+            &(struct share_response){.error_code = ERROR_SHARE_SESSION_NOT_FOUND}, req->version,
+            out);
+    }
+}
+
+/* A session's later requests need not name its topics. So a session goes on only if it began on
+ * this connection since the gate last changed, with a request that had no held topic. */
+static void filter_session(struct held_request *req, const struct topic_list *list, int32_t epoch,
+                           held_request_fn *with_held)
+{
+    bool is_clear = split(req, list)->held.topic_count == 0 && !req->is_held;
+    void **has_begun_session = request_ctx_connection_state(req->ctx);
+    if (epoch > 0 && (!is_clear || *has_begun_session == NULL)) {
+        struct buffer body = {0};
+        encode_no_session(req, &body);
         held_request_refuse(req, &body);
     } else if (is_clear) {
         *has_begun_session = req->filter;
         request_ctx_pass(req->ctx);
     } else {
-        ask_about_held(req, refuse_held);
+        ask_about_held(req, with_held);
+    }
+}
+
+void gate_filter_fetch(struct held_request *req)
+{
+    struct fetch_request m;
+    if (held_request_is_sound(req,
+                              fetch_request_decode(&req->reader, req->version, req->arena, &m))) {
+        apply_fencing(req);
+        filter_session(req, &m.list, m.session_epoch, refuse_held);
     }
 }
 
@@ -165,7 +182,7 @@ void gate_filter_epochs(struct held_request *req)
                                         &req->reader, req->version, req->arena, &list))) {
         return;
     }
-    passes_fencing(req);
+    apply_fencing(req);
     if (split(req, &list)->held.topic_count == 0) {
         request_ctx_pass(req->ctx);
     } else {
@@ -186,12 +203,6 @@ void gate_filter_list_offsets(struct held_request *req)
         split(req, &list);
         ask_about_held(req, refuse_held);
     }
-}
-
-static void encode_no_session(const struct held_request *req, struct buffer *out)
-{
-    share_fetch_response_encode(
-        &(struct share_response){.error_code = ERROR_SHARE_SESSION_NOT_FOUND}, req->version, out);
 }
 
 /* The client takes the held topics to be in its session, and will never add them again. So the
@@ -221,18 +232,9 @@ void gate_filter_share_fetch(struct held_request *req)
         held_request_stops_share(req, m.group_id)) {
         return;
     }
-    bool is_clear = split(req, &m.list)->held.topic_count == 0;
-    void **has_begun_session = request_ctx_connection_state(req->ctx);
     if (!req->holds_topics || m.share_session_epoch == SHARE_EPOCH_CLOSE) {
         request_ctx_pass(req->ctx);
-    } else if (m.share_session_epoch > 0 && (!is_clear || *has_begun_session == NULL)) {
-        struct buffer body = {0};
-        encode_no_session(req, &body);
-        held_request_refuse(req, &body);
-    } else if (is_clear) {
-        *has_begun_session = req->filter;
-        request_ctx_pass(req->ctx);
     } else {
-        ask_about_held(req, leave_out_held);
+        filter_session(req, &m.list, m.share_session_epoch, leave_out_held);
     }
 }

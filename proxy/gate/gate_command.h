@@ -1,5 +1,5 @@
 /*
- * gate_command: one request of an operator, on the command thread's thread.
+ * gate_command: one request of an operator, on the command thread.
  *
  * Each handler returns its response, or command_refuse().
  */
@@ -13,13 +13,15 @@
 
 struct gate_command {
     const struct context *env;
-    const struct settings *settings;
+    const struct client *client;
     struct gate *gate;
+    struct ledger *ledger;
     struct fleet *fleet;
     struct executor *executor; /* that runs it */
-    struct target_cluster target;
-    struct ledger *ledger;
+
     struct command *command;
+    const struct settings *settings;
+    struct target_cluster target;
     struct gate_state *state; /* a copy, to edit and give to gate_replace */
     struct cluster_check check;
     bool was_checked;

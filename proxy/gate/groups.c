@@ -3,8 +3,6 @@
 #include "base/json.h"
 #include "proxy/gate/filter.h"
 
-#define OFFSET_KEY "%s/%d"
-
 struct gate_group *gate_groups_add(struct gate_group **groups, const char *name)
 {
     struct gate_group *group = NULL;
@@ -21,15 +19,12 @@ struct gate_group *gate_groups_add(struct gate_group **groups, const char *name)
 
 void gate_groups_free(struct gate_group *groups)
 {
-    struct gate_group *group = groups;
-    HASH_CLEAR(hh, groups);
-    while (group != NULL) {
-        struct gate_group *next = group->hh.next;
+    while (groups != NULL) {
+        struct gate_group *group = groups;
+        HASH_REMOVE(groups, group);
         name_map_clear(&group->topics);
-        name_map_clear(&group->offsets);
         free(group->name);
         free(group);
-        group = next;
     }
 }
 
@@ -53,7 +48,7 @@ static void add_subscription(const struct gate_command *cmd, struct gate_group *
         char *source = slice_to_string(slice_head(name, name.size - suffix.size));
         add_topic(group, source, true);
         free(source);
-    } else {
+    } else if (name.size > 0) {
         add_topic(group, topic, false);
     }
 }
@@ -62,14 +57,9 @@ static void add_facts(struct gate_group *group, const struct group_facts *facts)
 {
     group->trouble = facts->trouble != NULL ? facts->trouble : group->trouble;
     group->is_share |= facts->is_share;
+    group->committed = !facts->is_queue && facts->position_count > 0 ? facts : group->committed;
     for (size_t i = 0; i < facts->position_count; i++) {
-        const struct group_position *p = &facts->positions[i];
-        add_topic(group, p->topic, facts->is_queue);
-        if (!facts->is_queue) {
-            char *key = mem_format(OFFSET_KEY, p->topic, p->partition);
-            name_map_put(&group->offsets, key, "", p->offset);
-            free(key);
-        }
+        add_topic(group, facts->positions[i].topic, facts->is_queue);
     }
 }
 
@@ -77,17 +67,14 @@ struct gate_group *gate_groups_new(struct gate_command *cmd)
 {
     const struct cluster_check *check = gate_command_run_check(cmd);
     struct gate_group *groups = NULL;
-    json_t *waiting = gate_copy_waiting(cmd->gate);
-    for (void *i = json_object_iter(waiting); i != NULL; i = json_object_iter_next(waiting, i)) {
-        struct gate_group *group = gate_groups_add(&groups, json_object_iter_key(i));
-        json_t *topics = json_object_iter_value(i);
+    struct name_map waiting = gate_copy_waiting(cmd->gate);
+    NAME_MAP_EACH (entry, &waiting) {
+        struct gate_group *group = gate_groups_add(&groups, entry->text);
         CHECK(group != NULL);
         group->is_waiting = true;
-        for (void *k = json_object_iter(topics); k != NULL; k = json_object_iter_next(topics, k)) {
-            add_subscription(cmd, group, json_object_iter_key(k));
-        }
+        add_subscription(cmd, group, gate_waiting_topic(entry));
     }
-    json_decref(waiting);
+    name_map_clear(&waiting);
     for (size_t i = 0; i < check->group_count; i++) {
         struct gate_group *group = gate_groups_add(&groups, check->groups[i].name);
         if (group != NULL) {
@@ -95,14 +82,6 @@ struct gate_group *gate_groups_new(struct gate_command *cmd)
         }
     }
     return groups;
-}
-
-int64_t gate_group_offset(const struct gate_group *group, const char *topic, int32_t partition)
-{
-    char *key = mem_format(OFFSET_KEY, topic, partition);
-    const struct name_entry *offset = name_map_find(&group->offsets, slice_of(key));
-    free(key);
-    return offset != NULL ? offset->number : -1;
 }
 
 static bool is_served_here(const struct queue_settings *settings, const struct gate_group *group)

@@ -8,8 +8,8 @@
 
 struct gate_group {
     char *name;
-    struct name_map topics;  /* number: whether the group reads it as a queue */
-    struct name_map offsets; /* see gate_group_offset; those of its queues are left out */
+    struct name_map topics;              /* number: whether the group reads it as a queue */
+    const struct group_facts *committed; /* its offsets, but for those of its queues; or NULL */
     bool has_queue;
     bool is_share;
     bool is_waiting;
@@ -23,9 +23,6 @@ void gate_groups_free(struct gate_group *groups);
 
 /* Finds the group, or adds it. NULL if the name is not UTF-8. */
 struct gate_group *gate_groups_add(struct gate_group **groups, const char *name);
-
-/* The committed offset, or -1. */
-int64_t gate_group_offset(const struct gate_group *group, const char *topic, int32_t partition);
 
 /* Where the group's position in a topic is kept. */
 enum offset_store gate_group_offset_store(const struct gate_command *cmd,

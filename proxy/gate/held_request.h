@@ -38,7 +38,7 @@ struct held_request {
 
 void held_request_count(const struct held_request *req, bool is_acks0);
 
-/* Counts the request, and answers with `body`, which it frees. It waits a moment, since some
+/* Counts the request, and responds with `body`, which it frees. It waits a moment, since some
  * clients ask again at once. */
 void held_request_refuse(struct held_request *req, struct buffer *body);
 
@@ -74,14 +74,7 @@ void gate_filter_transaction(struct held_request *req);
 void gate_filter_metadata(struct held_request *req);
 
 /* filter_groups.c */
-void gate_filter_join(struct held_request *req);
-void gate_filter_member(struct held_request *req);
-void gate_filter_heartbeat(struct held_request *req);
-void gate_filter_streams_heartbeat(struct held_request *req);
-void gate_filter_share_heartbeat(struct held_request *req);
-void gate_filter_share_acknowledge(struct held_request *req);
-void gate_filter_offset_fetch(struct held_request *req);
-void gate_filter_commit(struct held_request *req);
+void gate_filter_group(struct held_request *req);
 
-/* Refuses a ShareFetch or ShareAcknowledge and returns true, if its group is held. */
+/* Refuses a ShareFetch and returns true, if its group is held. */
 bool held_request_stops_share(struct held_request *req, struct slice group);

@@ -2,7 +2,8 @@
 
 #include "base/clock.h"
 #include "base/wire/errors.h"
-#include "proxy/gate/reset_queue.h"
+#include "proxy/fleet/forward_command.h"
+#include "shadow/client/queue_admin.h"
 #include "shadow/runner/mirror_metadata.h"
 
 #define NEEDS_NO_MEMBERS "which takes a group with no members (try again when their sessions end)"
@@ -11,27 +12,14 @@ enum {
     RETRY_MS = 500
 };
 
-void offset_reset_fini(struct offset_reset *reset)
-{
-    if (reset->admin != NULL) {
-        queue_admin_free(reset->admin);
-    }
-}
+enum move_result {
+    MOVE_DONE,
+    MOVE_FAILED,
+    MOVE_NOT_YET, /* worth another try */
+    MOVE_NO_QUEUE,
+};
 
-static struct queue_admin *admin_of(struct offset_reset *reset)
-{
-    reset->admin = reset->admin != NULL ? reset->admin
-                                        : queue_admin_new(reset->cmd->target.client, reset->group);
-    return reset->admin;
-}
-
-bool offset_reset_find(struct offset_reset *reset, const struct topic_facts *topic, int64_t *times)
-{
-    return queue_admin_find_offsets(admin_of(reset), topic->name, (size_t)topic->partition_count,
-                                    times, &reset->failure);
-}
-
-static enum move_result commit(struct offset_reset *reset, struct queue_admin *admin,
+static enum move_result commit(struct offset_reset *reset, const char *group,
                                const struct topic_facts *topic, const int64_t *targets)
 {
     size_t count = (size_t)topic->partition_count;
@@ -39,15 +27,45 @@ static enum move_result commit(struct offset_reset *reset, struct queue_admin *a
     for (size_t i = 0; i < count; i++) {
         offsets[i].offset = targets[i] >= 0 ? targets[i] : GROUP_OFFSET_UNCHANGED;
     }
+    struct queue_admin *admin = queue_admin_new(reset->cmd->target.client, group);
     bool ok = queue_admin_write_group(admin, topic->name, count, offsets, &reset->failure);
+    bool is_denied = !ok && queue_admin_was_denied(admin);
+    queue_admin_free(admin);
     free(offsets);
     if (ok) {
         return MOVE_DONE;
     }
-    bool is_denied = queue_admin_was_denied(admin);
     failure_wrap(&reset->failure, "cannot commit its offsets for %s, %s", topic->name,
                  is_denied ? "which takes Read on both (see holdfast doctor)" : NEEDS_NO_MEMBERS);
     return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
+}
+
+/* Has the queue moved by its owner, and waits for that. */
+static enum move_result move_queue(struct offset_reset *reset, const struct topic_facts *topic,
+                                   const int64_t *targets)
+{
+    static const enum move_result results[] = {
+        [COMMAND_OK] = MOVE_DONE,
+        [COMMAND_INVALID] = MOVE_FAILED,
+        [COMMAND_NOT_FOUND] = MOVE_NO_QUEUE,
+        [COMMAND_CONFLICT] = MOVE_FAILED,
+        [COMMAND_UNAVAILABLE] = MOVE_NOT_YET,
+    };
+    struct queue_command seek = {.command.peer = reset->cmd->command->peer,
+                                 .kind = QUEUE_COMMAND_SEEK,
+                                 .group = reset->group,
+                                 .topic = topic->name,
+                                 .targets = targets,
+                                 .target_count = (size_t)topic->partition_count};
+    struct completion finished;
+    command_prepare_wait(&seek.command, &finished);
+    fleet_submit_command(reset->cmd->fleet, &seek);
+    command_wait(&seek.command);
+    json_decref(seek.command.response);
+    arena_fini(&seek.arena);
+    failure_set(&reset->failure, "cannot move its queue of %s: %s", topic->name,
+                seek.command.failure.cause);
+    return results[seek.command.status];
 }
 
 /* A queue that has no state yet will start from its mirror. */
@@ -60,13 +78,10 @@ static enum move_result seek_queue(struct offset_reset *reset, const struct topi
                     "open consumers first");
         return MOVE_FAILED;
     }
-    enum move_result result = move_queue(reset->cmd->fleet, reset->group, topic, targets,
-                                         reset->cmd->command->peer, &reset->failure);
+    enum move_result result = move_queue(reset, topic, targets);
     if (result == MOVE_NO_QUEUE) {
         char *name = mem_format(MIRROR_PREFIX "%s", reset->group);
-        struct queue_admin *mirror = queue_admin_new(reset->cmd->target.client, name);
-        result = commit(reset, mirror, topic, targets);
-        queue_admin_free(mirror);
+        result = commit(reset, name, topic, targets);
         free(name);
     }
     return result;
@@ -95,7 +110,7 @@ static enum move_result try_once(struct offset_reset *reset, enum offset_store k
 {
     return kept_by == KEPT_BY_QUEUE         ? seek_queue(reset, topic, targets)
            : kept_by == KEPT_BY_SHARE_GROUP ? alter_share_group(reset, topic, targets)
-                                            : commit(reset, admin_of(reset), topic, targets);
+                                            : commit(reset, reset->group, topic, targets);
 }
 
 bool offset_reset_set(struct offset_reset *reset, enum offset_store kept_by,

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/executor.h"
-#include "proxy/gate/continuity.h"
+#include "proxy/gate/outage_detector.h"
 #include "proxy/gate/rollback.h"
 
 enum {
@@ -15,23 +15,23 @@ enum {
 };
 
 enum check_state {
-    CHECK_IDLE,     /* the ledger has no topic to compare */
-    CHECK_DUE,      /* and new connections wait */
-    CHECK_LATE,     /* it could not be made in time, and they do not */
-    CHECK_PARTIAL,  /* some partitions are left, and they wait for one round */
-    CHECK_COMPLETE, /* for as long as the continuity lasts */
+    CHECK_IDLE,        /* the ledger has no topic to compare */
+    CHECK_DUE,         /* and new connections wait */
+    CHECK_UNCONFIRMED, /* a loss was seen, but perhaps through a stale broker: they wait on */
+    CHECK_LATE,        /* it could not be made in time, and they do not */
+    CHECK_PARTIAL,     /* some partitions are left, and they wait for one round */
+    CHECK_COMPLETE,    /* until the next outage */
 };
 
 struct restart_check {
     const struct context *env;
     const struct client *client;
     struct gate *gate;
-    struct continuity *continuity;
+    struct outage_detector *outage_detector;
     struct executor *executor;
 
-    int64_t broken_at_ms; /* Unix time of the start, or of the last break in continuity */
-    bool is_unconfirmed;  /* a loss was seen, but perhaps through a stale broker */
-    bool has_begun;       /* `comparison` has its records, under the present continuity */
+    int64_t broken_at_ms; /* Unix time of the start, or of the last outage */
+    bool has_begun;       /* `comparison` has its records, since the last outage */
     struct rollback_check comparison;
     size_t leaderless;
     uint64_t leaders_ready_ms; /* until then, a leader that gives no offsets may be loading */
@@ -57,7 +57,7 @@ struct restart_check *restart_check_new(const struct context *env, const struct 
                                                         .tick = tick,
                                                         .wait = await_break,
                                                         .finish = release_waits});
-    r->continuity = continuity_new(env, client, executor_stop_fd(r->executor));
+    r->outage_detector = outage_detector_new(env, client, executor_stop_fd(r->executor));
     pthread_mutex_init(&r->lock, NULL);
     return r;
 }
@@ -65,7 +65,7 @@ struct restart_check *restart_check_new(const struct context *env, const struct 
 void restart_check_free(struct restart_check *r)
 {
     rollback_check_fini(&r->comparison);
-    continuity_free(r->continuity);
+    outage_detector_free(r->outage_detector);
     executor_free(r->executor);
     pthread_mutex_destroy(&r->lock);
     free(r);
@@ -76,7 +76,8 @@ static void enter(struct restart_check *r, enum check_state state)
     pthread_mutex_lock(&r->lock);
     r->state = state;
     pthread_mutex_unlock(&r->lock);
-    gate_doubt_cluster(r->gate, state == CHECK_DUE || state == CHECK_LATE);
+    gate_doubt_cluster(r->gate,
+                       state == CHECK_DUE || state == CHECK_UNCONFIRMED || state == CHECK_LATE);
 }
 
 static void release_waits(void *context)
@@ -110,23 +111,20 @@ static bool run_round(struct restart_check *r, const struct settings *settings,
     if (!rollback_check_run(&r->comparison, r->client, round, failure)) {
         return false;
     }
-    if (round->cause != NULL && !round->is_other_cluster &&
-        !client_confirm_brokers(r->client, failure)) {
-        if (!r->is_unconfirmed) {
-            log_warn(r->env->log,
-                     "the cluster may have gone back; clients wait until that is known",
-                     log_text("sign", round->cause), log_text("cause", failure->cause));
-        }
-        r->is_unconfirmed = true;
-        r->has_begun = false;
-        free(round->cause);
-        return false;
-    }
-    if (round->cause == NULL) {
+    if (!round->has_gone_back) {
         return true;
     }
+    if (!round->is_other_cluster && !client_confirm_brokers(r->client, failure)) {
+        if (r->state != CHECK_UNCONFIRMED) {
+            log_warn(r->env->log,
+                     "the cluster may have gone back; clients wait until that is known",
+                     log_text("sign", round->sign.cause), log_text("cause", failure->cause));
+        }
+        enter(r, CHECK_UNCONFIRMED);
+        r->has_begun = false;
+        return false;
+    }
     (void)ledger_follow_store(gate_ledger(r->gate));
-    free(round->cause);
     return copy_records(r, settings, failure) &&
            rollback_check_run(&r->comparison, r->client, round, failure);
 }
@@ -135,29 +133,26 @@ static bool run_round(struct restart_check *r, const struct settings *settings,
 static bool compare(struct restart_check *r, const struct settings *settings,
                     struct failure *failure)
 {
-    bool is_first = r->state != CHECK_PARTIAL;
     if (!r->has_begun) {
-        enter(r, r->state == CHECK_LATE && !r->is_unconfirmed ? CHECK_LATE : CHECK_DUE);
-        r->has_begun =
-            continuity_begin(r->continuity, failure) && copy_records(r, settings, failure);
+        enter(r, r->state == CHECK_LATE || r->state == CHECK_UNCONFIRMED ? r->state : CHECK_DUE);
+        r->has_begun = outage_detector_begin(r->outage_detector, failure) &&
+                       copy_records(r, settings, failure);
         r->leaderless = SIZE_MAX;
     }
     struct rollback_round round = {0};
     /* Nothing gets through a held gate, and opening it takes a whole check. */
     if (!r->has_begun ||
         (gate_posture(r->gate).stage != GATE_HELD && !run_round(r, settings, &round, failure))) {
-        return !is_first;
+        return r->state == CHECK_PARTIAL;
     }
-    r->is_unconfirmed = false;
-    if (round.cause != NULL) {
-        gate_see_rollback(r->gate, round.cause);
+    if (round.has_gone_back) {
+        gate_see_rollback(r->gate, round.sign.cause);
     }
     if (round.leaderless != r->leaderless) {
         r->leaderless = round.leaderless;
         r->leaders_ready_ms = clock_monotonic_ms() + PATIENCE_MS;
     }
-    bool is_over = round.cause != NULL || round.leaderless + round.unanswered == 0;
-    free(round.cause);
+    bool is_over = round.has_gone_back || round.leaderless + round.unanswered == 0;
     if (is_over) {
         rollback_check_fini(&r->comparison);
     }
@@ -165,22 +160,15 @@ static bool compare(struct restart_check *r, const struct settings *settings,
     return is_over || round.unanswered == 0 || clock_monotonic_ms() >= r->leaders_ready_ms;
 }
 
-static void give_up_waiting(struct restart_check *r, const struct failure *failure)
-{
-    log_warn(r->env->log, "cannot compare the cluster with the ledger yet; clients go on meanwhile",
-             log_text("cause", failure->cause));
-    enter(r, CHECK_LATE);
-}
-
 /* Returns whether those who wait may go on. */
 static bool step(struct restart_check *r, const struct settings *settings)
 {
     struct ledger_summary ledger = ledger_summary(gate_ledger(r->gate));
     struct failure failure = ledger.failure;
-    if (r->has_begun && !continuity_is_unbroken(r->continuity, settings)) {
+    if (r->has_begun && !outage_detector_saw_none(r->outage_detector, settings)) {
         r->has_begun = false;
         r->broken_at_ms = clock_unix_ms();
-        enter(r, CHECK_DUE);
+        enter(r, r->state == CHECK_UNCONFIRMED ? r->state : CHECK_DUE);
     }
     if (ledger.records == LEDGER_RECORDS_NONE && !r->has_begun) {
         enter(r, CHECK_IDLE);
@@ -190,18 +178,22 @@ static bool step(struct restart_check *r, const struct settings *settings)
     if (!is_done && ledger.is_loaded) {
         is_done = compare(r, settings, &failure);
     }
-    if (r->state == CHECK_DUE && !r->is_unconfirmed &&
+    if (r->state == CHECK_DUE &&
         ((ledger.records == LEDGER_RECORDS_UNAVAILABLE && r->waits != NULL) ||
          have_waited(r, ledger.is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
-        give_up_waiting(r, &failure);
+        log_warn(r->env->log,
+                 "cannot compare the cluster with the ledger yet; clients go on meanwhile",
+                 log_text("cause", failure.cause));
+        enter(r, CHECK_LATE);
     }
     /* A client's first request may auto-create a topic, which the guard cannot judge before that.
      */
     return r->state == CHECK_LATE ||
-           (is_done && continuity_is_unbroken(r->continuity, settings) &&
+           (is_done && outage_detector_saw_none(r->outage_detector, settings) &&
             (ledger_summary(gate_ledger(r->gate)).knows_deleted_topics ||
              have_waited(r, LEDGER_PATIENCE_MS))) ||
-           (r->state != CHECK_DUE && have_waited(r, 2 * (uint64_t)PATIENCE_MS));
+           (r->state != CHECK_DUE && r->state != CHECK_UNCONFIRMED &&
+            have_waited(r, 2 * (uint64_t)PATIENCE_MS));
 }
 
 static int tick(void *context)
@@ -215,13 +207,13 @@ static int tick(void *context)
     if (r->waits != NULL) {
         return RETRY_MS;
     }
-    continuity_maintain(r->continuity);
+    outage_detector_maintain(r->outage_detector);
     return TICK_MS;
 }
 
 static void await_break(void *context, int fd, int timeout_ms)
 {
-    continuity_wait(((struct restart_check *)context)->continuity, fd, timeout_ms);
+    outage_detector_wait(((struct restart_check *)context)->outage_detector, fd, timeout_ms);
 }
 
 void restart_check_start(struct restart_check *r)
@@ -256,9 +248,10 @@ bool restart_check_await(struct restart_check *r, const struct settings *setting
 {
     struct gate_posture posture = gate_posture(r->gate);
     pthread_mutex_lock(&r->lock);
-    bool waits = r->is_running && posture.closes_by_itself && posture.stage != GATE_HELD &&
-                 (r->state == CHECK_DUE || r->state == CHECK_PARTIAL ||
-                  (r->state == CHECK_COMPLETE && !continuity_is_unbroken(r->continuity, settings)));
+    bool waits =
+        r->is_running && posture.closes_by_itself && posture.stage != GATE_HELD &&
+        (r->state == CHECK_DUE || r->state == CHECK_UNCONFIRMED || r->state == CHECK_PARTIAL ||
+         (r->state == CHECK_COMPLETE && !outage_detector_saw_none(r->outage_detector, settings)));
     if (waits) {
         wait->owner = r;
         executor_submit(r->executor, &wait->task, on_wait);

@@ -1,6 +1,6 @@
 /*
  * restart_check: the thread that compares the cluster with the ledger (rollback.h) when holdfast
- * starts, and whenever it has lost the whole cluster (continuity.h). It closes the gate if the
+ * starts, and whenever it has lost the whole cluster (outage_detector.h). It closes the gate if the
  * cluster has gone back.
  *
  * Until then the first request of each new connection waits, unread. Partitions that have no leader

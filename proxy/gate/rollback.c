@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/format.h"
 #include "policy/effective_rule.h"
 
 bool rollback_check_init(struct rollback_check *check, struct gate *gate,
@@ -46,7 +45,7 @@ static bool had_drifted(const struct rollback_check *check, const struct topic_b
 }
 
 static bool compare_topics(const struct rollback_check *check, const struct client *client,
-                           const struct cluster_snapshot *snapshot, char **cause,
+                           const struct cluster_snapshot *snapshot, struct rollback_round *round,
                            struct failure *failure)
 {
     const struct topic_baseline *named = NULL; /* an application's topic, if one is lost */
@@ -66,13 +65,16 @@ static bool compare_topics(const struct rollback_check *check, const struct clie
     if (lost > 0 && left > 0 && !client_metadata_offset(client, &metadata_offset, failure)) {
         return false;
     }
-    if (lost > 0 && left == 0) {
-        *cause = mem_format("the cluster came back with none of its topics, such as %s",
-                            named->facts.name);
-    } else if (lost > 0 && metadata_offset >= 0 && metadata_offset < check->metadata_offset) {
-        *cause = mem_format("the cluster came back from an older copy, without topic %s as it was "
-                            "recorded",
-                            named->facts.name);
+    round->has_gone_back =
+        lost > 0 &&
+        (left == 0 || (metadata_offset >= 0 && metadata_offset < check->metadata_offset));
+    if (round->has_gone_back) {
+        failure_set(
+            &round->sign,
+            left == 0
+                ? "the cluster came back with none of its topics, such as %s"
+                : "the cluster came back from an older copy, without topic %s as it was recorded",
+            named->facts.name);
     }
     return true;
 }
@@ -92,14 +94,14 @@ static bool compare_logs(struct topic_baseline *recorded, const struct topic_sna
         } else if (now != NULL && now->end_offset < 0) {
             *(now->has_leader ? &round->unanswered : &round->leaderless) += 1;
             is_open = true;
-        } else if (round->cause == NULL ||
+        } else if (!round->has_gone_back ||
                    (round->blames_internal_topic && !recorded->is_internal)) {
-            free(round->cause);
+            round->has_gone_back = true;
             round->blames_internal_topic = recorded->is_internal;
-            round->cause =
-                mem_format("the cluster came back with a shorter log: %s-%" PRId32
-                           " ends at %" PRId64 ", and ended at %" PRId64,
-                           live->facts.name, i, now != NULL ? now->end_offset : 0, *end_offset);
+            failure_set(&round->sign,
+                        "the cluster came back with a shorter log: %s-%" PRId32 " ends at %" PRId64
+                        ", and ended at %" PRId64,
+                        live->facts.name, i, now != NULL ? now->end_offset : 0, *end_offset);
         }
     }
     return is_open;
@@ -118,15 +120,13 @@ bool rollback_check_run(struct rollback_check *check, const struct client *clien
     *round = (struct rollback_round){0};
     bool ok = topic_facts_read_partitions(client, names, list->count, &arena, &snapshot, failure);
     if (ok && list->cluster_id[0] != '\0' && strcmp(snapshot.cluster_id, list->cluster_id) != 0) {
-        round->cause = gate_other_cluster_cause(list->cluster_id, snapshot.cluster_id);
-        round->is_other_cluster = true;
+        round->sign = gate_other_cluster_cause(list->cluster_id, snapshot.cluster_id);
+        round->has_gone_back = round->is_other_cluster = true;
     } else if (ok && !check->has_compared_topics) {
-        ok = check->has_compared_topics =
-            compare_topics(check, client, &snapshot, &round->cause, failure);
+        ok = check->has_compared_topics = compare_topics(check, client, &snapshot, round, failure);
     }
-    if (ok && round->cause == NULL) {
-        topic_facts_read_offsets(client,
-                                 &snapshot); /* those that are missing stay for the next round */
+    if (ok && !round->has_gone_back) {
+        topic_facts_read_offsets(client, &snapshot); /* those missing stay for the next round */
         size_t kept = 0;
         for (size_t i = 0; i < list->count; i++) {
             struct topic_baseline *r = &list->records[i];

@@ -16,18 +16,18 @@
 
 /* The comparison with the ledger, which takes several rounds while partitions lack leaders. */
 struct rollback_check {
-    struct topic_baseline_list
-        remaining;           /* their offsets are -1 for the partitions that have passed */
-    int64_t metadata_offset; /* as recorded; or 0 */
-    int64_t since_ms;        /* drift from before this Unix time is no sign of a rollback */
+    struct topic_baseline_list remaining; /* an end offset is -1 once its partition has passed */
+    int64_t metadata_offset;              /* as recorded; or 0 */
+    int64_t since_ms; /* drift from before this Unix time is no sign of a rollback */
     bool has_compared_topics;
     struct arena arena;
 };
 
 struct rollback_round {
-    char *cause; /* of a rollback, for the caller to free; or NULL */
+    bool has_gone_back;
+    struct failure sign; /* of that */
     bool is_other_cluster;
-    bool blames_internal_topic; /* so an application's topic may still take its place in `cause` */
+    bool blames_internal_topic; /* so an application's topic may still take its place in `sign` */
     size_t leaderless;          /* partitions that are left for a later round, like the next */
     size_t unanswered;
 };

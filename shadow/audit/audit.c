@@ -1,6 +1,7 @@
 #include "shadow/audit/audit.h"
 
 #include <pthread.h>
+#include <utlist.h>
 
 #include "base/hash.h"
 #include "base/json.h"
@@ -28,6 +29,7 @@ struct line {
 
     char *sameness; /* its text without times and counts, while it takes repeats; else NULL */
     UT_hash_handle hh;
+    struct line *prev;
     struct line *next;
 };
 
@@ -36,7 +38,6 @@ struct audit {
     struct metric *lumped;
     pthread_mutex_t lock;
     struct line *first; /* in the order of `seq` */
-    struct line **end;
     struct line *by_sameness;
     size_t held[RING_COUNT];
     int64_t seq;
@@ -51,7 +52,6 @@ struct audit *audit_new(const char *instance, struct metrics *metrics)
     pthread_mutex_init(&a->lock, NULL);
     a->instance = instance;
     a->lumped = metrics_limit(metrics, "audit.lines_per_minute");
-    a->end = &a->first;
     return a;
 }
 
@@ -64,11 +64,9 @@ static void close_to_repeats(struct audit *a, struct line *line)
     }
 }
 
-static void remove_line(struct audit *a, struct line **link)
+static void remove_line(struct audit *a, struct line *line)
 {
-    struct line *line = *link;
-    *link = line->next;
-    a->end = line->next == NULL ? link : a->end;
+    DL_DELETE(a->first, line);
     a->held[line->ring]--;
     close_to_repeats(a, line);
     json_decref(line->json);
@@ -78,7 +76,7 @@ static void remove_line(struct audit *a, struct line **link)
 void audit_free(struct audit *a)
 {
     while (a->first != NULL) {
-        remove_line(a, &a->first);
+        remove_line(a, a->first);
     }
     json_decref(a->saved.journals);
     json_decref(a->saving.journals);
@@ -116,8 +114,7 @@ static struct line *append(struct audit *a, enum audit_ring ring, json_t *json, 
 {
     struct line *line = mem_alloc(sizeof *line);
     *line = (struct line){.json = json, .ring = ring, .count = count};
-    *a->end = line;
-    a->end = &line->next;
+    DL_APPEND(a->first, line);
     a->held[ring]++;
     return line;
 }
@@ -240,11 +237,10 @@ void audit_load(struct audit *a, struct audit_head head)
     pthread_mutex_lock(&a->lock);
     set_saved(a, head);
     a->seq = head.seq > a->seq ? head.seq : a->seq;
-    for (struct line **link = &a->first; *link != NULL;) {
-        if (is_replay_of_stored(a, *link)) {
-            remove_line(a, link);
-        } else {
-            link = &(*link)->next;
+    for (struct line *line = a->first, *next; line != NULL; line = next) {
+        next = line->next;
+        if (is_replay_of_stored(a, line)) {
+            remove_line(a, line);
         }
     }
     pthread_mutex_unlock(&a->lock);
@@ -378,8 +374,8 @@ void audit_saved(struct audit *a, bool is_durable)
     if (is_durable) {
         set_saved(a, a->saving);
     }
-    for (struct line **link = &a->first; *link != NULL;) {
-        struct line *line = *link;
+    for (struct line *line = a->first, *next; line != NULL; line = next) {
+        next = line->next;
         if (is_durable && line->saving_count != 0) {
             line->saved_count = line->saving_count;
         } else if (line->saved_count == 0) {
@@ -388,9 +384,7 @@ void audit_saved(struct audit *a, bool is_durable)
         }
         line->saving_count = 0;
         if (line->is_provisional || (line->sameness == NULL && line->count == line->saved_count)) {
-            remove_line(a, link);
-        } else {
-            link = &line->next;
+            remove_line(a, line);
         }
     }
     pthread_mutex_unlock(&a->lock);
@@ -399,13 +393,11 @@ void audit_saved(struct audit *a, bool is_durable)
 void audit_expire(struct audit *a, int64_t unix_ms)
 {
     pthread_mutex_lock(&a->lock);
-    for (struct line **link = &a->first; *link != NULL;) {
-        struct line *line = *link;
+    for (struct line *line = a->first, *next; line != NULL; line = next) {
+        next = line->next;
         if (line->count == line->saved_count &&
             (line->sameness == NULL || !takes_repeat(line, unix_ms))) {
-            remove_line(a, link);
-        } else {
-            link = &line->next;
+            remove_line(a, line);
         }
     }
     pthread_mutex_unlock(&a->lock);

@@ -26,6 +26,7 @@ struct produce_counter {
 struct produce_counters {
     pthread_mutex_t lock;
     struct produce_counter *all;
+    struct arena arena; /* of those */
     struct metric *crowded;
 };
 
@@ -39,14 +40,8 @@ struct produce_counters *produce_counters_new(struct metrics *metrics)
 
 void produce_counters_free(struct produce_counters *c)
 {
-    struct produce_counter *counter = c->all;
     HASH_CLEAR(hh, c->all);
-    while (counter != NULL) {
-        struct produce_counter *next = counter->hh.next;
-        free(counter->line);
-        free(counter);
-        counter = next;
-    }
+    arena_fini(&c->arena);
     pthread_mutex_destroy(&c->lock);
     free(c);
 }
@@ -64,8 +59,8 @@ static struct produce_counter *find(struct produce_counters *c, enum produce_cou
     pthread_mutex_lock(&c->lock);
     HASH_FIND_STR(c->all, line, counter);
     if (counter == NULL && HASH_COUNT(c->all) < most) {
-        counter = mem_alloc(sizeof *counter);
-        counter->line = mem_string(line);
+        counter = arena_array(&c->arena, 1, sizeof *counter);
+        counter->line = arena_string(&c->arena, slice_of(line));
         HASH_ADD_KEYPTR(hh, c->all, counter->line, strlen(counter->line), counter);
     }
     pthread_mutex_unlock(&c->lock);

@@ -36,7 +36,6 @@ struct gate *gate_new(const struct context *env, struct ledger *ledger, gate_lis
     pthread_mutex_init(&g->lock, NULL);
     g->executor = executor_new(
         (struct executor_config){.name = "gate-sync", .context = g, .tick = gate_sync_tick});
-    g->waiting = json_object();
 
     g->seen_cluster_id = mem_string("");
     metric_add(metrics_series(env->metrics, &alerts_family, NULL), 0);
@@ -55,7 +54,7 @@ void gate_free(struct gate *g)
     gate_state_release(g->state);
     gate_state_release(g->released);
     name_map_clear(&g->held_ids);
-    json_decref(g->waiting);
+    name_map_clear(&g->waiting);
     name_map_clear(&g->alerts);
     executor_free(g->executor);
     pthread_mutex_destroy(&g->lock);
@@ -102,8 +101,7 @@ void gate_doubt_cluster(struct gate *g, bool is_in_doubt)
 void gate_publish(struct gate *g, struct gate_state *next, bool has_closed)
 {
     if (g->state != NULL && gate_state_holds(g->state) && !gate_state_holds(next)) {
-        gate_state_release(g->released);
-        g->released = gate_state_retain(g->state);
+        gate_state_assign(&g->released, g->state);
         g->released_ms = clock_monotonic_ms();
     }
     gate_state_release(g->state);
@@ -114,8 +112,7 @@ void gate_publish(struct gate *g, struct gate_state *next, bool has_closed)
     }
     struct gate_posture posture = posture_of(g);
     if (posture.stage == GATE_OPEN) {
-        json_object_clear(g->waiting);
-        g->waiting_count = 0;
+        name_map_clear(&g->waiting);
     }
     restrict_ledger(g);
     metric_set(metrics_series(g->env->metrics, &stage_family, NULL), posture.stage);
@@ -147,11 +144,6 @@ struct gate_posture gate_posture(struct gate *g)
     struct gate_posture posture = posture_of(g);
     pthread_mutex_unlock(&g->lock);
     return posture;
-}
-
-static json_t *member(const json_t *object, struct slice key)
-{
-    return json_object_getn(object, key.data != NULL ? (const char *)key.data : "", key.size);
 }
 
 bool gate_holds_topic(struct gate *g, struct slice name, struct uuid id)
@@ -187,25 +179,6 @@ bool gate_holds_group(struct gate *g, struct slice group)
     bool holds = !gate_stage_lets_group(posture_of(g).stage, is_decided);
     pthread_mutex_unlock(&g->lock);
     return holds;
-}
-
-/* A name that JSON cannot hold is left out: only `gate open all` lets such a group in. */
-static json_t *remember(struct gate *g, json_t *object, struct slice name)
-{
-    if (object != NULL && name.size > 0 && name.size <= AUDIT_TEXT_MAX &&
-        !slice_contains(name, 0) && member(object, name) == NULL &&
-        g->waiting_count < GATE_WAITING_MAX &&
-        json_object_setn_new(object, (const char *)name.data, name.size, json_object()) == 0) {
-        g->waiting_count++;
-    }
-    return member(object, name);
-}
-
-void gate_note_waiting(struct gate *g, struct slice group, struct slice topic)
-{
-    pthread_mutex_lock(&g->lock);
-    remember(g, remember(g, g->waiting, group), topic);
-    pthread_mutex_unlock(&g->lock);
 }
 
 struct ledger *gate_ledger(const struct gate *g)
@@ -336,24 +309,20 @@ static void learn_cluster(struct gate *g, const char *seen_id)
 void gate_see_cluster(struct gate *g, struct slice id)
 {
     char *text = slice_to_string(id);
-    json_t *repaired = field_string(text, AUDIT_NAME_MAX);
-    const char *seen_id = json_string_value(repaired);
-    free(text);
     pthread_mutex_lock(&g->lock);
-    if (seen_id[0] != '\0') {
-        free(g->seen_cluster_id);
-        g->seen_cluster_id = mem_string(seen_id);
+    if (text[0] != '\0') {
+        field_repair(&g->seen_cluster_id, text, AUDIT_NAME_MAX);
+        const char *seen_id = g->seen_cluster_id;
         if (g->state->cluster_id[0] == '\0') {
             learn_cluster(g, seen_id);
         }
         if (strcmp(g->state->cluster_id, seen_id) != 0) {
-            char *cause = gate_other_cluster_cause(g->state->cluster_id, seen_id);
-            gate_close_by_itself(g, cause);
-            free(cause);
+            struct failure other = gate_other_cluster_cause(g->state->cluster_id, seen_id);
+            gate_close_by_itself(g, other.cause);
         }
     }
     pthread_mutex_unlock(&g->lock);
-    json_decref(repaired);
+    free(text);
 }
 
 struct gate_state *gate_copy_state(struct gate *g)
@@ -373,38 +342,32 @@ char *gate_copy_seen_cluster(struct gate *g)
     return copy;
 }
 
-static void warn(json_t *warnings, char *text)
-{
-    json_array_append_new(warnings, field_string(text, AUDIT_TEXT_MAX));
-    free(text);
-}
-
 static void add_warnings(const struct gate *g, json_t *warnings)
 {
     struct gate_posture posture = posture_of(g);
     if (posture.stage != GATE_OPEN) {
-        warn(warnings, mem_format("Applications are held, because %s. Next, %s.", g->state->cause,
-                                  gate_next_step(g->state)));
+        field_append_format(warnings, "Applications are held, because %s. Next, %s.",
+                            g->state->cause, gate_next_step(g->state));
     }
     size_t shown = 0;
     NAME_MAP_EACH (topic, &g->state->topics) {
         if (!posture.holds_topics || shown++ == TOPICS_SHOWN_MAX) {
             break;
         }
-        warn(warnings, mem_format("A topic is held, because %s. Next, %s.", topic->text,
-                                  gate_next_step(g->state)));
+        field_append_format(warnings, "A topic is held, because %s. Next, %s.", topic->text,
+                            gate_next_step(g->state));
     }
     NAME_MAP_EACH (cause, &g->alerts) {
-        warn(warnings, mem_format("It would have closed, because %s.", cause->name));
+        field_append_format(warnings, "It would have closed, because %s.", cause->name);
     }
     if (g->file_trouble.cause[0] != '\0') {
-        warn(warnings, mem_format("Its state is not saved: %s.", g->file_trouble.cause));
+        field_append_format(warnings, "Its state is not saved: %s.", g->file_trouble.cause);
     }
     if (g->store_trouble.cause[0] != '\0' && g->is_shared) {
-        warn(warnings, mem_format("It neither follows nor reaches the other instances: %s.",
-                                  g->store_trouble.cause));
+        field_append_format(warnings, "It neither follows nor reaches the other instances: %s.",
+                            g->store_trouble.cause);
     } else if (g->store_trouble.cause[0] != '\0' && gate_state_holds(g->state)) {
-        warn(warnings, mem_format("Its state is not in the store: %s.", g->store_trouble.cause));
+        field_append_format(warnings, "Its state is not in the store: %s.", g->store_trouble.cause);
     }
 }
 
@@ -417,14 +380,10 @@ json_t *gate_status(void *gate)
     json_t *status = json_pack("{s:s}", "stage", gate_stage_name(posture.stage));
     if (posture.stage != GATE_OPEN) {
         const struct name_map *decided = &g->state->groups;
-        int64_t waiting = 0;
-        for (void *i = json_object_iter(g->waiting); i != NULL;
-             i = json_object_iter_next(g->waiting, i)) {
-            waiting += !name_map_has(decided, json_object_iter_key(i));
-        }
         field_set_number(status, "closed_unix_ms", g->state->since_ms);
         field_set_number(status, "decided_groups", (int64_t)name_map_count(decided));
-        field_set_number(status, "waiting_groups", waiting);
+        field_set_number(status, "waiting_groups",
+                         (int64_t)gate_count_waiting(&g->waiting, decided));
     }
     if (posture.holds_topics) {
         field_set_number(status, "held_topics", (int64_t)name_map_count(&g->state->topics));

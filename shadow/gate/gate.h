@@ -60,10 +60,17 @@ void gate_see_rollback(struct gate *g, const char *cause);
 /* A member of a held group has come. `topic` is one that it subscribes to, or null. */
 void gate_note_waiting(struct gate *g, struct slice group, struct slice topic);
 
-/* The caller's own copies: of the state; of {group: {topic: {}}}; of the id last seen, or "". The
+/* The groups that wait have one entry each, and one more for each of their topics. An entry's text
+ * is the group, and this is its topic, or "". */
+static inline const char *gate_waiting_topic(const struct name_entry *entry)
+{
+    return entry->name + entry->number;
+}
+
+/* The caller's own copies: of the state; of the groups that wait; of the id last seen, or "". The
  * first two wait for a shared store, so as to have what every instance knows. */
 MUST_USE struct gate_state *gate_copy_state(struct gate *g);
-MUST_USE json_t *gate_copy_waiting(struct gate *g);
+MUST_USE struct name_map gate_copy_waiting(struct gate *g);
 MUST_USE char *gate_copy_seen_cluster(struct gate *g);
 
 /* Fails only in observe mode. */

@@ -33,13 +33,12 @@ struct gate {
     struct store *store;        /* kept open only if it is shared */
     struct store_version version;
     struct gate_state *in_store; /* the state as of `version`; NULL if that is not known */
-    size_t waiting_in_store;     /* `waiting_count` when `waiting` was last put there */
+    size_t waiting_in_store;     /* the size of `waiting` when it was last put there */
 
     pthread_mutex_t lock;     /* for all that follows */
     struct gate_state *state; /* replaced, never changed */
     struct name_map held_ids; /* the ids of its topics, as names */
-    json_t *waiting;
-    size_t waiting_count; /* of groups and their topics */
+    struct name_map waiting;  /* see gate_waiting_topic */
     bool is_observing;
     bool is_alerting;
     bool is_cluster_in_doubt;
@@ -78,8 +77,10 @@ void gate_read_file(struct gate *g);
 /* The executor's tick. */
 int gate_sync_tick(void *gate);
 
-/* gate_store.c: takes in the store's copy, and writes back what that lacks. */
+/* gate_store.c. The first takes in the store's copy, and writes back what that lacks. */
 MUST_USE bool gate_sync_store(struct gate *g, struct failure *failure);
+size_t gate_count_waiting(const struct name_map *waiting,
+                          const struct name_map *except); /* groups */
 
 /* gate_ledger.c: closes the gate for what the ledger has seen. */
 void gate_watch_ledger(struct gate *g);

@@ -19,9 +19,9 @@ void gate_watch_ledger(struct gate *g)
     struct disaster_signs signs = ledger_disaster_signs(g->ledger, &g->state->topics, &arena);
     bool is_calm = name_map_count(&signs.misshapen) == 0 && signs.live_cluster_id[0] != '\0';
     if (signs.is_foreign) {
-        char *cause = gate_other_cluster_cause(signs.recorded_cluster_id, signs.live_cluster_id);
-        gate_close_by_itself(g, cause);
-        free(cause);
+        struct failure other =
+            gate_other_cluster_cause(signs.recorded_cluster_id, signs.live_cluster_id);
+        gate_close_by_itself(g, other.cause);
     } else if (is_calm && (g->is_alerting || g->is_observing)) {
         follow_acceptance(g, signs.recorded_cluster_id);
         name_map_clear(&g->alerts);

@@ -60,18 +60,16 @@ void gate_state_release(struct gate_state *state)
     }
 }
 
-/* The text is cut and repaired, so that it can be stored. */
-static void set_text(char **field, const char *text, size_t size_max)
+void gate_state_assign(struct gate_state **slot, struct gate_state *state)
 {
-    json_t *repaired = field_string(text, size_max);
-    free(*field);
-    *field = mem_string(json_string_value(repaired));
-    json_decref(repaired);
+    gate_state_retain(state);
+    gate_state_release(*slot);
+    *slot = state;
 }
 
 void gate_state_set_cluster_id(struct gate_state *state, const char *id)
 {
-    set_text(&state->cluster_id, id, SIZE_MAX);
+    field_repair(&state->cluster_id, id, SIZE_MAX);
 }
 
 /* 0 before the first. */
@@ -101,7 +99,7 @@ void gate_state_hold(struct gate_state *state, const char *cause, int64_t unix_m
         state->since_ms = unix_ms;
     }
     state->stage = GATE_HELD;
-    set_text(&state->cause, cause, sizeof(struct failure));
+    field_repair(&state->cause, cause, sizeof(struct failure));
     forget_recovery(state);
 }
 
@@ -181,19 +179,19 @@ static struct gate_state *join_decisions(const struct gate_state *own,
     return joined;
 }
 
-char *gate_other_cluster_cause(const char *recorded_id, const char *live_id)
+struct failure gate_other_cluster_cause(const char *recorded_id, const char *live_id)
 {
-    return mem_format("the cluster's id is %s and was %s, so it is another cluster, or was rebuilt",
-                      live_id, recorded_id);
+    struct failure f;
+    failure_set(&f, "the cluster's id is %s and was %s, so it is another cluster, or was rebuilt",
+                live_id, recorded_id);
+    return f;
 }
 
 /* An instance that was cut off during a recovery closes for the cluster that the rest adopted. */
 static bool is_answered(const struct gate_state *held, const struct gate_state *by)
 {
-    char *cause = gate_other_cluster_cause(held->cluster_id, by->cluster_id);
-    bool is_so = held->stage == GATE_HELD && strcmp(held->cause, cause) == 0;
-    free(cause);
-    return is_so;
+    struct failure other = gate_other_cluster_cause(held->cluster_id, by->cluster_id);
+    return held->stage == GATE_HELD && strcmp(held->cause, other.cause) == 0;
 }
 
 /* Each has been through a hold that the other knows nothing of. */

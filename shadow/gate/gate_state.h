@@ -22,8 +22,7 @@ enum {
 struct gate_state {
     atomic_int references;
     int64_t serial; /* changes with each decision, and follows the clock; 0 before the first */
-    int64_t
-        holds[GATE_HOLDS_MAX]; /* the ids of the last holds that it went through, oldest first */
+    int64_t holds[GATE_HOLDS_MAX]; /* ids of the last holds that it went through, oldest first */
     size_t hold_count;
     int64_t steps;        /* how many decisions operators have made since the last hold */
     int64_t adopted_hold; /* the last hold at the time of the last `gate adopt`; or 0 */
@@ -45,6 +44,9 @@ MUST_USE struct gate_state *gate_state_copy(const struct gate_state *state);
 /* Both do nothing for NULL. */
 struct gate_state *gate_state_retain(struct gate_state *state);
 void gate_state_release(struct gate_state *state);
+
+/* Releases what is in the slot, and puts a new reference there. Either may be NULL. */
+void gate_state_assign(struct gate_state **slot, struct gate_state *state);
 
 /* NULL unless the bytes are a sound state. */
 MUST_USE struct gate_state *gate_state_decode(struct slice bytes, struct failure *failure);
@@ -74,8 +76,7 @@ void gate_state_advance(struct gate_state *state, int64_t unix_ms);
  * NULL it is like no other. */
 void gate_state_note_hold(struct gate_state *state, const char *cause, int64_t unix_ms);
 
-/* The cause, for a cluster that has another id. The caller frees it. */
-MUST_USE char *gate_other_cluster_cause(const char *recorded_id, const char *live_id);
+struct failure gate_other_cluster_cause(const char *recorded_id, const char *live_id);
 
 /* Whether the two are at the same point of the same recovery. */
 bool gate_state_is_level(const struct gate_state *a, const struct gate_state *b);

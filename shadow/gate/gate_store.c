@@ -2,7 +2,8 @@
  * The gate's copy in the store, through which instances share it.
  *
  * The namespace "gate" has the state. The namespace "gate-waiting" has, for each instance, the
- * groups that wait at its gate; it is apart so that a fleet's worth of those writes delays no hold.
+ * groups that wait at its gate, as {group: {topic: {}}}; it is apart so that a fleet's worth of
+ * those writes delays no hold.
  */
 #include "base/json.h"
 #include "shadow/gate/gate_internal.h"
@@ -21,12 +22,6 @@ struct stored_gate {
     struct gate_state *state; /* NULL if it cannot be read */
     struct failure failure;
 };
-
-static void forget(struct gate *g)
-{
-    gate_state_release(g->in_store);
-    g->in_store = NULL;
-}
 
 static bool on_stored(void *context, struct slice key, struct slice value)
 {
@@ -112,19 +107,73 @@ static enum store_result write_state(struct gate *g, struct failure *failure)
     if (result != STORE_FAILED) {
         result = store_commit(g->store, GATE_NAMESPACE, &g->version, &change, 1, failure);
     }
-    forget(g);
-    g->in_store = result == STORE_OK ? gate_state_retain(state) : NULL;
+    gate_state_assign(&g->in_store, result == STORE_OK ? state : NULL);
     free(text);
     gate_state_release(state);
     return result;
+}
+
+/* The byte between the two is in no UTF-8. */
+static void put_waiting(struct name_map *waiting, const char *group, const char *topic)
+{
+    char *name = mem_format("%s\xff%s", group, topic);
+    name_map_put(waiting, name, group, (int64_t)strlen(group) + 1);
+    free(name);
+}
+
+static json_t *json_of_name(struct slice name)
+{
+    bool fits = name.size > 0 && name.size <= AUDIT_TEXT_MAX && !slice_contains(name, 0);
+    return fits ? json_stringn((const char *)name.data, name.size) : NULL;
+}
+
+/* A name that JSON cannot hold is left out: only `gate open all` lets such a group in. */
+void gate_note_waiting(struct gate *g, struct slice group, struct slice topic)
+{
+    json_t *names[] = {json_of_name(group), json_of_name(topic)};
+    pthread_mutex_lock(&g->lock);
+    for (size_t i = 0;
+         i < COUNT_OF(names) && names[i] != NULL && name_map_count(&g->waiting) < GATE_WAITING_MAX;
+         i++) {
+        put_waiting(&g->waiting, json_string_value(names[0]),
+                    i > 0 ? json_string_value(names[i]) : "");
+    }
+    pthread_mutex_unlock(&g->lock);
+    json_decref(names[0]);
+    json_decref(names[1]);
+}
+
+size_t gate_count_waiting(const struct name_map *waiting, const struct name_map *except)
+{
+    size_t count = 0;
+    NAME_MAP_EACH (entry, waiting) {
+        count += gate_waiting_topic(entry)[0] == '\0' && !name_map_has(except, entry->text);
+    }
+    return count;
+}
+
+static char *encode_waiting(const struct name_map *waiting)
+{
+    json_t *groups = json_object();
+    NAME_MAP_EACH (entry, waiting) {
+        const char *topic = gate_waiting_topic(entry);
+        if (topic[0] == '\0') {
+            json_object_set_new(groups, entry->text, json_object());
+        } else {
+            json_object_set_new(json_object_get(groups, entry->text), topic, json_object());
+        }
+    }
+    char *text = field_encode(groups);
+    json_decref(groups);
+    return text;
 }
 
 /* If another instance comes first, the next tick tries again. */
 static enum store_result write_waiting(struct gate *g, struct failure *failure)
 {
     pthread_mutex_lock(&g->lock);
-    size_t count = g->waiting_count;
-    char *text = count != g->waiting_in_store && count > 0 ? field_encode(g->waiting) : NULL;
+    size_t count = name_map_count(&g->waiting);
+    char *text = count != g->waiting_in_store && count > 0 ? encode_waiting(&g->waiting) : NULL;
     pthread_mutex_unlock(&g->lock);
     struct slice name = WAITING_NAMESPACE;
     struct store_change change = {slice_of(g->env->instance_id), slice_of(text)};
@@ -147,7 +196,7 @@ static bool read_and_write_back(struct gate *g, struct failure *failure)
         return false;
     }
     if (!store_versions_equal(version, g->version)) {
-        forget(g);
+        gate_state_assign(&g->in_store, NULL);
     }
     enum store_result result = STORE_CONFLICT;
     for (int tries = 0; result == STORE_CONFLICT && tries < TRIES_MAX; tries++) {
@@ -173,7 +222,7 @@ bool gate_sync_store(struct gate *g, struct failure *failure)
         g->store = NULL;
     }
     if (!ok) {
-        forget(g);
+        gate_state_assign(&g->in_store, NULL);
         g->waiting_in_store = 0;
     }
     gate_set_trouble(g, &g->store_trouble, ok ? NULL : failure);
@@ -201,27 +250,26 @@ static bool on_waiting(void *waiting, struct slice key, struct slice value)
     json_t *groups = field_decode(value);
     for (void *i = json_object_iter(groups); i != NULL; i = json_object_iter_next(groups, i)) {
         json_t *topics = json_object_iter_value(i);
-        json_t *known = json_object_get(waiting, json_object_iter_key(i));
-        if (known != NULL) {
-            json_object_update_missing(known, topics);
-        } else if (json_is_object(topics)) {
-            json_object_set(waiting, json_object_iter_key(i), topics);
+        put_waiting(waiting, json_object_iter_key(i), "");
+        for (void *k = json_object_iter(topics); k != NULL; k = json_object_iter_next(topics, k)) {
+            put_waiting(waiting, json_object_iter_key(i), json_object_iter_key(k));
         }
     }
     json_decref(groups);
-    return json_object_size(waiting) < GATE_WAITING_MAX;
+    return gate_count_waiting(waiting, &(struct name_map){0}) < GATE_WAITING_MAX;
 }
 
-json_t *gate_copy_waiting(struct gate *g)
+struct name_map gate_copy_waiting(struct gate *g)
 {
+    struct name_map waiting = {0};
     pthread_mutex_lock(&g->lock);
-    json_t *waiting = json_deep_copy(g->waiting);
+    name_map_add_missing(&waiting, &g->waiting);
     pthread_mutex_unlock(&g->lock);
     struct failure failure;
     if (g->is_shared && is_reachable(g, &failure)) {
         struct store *store = store_connect(g->env, &failure);
         if (store != NULL) {
-            (void)!store_read(store, WAITING_NAMESPACE, SLICE_NULL, on_waiting, waiting, &failure);
+            (void)!store_read(store, WAITING_NAMESPACE, SLICE_NULL, on_waiting, &waiting, &failure);
         }
         store_close(store);
     }

@@ -21,12 +21,6 @@ struct gate_state *gate_current_state(struct gate *g)
     return state;
 }
 
-static void replace(struct gate_state **slot, struct gate_state *state)
-{
-    gate_state_release(*slot);
-    *slot = state;
-}
-
 static bool is_blank(const struct gate_state *state)
 {
     return state->serial == 0 && state->cluster_id[0] == '\0';
@@ -87,7 +81,7 @@ void gate_read_file(struct gate *g)
                                    ? gate_state_decode(buffer_slice(&bytes), &failure)
                                    : NULL;
     buffer_fini(&bytes);
-    replace(&g->in_file, gate_state_retain(saved));
+    gate_state_assign(&g->in_file, saved);
     gate_take_in(g, saved, g->path, &failure);
 }
 
@@ -109,7 +103,7 @@ static bool write_file(struct gate *g, struct gate_state *state, struct failure 
     bool ok = strcmp(text, old_text) == 0 || file_replace(g->path, slice_of(text), failure);
     free(old_text);
     free(text);
-    replace(&g->in_file, ok ? gate_state_retain(state) : NULL);
+    gate_state_assign(&g->in_file, ok ? state : NULL);
     return ok;
 }
 

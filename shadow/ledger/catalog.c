@@ -24,7 +24,6 @@ void catalog_fini(struct catalog *c)
     free(c->cluster_id);
     free(c->live_cluster_id);
     free(c->cluster.brokers);
-    free(c->broker_seen_at_ms);
 }
 
 struct catalog_entry *catalog_find(const struct catalog *c, struct slice name)

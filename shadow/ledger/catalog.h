@@ -99,7 +99,6 @@ struct catalog {
     bool has_completed_gone;      /* see catalog_complete_gone */
 
     struct cluster_facts cluster; /* with the brokers that were seen in the last day */
-    uint64_t *broker_seen_at_ms;
     uint64_t cluster_changed_at_ms;
     uint64_t cluster_looked_at_ms;
     int64_t cluster_stamp_ms; /* of the last change to the brokers that passed the guard */

@@ -200,7 +200,6 @@ void catalog_take_cluster(struct catalog *c, json_t *object, const struct moment
     const json_t *controllers = json_object_get(object, "controllers");
     size_t count = json_array_size(brokers);
     free(c->cluster.brokers);
-    free(c->broker_seen_at_ms);
     c->cluster = (struct cluster_facts){
         .defaults = read_level(json_object_get(object, "defaults")),
         .brokers = mem_array(count + 1, sizeof *c->cluster.brokers),
@@ -214,14 +213,12 @@ void catalog_take_cluster(struct catalog *c, json_t *object, const struct moment
         .takes_cluster_properties = field_flag(object, "cluster_properties"),
         .has_first_listed = field_flag(object, "first_listed"),
     };
-    c->broker_seen_at_ms = mem_array(count + 1, sizeof *c->broker_seen_at_ms);
     for (size_t i = 0; i < count; i++) {
         const json_t *b = json_array_get(brokers, i);
         c->cluster.brokers[i] = (struct broker_facts){
             count_of(json_object_get(b, "node_id")), read_level(json_object_get(b, "dynamic")),
-            read_level(json_object_get(b, "fixed")),
-            read_level(json_object_get(b, "first_listed"))};
-        c->broker_seen_at_ms[i] = m->now_ms;
+            read_level(json_object_get(b, "fixed")), read_level(json_object_get(b, "first_listed")),
+            m->now_ms};
     }
     if (field_text(object, "id")[0] != '\0') {
         free(c->live_cluster_id);

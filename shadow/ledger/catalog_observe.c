@@ -91,24 +91,20 @@ static void observe_brokers(struct catalog *c, const struct cluster_facts *live,
 {
     struct cluster_facts next = *live;
     size_t room = live->broker_count + c->cluster.broker_count;
-    uint64_t *seen_at_ms = mem_array(room, sizeof *seen_at_ms);
     next.brokers = mem_array(room, sizeof *next.brokers);
     for (size_t i = 0; i < live->broker_count; i++) {
         next.brokers[i] = live->brokers[i];
-        seen_at_ms[i] = now_ms;
+        next.brokers[i].seen_at_ms = now_ms;
     }
     for (size_t i = 0; i < c->cluster.broker_count; i++) {
         if (find_broker(live, c->cluster.brokers[i].node_id) == NULL &&
-            now_ms < c->broker_seen_at_ms[i] + BROKER_KEPT_MS) {
-            seen_at_ms[next.broker_count] = c->broker_seen_at_ms[i];
+            now_ms < c->cluster.brokers[i].seen_at_ms + BROKER_KEPT_MS) {
             next.brokers[next.broker_count++] = c->cluster.brokers[i];
         }
     }
     c->cluster_is_unsaved |= c->shares_observations && !same_brokers(&next, &c->cluster);
     free(c->cluster.brokers);
-    free(c->broker_seen_at_ms);
     c->cluster = next;
-    c->broker_seen_at_ms = seen_at_ms;
 }
 
 static void observe_cluster_id(struct catalog *c, const char *id)

@@ -165,42 +165,24 @@ static void fill_recorded(const struct catalog *catalog, struct change_txn *txn,
     }
 }
 
-static void fill_live(const struct catalog *catalog, struct change_txn *txn,
-                      const struct cluster_look *look)
+struct view cluster_look_view(const struct cluster_look *look, struct arena *arena)
 {
-    txn->live.cluster = look->cluster;
-    txn->live.topics =
-        arena_array(&txn->arena, look->snapshot.topic_count, sizeof *txn->live.topics);
-    for (size_t i = 0; i < look->snapshot.topic_count; i++) {
-        if (look->snapshot.topics[i].presence == TOPIC_PRESENT) {
-            struct topic_facts *topic = &txn->live.topics[txn->live.topic_count++];
-            *topic = look->snapshot.topics[i].facts;
-            facts_resolve(&look->cluster, topic);
-            const struct catalog_entry *entry = catalog_find(catalog, slice_of(topic->name));
-            topic->recreated_at_ms = entry != NULL ? entry->seen.recreated_at_ms : 0;
+    size_t count = look->snapshot.topic_count;
+    struct view v = {
+        .cluster = look->has_cluster ? look->cluster : (struct cluster_facts){.broker_count = 0},
+        .topics = arena_array(arena, count, sizeof *v.topics),
+        .unseen = arena_array(arena, count, sizeof *v.unseen),
+    };
+    for (size_t i = 0; i < count; i++) {
+        const struct topic_snapshot *s = &look->snapshot.topics[i];
+        if (s->presence == TOPIC_PRESENT) {
+            v.topics[v.topic_count] = s->facts;
+            facts_resolve(&v.cluster, &v.topics[v.topic_count++]);
+        } else if (s->presence == TOPIC_UNKNOWN) {
+            v.unseen[v.unseen_count++] = s->facts.name;
         }
     }
-}
-
-static void list_unseen(struct ledger *l, struct change_txn *txn,
-                        const struct cluster_snapshot *snapshot)
-{
-    const struct topic_snapshot *first = first_unknown(snapshot);
-    if (first == NULL) {
-        return;
-    }
-    /* Only the log names it, since the client may have no right to know of it. */
-    log_warn(l->env->log, "cannot look at a topic", log_text("topic", first->facts.name),
-             log_text("cause", first->cause));
-    struct view *live = &txn->live;
-    live->unseen_cause = arena_format(&txn->arena, "cannot look at a topic: %s", first->cause);
-    live->unseen = arena_array(&txn->arena, snapshot->topic_count, sizeof *live->unseen);
-    for (size_t i = 0; i < snapshot->topic_count; i++) {
-        if (snapshot->topics[i].presence == TOPIC_UNKNOWN) {
-            live->unseen[live->unseen_count++] = snapshot->topics[i].facts.name;
-        }
-    }
-    qsort(live->unseen, live->unseen_count, sizeof *live->unseen, compare_strings);
+    return v;
 }
 
 bool change_facts_gather(struct ledger *l, struct change_txn *txn, struct failure *failure)
@@ -211,12 +193,23 @@ bool change_facts_gather(struct ledger *l, struct change_txn *txn, struct failur
         !look_until_settled(l, txn, names, &look, failure)) {
         return false;
     }
-    list_unseen(l, txn, &look.snapshot);
+    txn->live = cluster_look_view(&look, &txn->arena);
+    const struct topic_snapshot *unseen = first_unknown(&look.snapshot);
+    if (unseen != NULL) { /* only the log names it: the client may have no right to know of it */
+        log_warn(l->env->log, "cannot look at a topic", log_text("topic", unseen->facts.name),
+                 log_text("cause", unseen->cause));
+        txn->live.unseen_cause =
+            arena_format(&txn->arena, "cannot look at a topic: %s", unseen->cause);
+    }
 
     struct moment m = ledger_enter(l);
     m.now_ms = look.began_ms;
     catalog_observe(&l->catalog, &look.snapshot, look.has_cluster ? &look.cluster : NULL, &m);
-    fill_live(&l->catalog, txn, &look);
+    for (size_t i = 0; i < txn->live.topic_count; i++) {
+        const struct catalog_entry *e =
+            catalog_find(&l->catalog, slice_of(txn->live.topics[i].name));
+        txn->live.topics[i].recreated_at_ms = e != NULL ? e->seen.recreated_at_ms : 0;
+    }
     fill_recorded(&l->catalog, txn, names);
     ledger_leave(l, &m);
     qsort(txn->recorded.topics, txn->recorded.topic_count, sizeof *txn->recorded.topics,

@@ -73,6 +73,9 @@ struct cluster_look {
     struct failure brokers_trouble; /* if that was tried and failed; else empty */
 };
 
+/* What it shows, with inherited settings resolved. The look must be in the order of names. */
+struct view cluster_look_view(const struct cluster_look *look, struct arena *arena);
+
 /* Makes the records say what an operator was shown: those of `topics`, or all for NULL. It waits
  * for the guard lock and the store. `text` is for the audit log. On false, the command has been
  * refused. */

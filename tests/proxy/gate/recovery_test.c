@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "proxy/gate/commands.h"
-#include "proxy/gate/continuity.h"
+#include "proxy/gate/outage_detector.h"
 #include "proxy/gate/restart_check.h"
 #include "proxy/gate/target_cluster.h"
 #include "tests/shadow/store/scratch.h"
@@ -104,7 +104,7 @@ static bool commit_offsets(void *context, struct committed_offsets *offsets,
     return true;
 }
 
-/* The linker takes the next functions in place of list_groups.c and continuity.c, which need a
+/* The linker takes the next functions in place of list_groups.c and outage_detector.c, which need a
  * broker's socket. */
 
 static struct rig *rig_of(const struct context *env)
@@ -124,35 +124,35 @@ bool target_cluster_read_groups(const struct target_cluster *target, const struc
     return true;
 }
 
-struct continuity *continuity_new(const struct context *env, const struct client *client,
-                                  int stop_fd)
+struct outage_detector *outage_detector_new(const struct context *env, const struct client *client,
+                                            int stop_fd)
 {
     (void)client, (void)stop_fd;
-    return (struct continuity *)rig_of(env);
+    return (struct outage_detector *)rig_of(env);
 }
 
-void continuity_free(struct continuity *c)
+void outage_detector_free(struct outage_detector *c)
 {
     (void)c;
 }
 
-bool continuity_begin(struct continuity *c, struct failure *failure)
+bool outage_detector_begin(struct outage_detector *c, struct failure *failure)
 {
-    return continuity_is_unbroken(c, NULL) || failure_set(failure, "no broker responds");
+    return outage_detector_saw_none(c, NULL) || failure_set(failure, "no broker responds");
 }
 
-bool continuity_is_unbroken(struct continuity *c, const struct settings *settings)
+bool outage_detector_saw_none(struct outage_detector *c, const struct settings *settings)
 {
     (void)settings;
     return !((struct rig *)c)->is_down;
 }
 
-void continuity_maintain(struct continuity *c)
+void outage_detector_maintain(struct outage_detector *c)
 {
     (void)c;
 }
 
-void continuity_wait(struct continuity *c, int fd, int timeout_ms)
+void outage_detector_wait(struct outage_detector *c, int fd, int timeout_ms)
 {
     (void)c;
     (void)poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms);

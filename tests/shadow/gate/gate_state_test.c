@@ -141,11 +141,10 @@ static void a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted(
         gate_state_set_cluster_id(fleet, "new");
         open_to(&fleet, GATE_OPEN, 2);
 
-        char *cause = gate_other_cluster_cause("old", is_adopted ? "new" : "a third");
-        hold(&straggler, cause, 3);
+        struct failure other = gate_other_cluster_cause("old", is_adopted ? "new" : "a third");
+        hold(&straggler, other.cause, 3);
         join(&straggler, fleet);
         assert_int_equal(gate_state_holds(straggler), !is_adopted);
-        free(cause);
         gate_state_release(straggler);
         gate_state_release(fleet);
     }

@@ -1,4 +1,4 @@
-#include "proxy/gate/continuity.h"
+#include "proxy/gate/outage_detector.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -17,7 +17,7 @@ struct broker_connection {
     int32_t node_id;
 };
 
-struct continuity {
+struct outage_detector {
     const struct context *env;
     const struct client *client;
     int stop_fd;
@@ -29,16 +29,16 @@ struct continuity {
     struct address bootstrap;
 };
 
-struct continuity *continuity_new(const struct context *env, const struct client *client,
-                                  int stop_fd)
+struct outage_detector *outage_detector_new(const struct context *env, const struct client *client,
+                                            int stop_fd)
 {
-    struct continuity *c = mem_alloc(sizeof *c);
-    *c = (struct continuity){.env = env, .client = client, .stop_fd = stop_fd};
+    struct outage_detector *c = mem_alloc(sizeof *c);
+    *c = (struct outage_detector){.env = env, .client = client, .stop_fd = stop_fd};
     pthread_mutex_init(&c->lock, NULL);
     return c;
 }
 
-static void replace(struct continuity *c, size_t index, struct broker_connection next)
+static void replace(struct outage_detector *c, size_t index, struct broker_connection next)
 {
     pthread_mutex_lock(&c->lock);
     broker_conn_close(c->connections[index].conn);
@@ -46,14 +46,14 @@ static void replace(struct continuity *c, size_t index, struct broker_connection
     pthread_mutex_unlock(&c->lock);
 }
 
-static void close_all(struct continuity *c)
+static void close_all(struct outage_detector *c)
 {
     for (size_t i = 0; i < CONNECTIONS; i++) {
         replace(c, i, (struct broker_connection){0});
     }
 }
 
-void continuity_free(struct continuity *c)
+void outage_detector_free(struct outage_detector *c)
 {
     close_all(c);
     pthread_mutex_destroy(&c->lock);
@@ -72,7 +72,7 @@ static bool is_open(const struct broker_connection *connection)
     return connection->conn != NULL && poll(&closing, 1, 0) == 0;
 }
 
-static size_t count_open(const struct continuity *c)
+static size_t count_open(const struct outage_detector *c)
 {
     size_t count = 0;
     for (size_t i = 0; i < CONNECTIONS; i++) {
@@ -81,7 +81,7 @@ static size_t count_open(const struct continuity *c)
     return count;
 }
 
-static struct broker_connection connect_to(const struct continuity *c,
+static struct broker_connection connect_to(const struct outage_detector *c,
                                            const struct cluster_view *view, size_t broker,
                                            struct failure *failure)
 {
@@ -93,7 +93,7 @@ static struct broker_connection connect_to(const struct continuity *c,
 
 /* Fills one empty place. A connection that is made as the last other one closes would hide the
  * break, so it is kept only if that is still open afterwards. */
-static bool add_connection(struct continuity *c, bool is_first, struct failure *failure)
+static bool add_connection(struct outage_detector *c, bool is_first, struct failure *failure)
 {
     struct arena arena = {0};
     struct cluster_view view = {0};
@@ -120,7 +120,7 @@ static bool add_connection(struct continuity *c, bool is_first, struct failure *
     return next.conn != NULL;
 }
 
-bool continuity_begin(struct continuity *c, struct failure *failure)
+bool outage_detector_begin(struct outage_detector *c, struct failure *failure)
 {
     const struct settings *settings = settings_acquire(c->env->settings);
     close_all(c);
@@ -132,7 +132,7 @@ bool continuity_begin(struct continuity *c, struct failure *failure)
     return add_connection(c, true, failure);
 }
 
-bool continuity_is_unbroken(struct continuity *c, const struct settings *settings)
+bool outage_detector_saw_none(struct outage_detector *c, const struct settings *settings)
 {
     pthread_mutex_lock(&c->lock);
     bool is_unbroken =
@@ -141,7 +141,7 @@ bool continuity_is_unbroken(struct continuity *c, const struct settings *setting
     return is_unbroken;
 }
 
-static bool ping(const struct continuity *c, struct broker_conn *conn)
+static bool ping(const struct outage_detector *c, struct broker_conn *conn)
 {
     struct call_ctx ctx = call_ctx_within(TIMEOUT_MS, c->stop_fd);
     struct arena arena = {0};
@@ -151,7 +151,7 @@ static bool ping(const struct continuity *c, struct broker_conn *conn)
     return ok;
 }
 
-void continuity_maintain(struct continuity *c)
+void outage_detector_maintain(struct outage_detector *c)
 {
     bool is_due = clock_monotonic_ms() >= c->ping_at_ms;
     bool has_lost = false;
@@ -169,7 +169,7 @@ void continuity_maintain(struct continuity *c)
     c->ping_at_ms = is_due ? clock_monotonic_ms() + PING_MS : c->ping_at_ms;
 }
 
-void continuity_wait(struct continuity *c, int fd, int timeout_ms)
+void outage_detector_wait(struct outage_detector *c, int fd, int timeout_ms)
 {
     struct pollfd events[] = {{.fd = fd, .events = POLLIN},
                               closing_of(&c->connections[0]),
