@@ -1,7 +1,13 @@
-#include "proxy/gate/check.h"
-
+/*
+ * check: gathers what the gate's check needs from a cluster, the ledger and the queues' store,
+ * and has it judged. It changes nothing.
+ *
+ * Records and positions are read before the logs' ends, so that traffic in between cannot look like
+ * a loss.
+ */
 #include "base/clock.h"
 #include "base/format.h"
+#include "proxy/gate/gate_command.h"
 #include "shadow/client/log_marker.h"
 #include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/positions.h"
@@ -173,14 +179,16 @@ static void judge_cluster(struct cluster_check *check, struct gate *gate)
     gate_state_release(state);
 }
 
-void cluster_check_run(struct cluster_check *check, struct gate *gate,
-                       struct target_cluster *target, const struct settings *settings)
+const struct cluster_check *gate_command_run_check(struct gate_command *cmd)
 {
+    struct cluster_check *check = &cmd->check;
+    if (check->has_run) {
+        return check;
+    }
+    check->has_run = true;
+    struct target_cluster *target = &cmd->target;
     struct failure failure;
-    *check = (struct cluster_check){0};
-    check->has_records =
-        ledger_copy_records(gate_ledger(gate), &check->recorded, &check->arena, &failure);
-    if (!check->has_records) {
+    if (!ledger_copy_records(cmd->ledger, &check->recorded, &check->arena, &failure)) {
         add_unchecked(check, "ledger", failure.cause);
     }
     if (topic_facts_read_partitions(target->client, NULL, 0, &check->arena, &check->look.snapshot,
@@ -190,25 +198,20 @@ void cluster_check_run(struct cluster_check *check, struct gate *gate,
     }
     if (!check->is_reached) {
         add_unchecked(check, "topics and groups", failure.cause);
-        return;
+        return check;
     }
     check->look.has_cluster = topic_facts_read_brokers(
         target->client, &check->look.snapshot, &check->arena, &check->look.cluster, &failure);
     if (!check->look.has_cluster) {
         add_unchecked(check, "brokers' settings", failure.cause);
     }
-    judge_cluster(check, gate);
-    judge_topics(check, &settings->policy);
+    judge_cluster(check, cmd->gate);
+    judge_topics(check, &cmd->settings->policy);
     for (size_t i = 0; i < check->group_count; i++) {
         add_verdict(check, gate_check_group(&check->groups[i], &check->live, &check->arena));
     }
     gate_sort_verdicts(check->verdicts, check->verdict_count);
-}
-
-void cluster_check_fini(struct cluster_check *check)
-{
-    topic_baseline_list_fini(&check->recorded);
-    arena_fini(&check->arena);
+    return check;
 }
 
 bool cluster_check_is_internal(const struct cluster_check *check, const char *name)

@@ -5,11 +5,9 @@
  */
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/audit/audit_format.h"
 #include "shadow/ledger/permits.h"
 
 static bool is_about_topics(const struct gate_command *cmd)

@@ -1,9 +1,7 @@
 #include "proxy/gate/commands.h"
 
-#include "base/executor.h"
 #include "base/json.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/audit/audit_format.h"
 
 enum {
     WAITING_MAX = 16
@@ -22,15 +20,6 @@ struct queued_gate_command {
     struct command *command;
     enum gate_command_kind kind;
 };
-
-const struct cluster_check *gate_command_run_check(struct gate_command *cmd)
-{
-    if (!cmd->was_checked) {
-        cluster_check_run(&cmd->check, cmd->gate, &cmd->target, cmd->settings);
-        cmd->was_checked = true;
-    }
-    return &cmd->check;
-}
 
 void gate_command_record(struct gate_command *cmd, const char *verdict, const char *group,
                          char *text)
@@ -103,7 +92,8 @@ static void carry_out(struct task *task)
         failure_wrap(&failure, "the other instances have not been told yet");
         field_set_text(response, "warning", failure.cause, AUDIT_TEXT_MAX);
     }
-    cluster_check_fini(&cmd.check);
+    topic_baseline_list_fini(&cmd.check.recorded);
+    arena_fini(&cmd.check.arena);
     gate_state_release(cmd.state);
     settings_release(cmd.settings);
     command_finish(queued->command, response);

@@ -7,9 +7,26 @@
 
 #include "base/executor.h"
 
-#include "proxy/gate/check.h"
-#include "shadow/audit/audit.h"
+#include "proxy/gate/target_cluster.h"
+#include "shadow/audit/audit_format.h"
+#include "shadow/gate/gate.h"
 #include "shadow/ledger/command.h"
+
+struct cluster_check {
+    bool has_run;
+    struct arena arena;
+    struct topic_baseline_list recorded; /* sorted by name */
+    bool is_reached;                     /* the cluster described its topics */
+    struct cluster_look look;
+    struct view live;
+
+    bool knows_all_groups; /* every broker listed its own, and the store its queues */
+    struct group_facts *groups;
+    size_t group_count;
+
+    struct gate_verdict *verdicts; /* worst first */
+    size_t verdict_count;
+};
 
 struct gate_command {
     const struct context *env;
@@ -24,14 +41,15 @@ struct gate_command {
     struct target_cluster target;
     struct gate_state *state; /* a copy, to edit and give to gate_replace */
     struct cluster_check check;
-    bool was_checked;
 };
 
-/* commands.c */
-
+/* check.c: runs the check, unless this command has. */
 const struct cluster_check *gate_command_run_check(struct gate_command *cmd);
 
-/* Writes the log and the audit log. Frees `text`. */
+/* Whether that is one of Kafka's own topics. */
+bool cluster_check_is_internal(const struct cluster_check *check, const char *name);
+
+/* commands.c: writes the log and the audit log. Frees `text`. */
 void gate_command_record(struct gate_command *cmd, const char *verdict, const char *group,
                          char *text);
 

@@ -105,25 +105,22 @@ static enum move_result alter_share_group(struct offset_reset *reset,
     return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
 }
 
-static enum move_result try_once(struct offset_reset *reset, enum offset_store kept_by,
-                                 const struct topic_facts *topic, const int64_t *targets)
-{
-    return kept_by == KEPT_BY_QUEUE         ? seek_queue(reset, topic, targets)
-           : kept_by == KEPT_BY_SHARE_GROUP ? alter_share_group(reset, topic, targets)
-                                            : commit(reset, reset->group, topic, targets);
-}
-
 bool offset_reset_set(struct offset_reset *reset, enum offset_store kept_by,
                       const struct topic_facts *topic, const int64_t *targets)
 {
-    enum move_result result = try_once(reset, kept_by, topic, targets);
-    if (result == MOVE_NOT_YET && clock_monotonic_ms() < reset->deadline_ms) {
-        log_info(reset->cmd->env->log, "waiting to set a group's offsets",
-                 log_text("group", reset->group), log_text("cause", reset->failure.cause));
+    for (bool is_first = true; is_first || executor_sleep(reset->cmd->executor, RETRY_MS);
+         is_first = false) {
+        enum move_result result = kept_by == KEPT_BY_QUEUE ? seek_queue(reset, topic, targets)
+                                  : kept_by == KEPT_BY_SHARE_GROUP
+                                      ? alter_share_group(reset, topic, targets)
+                                      : commit(reset, reset->group, topic, targets);
+        if (result != MOVE_NOT_YET || clock_monotonic_ms() >= reset->deadline_ms) {
+            return result == MOVE_DONE;
+        }
+        if (is_first) {
+            log_info(reset->cmd->env->log, "waiting to set a group's offsets",
+                     log_text("group", reset->group), log_text("cause", reset->failure.cause));
+        }
     }
-    while (result == MOVE_NOT_YET && clock_monotonic_ms() < reset->deadline_ms &&
-           executor_sleep(reset->cmd->executor, RETRY_MS)) {
-        result = try_once(reset, kept_by, topic, targets);
-    }
-    return result == MOVE_DONE;
+    return false;
 }

@@ -30,8 +30,7 @@ struct restart_check {
     struct outage_detector *outage_detector;
     struct executor *executor;
 
-    int64_t broken_at_ms; /* Unix time of the start, or of the last outage */
-    bool has_begun;       /* `comparison` has its records, since the last outage */
+    bool has_begun; /* `comparison` has its records, since the last outage */
     struct rollback_check comparison;
     size_t leaderless;
     uint64_t leaders_ready_ms; /* until then, a leader that gives no offsets may be loading */
@@ -95,14 +94,6 @@ static bool have_waited(const struct restart_check *r, uint64_t patience_ms)
     return r->waits != NULL && clock_monotonic_ms() >= r->waiting_since_ms + patience_ms;
 }
 
-static bool copy_records(struct restart_check *r, const struct settings *settings,
-                         struct failure *failure)
-{
-    rollback_check_fini(&r->comparison);
-    return rollback_check_init(&r->comparison, r->gate, &settings->policy, r->broken_at_ms,
-                               failure);
-}
-
 /* A loss counts only if a second comparison finds it too. A broker that is cut off describes the
  * past as a restored cluster does, and another instance may just have adopted the cluster. */
 static bool run_round(struct restart_check *r, const struct settings *settings,
@@ -125,7 +116,7 @@ static bool run_round(struct restart_check *r, const struct settings *settings,
         return false;
     }
     (void)ledger_follow_store(gate_ledger(r->gate));
-    return copy_records(r, settings, failure) &&
+    return rollback_check_begin(&r->comparison, r->gate, &settings->policy, failure) &&
            rollback_check_run(&r->comparison, r->client, round, failure);
 }
 
@@ -136,7 +127,7 @@ static bool compare(struct restart_check *r, const struct settings *settings,
     if (!r->has_begun) {
         enter(r, r->state == CHECK_LATE || r->state == CHECK_UNCONFIRMED ? r->state : CHECK_DUE);
         r->has_begun = outage_detector_begin(r->outage_detector, failure) &&
-                       copy_records(r, settings, failure);
+                       rollback_check_begin(&r->comparison, r->gate, &settings->policy, failure);
         r->leaderless = SIZE_MAX;
     }
     struct rollback_round round = {0};
@@ -167,7 +158,7 @@ static bool step(struct restart_check *r, const struct settings *settings)
     struct failure failure = ledger.failure;
     if (r->has_begun && !outage_detector_saw_none(r->outage_detector, settings)) {
         r->has_begun = false;
-        r->broken_at_ms = clock_unix_ms();
+        r->comparison.since_ms = clock_unix_ms();
         enter(r, r->state == CHECK_UNCONFIRMED ? r->state : CHECK_DUE);
     }
     if (ledger.records == LEDGER_RECORDS_NONE && !r->has_begun) {
@@ -218,7 +209,7 @@ static void await_break(void *context, int fd, int timeout_ms)
 
 void restart_check_start(struct restart_check *r)
 {
-    r->broken_at_ms = clock_unix_ms();
+    r->comparison.since_ms = clock_unix_ms();
     enter(r, CHECK_DUE);
     executor_start(r->executor);
     pthread_mutex_lock(&r->lock);

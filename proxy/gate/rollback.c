@@ -4,12 +4,11 @@
 
 #include "policy/effective_rule.h"
 
-bool rollback_check_init(struct rollback_check *check, struct gate *gate,
-                         const struct policy_settings *policy, int64_t since_ms,
-                         struct failure *failure)
+bool rollback_check_begin(struct rollback_check *check, struct gate *gate,
+                          const struct policy_settings *policy, struct failure *failure)
 {
-    *check = (struct rollback_check){
-        .metadata_offset = ledger_summary(gate_ledger(gate)).metadata_offset, .since_ms = since_ms};
+    rollback_check_fini(check);
+    check->metadata_offset = ledger_summary(gate_ledger(gate)).metadata_offset;
     struct topic_baseline_list *list = &check->remaining;
     bool ok = ledger_copy_records(gate_ledger(gate), list, &check->arena, failure);
     size_t kept = 0;
@@ -31,7 +30,7 @@ void rollback_check_fini(struct rollback_check *check)
 {
     topic_baseline_list_fini(&check->remaining);
     arena_fini(&check->arena);
-    *check = (struct rollback_check){0};
+    *check = (struct rollback_check){.since_ms = check->since_ms};
 }
 
 static bool is_same_topic(const struct topic_baseline *recorded, const struct topic_snapshot *live)

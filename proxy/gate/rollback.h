@@ -18,7 +18,7 @@
 struct rollback_check {
     struct topic_baseline_list remaining; /* an end offset is -1 once its partition has passed */
     int64_t metadata_offset;              /* as recorded; or 0 */
-    int64_t since_ms; /* drift from before this Unix time is no sign of a rollback */
+    int64_t since_ms; /* Unix time of the start or the last outage; older drift is no sign */
     bool has_compared_topics;
     struct arena arena;
 };
@@ -32,11 +32,10 @@ struct rollback_round {
     size_t unanswered;
 };
 
-/* Copies the records. That comes before any look at the logs, so traffic cannot look like a loss.
- */
-MUST_USE bool rollback_check_init(struct rollback_check *check, struct gate *gate,
-                                  const struct policy_settings *policy, int64_t since_ms,
-                                  struct failure *failure);
+/* Starts afresh with a copy of the records. That comes before any look at the logs, so traffic
+ * cannot look like a loss. Both keep `since_ms`, which the caller sets. */
+MUST_USE bool rollback_check_begin(struct rollback_check *check, struct gate *gate,
+                                   const struct policy_settings *policy, struct failure *failure);
 void rollback_check_fini(struct rollback_check *check);
 
 MUST_USE bool rollback_check_run(struct rollback_check *check, const struct client *client,

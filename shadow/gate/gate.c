@@ -296,14 +296,13 @@ void gate_close_topics(struct gate *g, const struct disaster_signs *signs)
     }
 }
 
-/* This is no decision, so the serial stays: it must not outrank a hold that the store has. */
-static void learn_cluster(struct gate *g, const char *seen_id)
+void gate_take_cluster_id(struct gate *g, const char *id)
 {
-    struct gate_state *next = gate_state_copy(g->state);
-    char *recorded_id = ledger_copy_cluster_id(g->ledger);
-    gate_state_set_cluster_id(next, recorded_id != NULL ? recorded_id : seen_id);
-    free(recorded_id);
-    gate_publish(g, next, false);
+    if (strcmp(g->state->cluster_id, id) != 0) {
+        struct gate_state *next = gate_state_copy(g->state);
+        gate_state_set_cluster_id(next, id);
+        gate_publish(g, next, false);
+    }
 }
 
 void gate_see_cluster(struct gate *g, struct slice id)
@@ -314,7 +313,8 @@ void gate_see_cluster(struct gate *g, struct slice id)
         field_repair(&g->seen_cluster_id, text, AUDIT_NAME_MAX);
         const char *seen_id = g->seen_cluster_id;
         if (g->state->cluster_id[0] == '\0') {
-            learn_cluster(g, seen_id);
+            struct ledger_summary ledger = ledger_summary(g->ledger);
+            gate_take_cluster_id(g, ledger.cluster_id[0] != '\0' ? ledger.cluster_id : seen_id);
         }
         if (strcmp(g->state->cluster_id, seen_id) != 0) {
             struct failure other = gate_other_cluster_cause(g->state->cluster_id, seen_id);

@@ -61,6 +61,9 @@ void gate_close_by_itself(struct gate *g, const char *cause);
 /* The same for the misshapen topics. Also follows each held topic to its new id. */
 void gate_close_topics(struct gate *g, const struct disaster_signs *signs);
 
+/* This is no decision, so the serial stays: it must not outrank a hold that the store has. */
+void gate_take_cluster_id(struct gate *g, const char *id);
+
 /* Takes in the newest settings. */
 void gate_follow_settings(struct gate *g);
 

@@ -2,16 +2,6 @@
  * seen. */
 #include "shadow/gate/gate_internal.h"
 
-/* Where the gate only reports, `holdfast drift accept` is all that it takes to end an alert. */
-static void follow_acceptance(struct gate *g, const char *recorded_id)
-{
-    if (strcmp(g->state->cluster_id, recorded_id) != 0) {
-        struct gate_state *next = gate_state_copy(g->state);
-        gate_state_set_cluster_id(next, recorded_id);
-        gate_publish(g, next, false);
-    }
-}
-
 void gate_watch_ledger(struct gate *g)
 {
     struct arena arena = {0};
@@ -23,7 +13,8 @@ void gate_watch_ledger(struct gate *g)
             gate_other_cluster_cause(signs.recorded_cluster_id, signs.live_cluster_id);
         gate_close_by_itself(g, other.cause);
     } else if (is_calm && (g->is_alerting || g->is_observing)) {
-        follow_acceptance(g, signs.recorded_cluster_id);
+        /* Where the gate only reports, `holdfast drift accept` is all that ends an alert. */
+        gate_take_cluster_id(g, signs.recorded_cluster_id);
         name_map_clear(&g->alerts);
     }
     gate_close_topics(g, &signs);

@@ -74,10 +74,9 @@ static enum store_result read_state(struct gate *g, struct failure *failure)
  * needs the cluster's id even if it was never held: but only an id that the ledger confirms. */
 static bool lacks_cluster_id(struct gate *g, const struct gate_state *state)
 {
-    char *recorded_id = ledger_copy_cluster_id(g->ledger);
-    bool is_recorded = recorded_id != NULL && strcmp(recorded_id, state->cluster_id) == 0;
-    free(recorded_id);
-    return g->is_shared && is_recorded && strcmp(g->in_store->cluster_id, state->cluster_id) != 0;
+    return g->is_shared && state->cluster_id[0] != '\0' &&
+           strcmp(g->in_store->cluster_id, state->cluster_id) != 0 &&
+           strcmp(ledger_summary(g->ledger).cluster_id, state->cluster_id) == 0;
 }
 
 static bool is_in_store(struct gate *g)

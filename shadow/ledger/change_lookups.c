@@ -20,39 +20,22 @@ enum {
 struct lookup_batch {
     struct executor_call call;
     struct ledger *ledger;
-    struct executor *executor; /* NULL until it is first needed */
+    struct executor *executor;
     struct ledger_wait *waits; /* NULL while it is idle */
     size_t topic_count;
     bool ok;
     struct failure failure;
+    struct lookup_batch *next;
 };
 
-struct lookups {
-    struct ledger *ledger;
-    struct ledger_wait *first;
-    size_t running;
-    struct lookup_batch batches[RUNNING_MAX];
-};
-
-struct lookups *lookups_new(struct ledger *l)
+void lookups_fini(struct lookups *lookups)
 {
-    struct lookups *lookups = mem_alloc(sizeof *lookups);
-    lookups->ledger = l;
-    return lookups;
-}
-
-void lookups_free(struct lookups *lookups)
-{
-    for (size_t i = 0; i < RUNNING_MAX && lookups->batches[i].executor != NULL; i++) {
-        executor_stop(lookups->batches[i].executor);
-        executor_free(lookups->batches[i].executor);
+    for (struct lookup_batch *batch = lookups->batches, *next; batch != NULL; batch = next) {
+        next = batch->next;
+        executor_stop(batch->executor);
+        executor_free(batch->executor);
+        free(batch);
     }
-    free(lookups);
-}
-
-bool lookups_are_running(const struct lookups *lookups)
-{
-    return lookups->running > 0;
 }
 
 /* With `memory`. Only a floor or an earlier topic of its name can count against a new topic. */
@@ -83,12 +66,12 @@ static bool answer_from_memory(struct ledger *l, struct change_txn *txn)
     return knows;
 }
 
-void lookups_add(struct lookups *lookups, struct ledger_wait *wait)
+void lookups_add(struct ledger *l, struct ledger_wait *wait)
 {
-    if (wait->txn->needs_no_facts || answer_from_memory(lookups->ledger, wait->txn)) {
+    if (wait->txn->needs_no_facts || answer_from_memory(l, wait->txn)) {
         ledger_wait_end(wait, NULL);
     } else {
-        DL_APPEND(lookups->first, wait);
+        DL_APPEND(l->lookups.first, wait);
     }
 }
 
@@ -144,7 +127,7 @@ static bool gather_together(struct lookup_batch *batch)
 static void on_gathered(struct executor_call *call)
 {
     struct lookup_batch *batch = CONTAINER_OF(call, struct lookup_batch, call);
-    batch->ledger->lookups->running--;
+    batch->ledger->lookups.running--;
     ledger_waits_end(&batch->waits, batch->ok ? NULL : &batch->failure);
 }
 
@@ -183,20 +166,21 @@ static void fill_batch(struct lookups *lookups, struct lookup_batch *batch)
     }
 }
 
-void lookups_start(struct lookups *lookups)
+void lookups_start(struct ledger *l)
 {
-    struct mailbox *reply_to = executor_mailbox(lookups->ledger->lock_waits.executor);
-    for (size_t i = 0; i < RUNNING_MAX && lookups->first != NULL; i++) {
-        struct lookup_batch *batch = &lookups->batches[i];
-        if (batch->executor == NULL) {
-            batch->ledger = lookups->ledger;
+    struct lookups *lookups = &l->lookups;
+    for (; lookups->first != NULL && lookups->running < RUNNING_MAX; lookups->running++) {
+        struct lookup_batch *batch = NULL;
+        LL_SEARCH_SCALAR(lookups->batches, batch, waits, NULL);
+        if (batch == NULL) {
+            batch = mem_alloc(sizeof *batch);
+            batch->ledger = l;
             batch->executor = executor_new((struct executor_config){.name = "ledger-lookup"});
             executor_start(batch->executor);
+            LL_PREPEND(lookups->batches, batch);
         }
-        if (batch->waits == NULL) {
-            lookups->running++;
-            fill_batch(lookups, batch);
-            executor_call(batch->executor, &batch->call, gather, reply_to, on_gathered);
-        }
+        fill_batch(lookups, batch);
+        executor_call(batch->executor, &batch->call, gather,
+                      executor_mailbox(l->lock_waits.executor), on_gathered);
     }
 }

@@ -40,7 +40,7 @@ static void on_locked(struct ledger_wait *wait)
 {
     if (wait->ok) {
         wait->done = on_looked_up;
-        lookups_add(wait->ledger->lookups, wait);
+        lookups_add(wait->ledger, wait);
     } else {
         wait->txn->is_retriable = wait->is_overdue;
         reply(wait);
@@ -128,27 +128,22 @@ static struct audit_note note_of_use(const struct change_txn *txn, const char *v
     return (struct audit_note){line, .ring = RING_PERMITS};
 }
 
-/* One commit for all the transactions that wait to forward. */
-struct reservation {
-    struct persist_edit edit;
-    struct permit_list approvals; /* those that are not in force at the moment */
-    bool has_spent;               /* else `approvals` is not used */
-};
-
 /* Spends all of a transaction's approvals or none. */
-static bool spend_approvals(struct ledger *l, struct reservation *r, struct ledger_wait *wait)
+static bool spend_approvals(struct ledger *l, struct ledger_wait *wait)
 {
     const struct change_txn *txn = wait->txn;
-    struct permit_list approvals = permits_copy(r->has_spent ? &r->approvals : &l->approvals);
+    struct permit_list approvals = permits_copy(&l->approvals);
     for (size_t i = 0; i < txn->use_count; i++) {
         if (!approval_spend(&approvals, txn->uses[i], wait->token, &wait->failure)) {
             permits_fini(&approvals);
             return false;
         }
     }
-    permits_fini(&r->approvals);
-    r->approvals = approvals;
-    r->has_spent = true;
+    pthread_mutex_lock(&l->memory);
+    permits_fini(&l->approvals);
+    l->approvals = approvals;
+    l->permits_are_unsaved = true;
+    pthread_mutex_unlock(&l->memory);
     /* If holdfast dies before the close, these lines are all that tells of the change. */
     for (size_t i = 0; i < txn->use_count; i++) {
         struct audit_note note = note_of_use(txn, "approval-spent", &approvals, txn->uses[i]);
@@ -158,33 +153,26 @@ static bool spend_approvals(struct ledger *l, struct reservation *r, struct ledg
     return true;
 }
 
-/* This commit also makes a topic's record durable before the topic is deleted. */
+/* One commit for all the transactions that wait to forward. It also makes a topic's record durable
+ * before the topic is deleted. */
 static bool reserve(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
-    (void)failure; /* each transaction has its own */
-    struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
-    r->has_spent = false;
+    (void)edit, (void)failure; /* each transaction has its own */
     for (struct ledger_wait *wait = l->reserving.first; wait != NULL; wait = wait->next) {
         struct change_txn *txn = wait->txn;
         txn->is_retriable = !guard_lock_check(&l->locks, wait->token, &wait->failure);
-        wait->ok = !txn->is_retriable && (txn->use_count == 0 || spend_approvals(l, r, wait));
+        wait->ok = !txn->is_retriable && (txn->use_count == 0 || spend_approvals(l, wait));
         if (wait->ok) {
             guard_lock_set_forwarding(&l->locks, wait->token, true);
             txn->forward_by_ms = clock_monotonic_ms() + CHANGE_TXN_FORWARD_MS;
         }
-    }
-    if (r->has_spent) {
-        persist_swap_approvals(l, &r->approvals);
     }
     return true;
 }
 
 static void unreserve(struct ledger *l, struct persist_edit *edit)
 {
-    struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
-    if (r->has_spent) {
-        persist_swap_approvals(l, &r->approvals);
-    }
+    (void)edit;
     for (const struct ledger_wait *wait = l->reserving.first; wait != NULL; wait = wait->next) {
         guard_lock_set_forwarding(&l->locks, wait->token, false);
     }
@@ -206,9 +194,9 @@ static void return_approvals(struct ledger *l, int64_t token, const struct appro
 
 static void reserve_all(struct ledger *l)
 {
-    struct reservation r = {.edit = {reserve, unreserve}};
+    struct persist_edit edit = {reserve, unreserve};
     struct failure failure;
-    bool ok = persist_begin(l, &failure) && persist_commit(l, &r.edit, &failure);
+    bool ok = persist_begin(l, &failure) && persist_commit(l, &edit, &failure);
     for (struct ledger_wait *wait = l->reserving.first, *next; wait != NULL; wait = next) {
         next = wait->next;
         if (ok) {
@@ -220,7 +208,6 @@ static void reserve_all(struct ledger *l)
     }
     l->reserving.first = NULL;
     persist_end(l);
-    permits_fini(&r.approvals);
 }
 
 void ledger_audit(struct ledger *l, const struct actor *actor, const struct change_outcome *outcome)

@@ -14,8 +14,7 @@ enum {
 struct approval_edit {
     struct persist_edit edit;
     struct command *cmd;
-    struct permit *approval;      /* to add; NULL to revoke the one that the request names */
-    struct permit_list approvals; /* those that are not in force at the moment */
+    struct permit *approval; /* to add; NULL to revoke the one that the request names */
     json_t *earlier; /* an approval of the same refusal that is waiting to be used; or NULL */
 };
 
@@ -81,12 +80,11 @@ static void log_event(struct ledger *l, const char *verdict, const json_t *permi
     status_publish_metrics(l);
 }
 
-/* Returns the line for the audit log, or NULL. */
-static json_t *add_approval(struct ledger *l, struct command *cmd, struct permit_list *approvals,
-                            struct permit *approval)
+/* With `memory`. Returns the line for the audit log, or NULL. */
+static json_t *add_approval(struct ledger *l, struct command *cmd, struct permit *approval)
 {
-    permits_tidy(approvals, clock_unix_ms());
-    if (approvals->count >= APPROVALS_MAX) {
+    permits_tidy(&l->approvals, clock_unix_ms());
+    if (l->approvals.count >= APPROVALS_MAX) {
         metric_add(l->too_many_approvals, 1);
         return command_refuse(
             cmd, COMMAND_CONFLICT,
@@ -98,7 +96,7 @@ static json_t *add_approval(struct ledger *l, struct command *cmd, struct permit
     char now[CLOCK_TEXT_SIZE];
     struct permit stored = permit_copy(approval);
     permit_set_text(&stored.granted, clock_format(clock_unix_ms(), now));
-    permits_append(approvals, stored);
+    permits_append(&l->approvals, stored);
     return line;
 }
 
@@ -116,11 +114,6 @@ static json_t *revoke_in(struct permit_list *list, struct command *cmd, const ch
     return line;
 }
 
-static void swap_approvals(struct ledger *l, struct persist_edit *edit)
-{
-    persist_swap_approvals(l, &CONTAINER_OF(edit, struct approval_edit, edit)->approvals);
-}
-
 static bool make_edit(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
     (void)failure; /* it is the command's */
@@ -131,27 +124,24 @@ static bool make_edit(struct ledger *l, struct persist_edit *edit, struct failur
         a->earlier = shown_permit(earlier);
         return false;
     }
-    permits_fini(&a->approvals);
-    a->approvals = permits_copy(&l->approvals);
-    json_t *line = a->approval != NULL ? add_approval(l, a->cmd, &a->approvals, a->approval)
-                                       : revoke_in(&a->approvals, a->cmd, "approval-revoked");
-    if (line == NULL) {
-        return false;
+    pthread_mutex_lock(&l->memory);
+    json_t *line = a->approval != NULL ? add_approval(l, a->cmd, a->approval)
+                                       : revoke_in(&l->approvals, a->cmd, "approval-revoked");
+    l->permits_are_unsaved |= line != NULL;
+    pthread_mutex_unlock(&l->memory);
+    if (line != NULL) {
+        audit_add(l->audit, (struct audit_note){line, RING_PERMITS, .is_provisional = true},
+                  clock_unix_ms());
     }
-    audit_add(l->audit, (struct audit_note){line, RING_PERMITS, .is_provisional = true},
-              clock_unix_ms());
-    swap_approvals(l, edit);
-    return true;
+    return line != NULL;
 }
 
 static bool commit_edit(struct ledger *l, struct approval_edit *a)
 {
-    struct command *cmd = a->cmd;
-    a->edit = (struct persist_edit){make_edit, swap_approvals};
-    cmd->status = COMMAND_UNAVAILABLE;
-    bool ok = persist_begin(l, &cmd->failure) && persist_commit(l, &a->edit, &cmd->failure);
+    a->edit.make = make_edit;
+    a->cmd->status = COMMAND_UNAVAILABLE;
+    bool ok = persist_begin(l, &a->cmd->failure) && persist_commit(l, &a->edit, &a->cmd->failure);
     persist_end(l);
-    permits_fini(&a->approvals);
     return ok;
 }
 

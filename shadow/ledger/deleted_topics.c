@@ -40,9 +40,6 @@ struct deleted_topics {
     bool has_ticked;
 };
 
-static int tick(void *context);
-static void finish(void *context);
-
 static bool decode(struct slice value, struct topic_baseline *r)
 {
     json_t *object = field_decode(value);
@@ -83,25 +80,6 @@ static void on_record(void *context, const struct key_value *found)
     }
     topic_baseline_fini(&r);
     free(name);
-}
-
-struct deleted_topics *deleted_topics_new(struct ledger *l)
-{
-    struct deleted_topics *d = mem_alloc(sizeof *d);
-    struct executor *executor = l->deleted_waits.executor = executor_new((struct executor_config){
-        .name = "ledger-deleted", .context = d, .tick = tick, .finish = finish});
-    *d = (struct deleted_topics){
-        .ledger = l,
-        .topic = {l->env, l->client, DELETED_TOPICS_TOPIC, executor_stop_fd(executor), on_record,
-                  .context = d},
-    };
-    return d;
-}
-
-void deleted_topics_free(struct deleted_topics *d)
-{
-    name_map_clear(&d->in_cluster);
-    free(d);
 }
 
 static void import(struct deleted_topics *d, const struct cluster_view *all)
@@ -336,4 +314,23 @@ static void finish(void *context)
     struct deleted_topics *d = context;
     ledger_waits_end(&d->ledger->deleted_waits.first, &ledger_not_running);
     compacted_topic_disconnect(&d->topic);
+}
+
+struct deleted_topics *deleted_topics_new(struct ledger *l)
+{
+    struct deleted_topics *d = mem_alloc(sizeof *d);
+    struct executor *executor = l->deleted_waits.executor = executor_new((struct executor_config){
+        .name = "ledger-deleted", .context = d, .tick = tick, .finish = finish});
+    *d = (struct deleted_topics){
+        .ledger = l,
+        .topic = {l->env, l->client, DELETED_TOPICS_TOPIC, executor_stop_fd(executor), on_record,
+                  .context = d},
+    };
+    return d;
+}
+
+void deleted_topics_free(struct deleted_topics *d)
+{
+    name_map_clear(&d->in_cluster);
+    free(d);
 }

@@ -54,7 +54,7 @@ static bool may_go(struct ledger *l, struct ledger_wait *wait)
         return failure_set(&wait->failure, "the store has only just come back");
     }
     /* A look-up may outlast its lock, and removes entries that an operator's revision points to. */
-    if (wait->scope.is_cluster && lookups_are_running(l->lookups)) {
+    if (wait->scope.is_cluster && l->lookups.running > 0) {
         return failure_set(&wait->failure, "earlier changes are still being looked up");
     }
     return wait->token != 0 ? guard_lock_take(&l->locks, wait->token, &wait->failure)
@@ -124,7 +124,7 @@ static int tick(void *ledger)
         next = wait->next;
         wait->done(wait);
     }
-    lookups_start(l->lookups);
+    lookups_start(l);
     if (l->has_released_lock) {
         return 0;
     }
@@ -142,7 +142,7 @@ static void finish(void *ledger)
         wait->token = 0;
     }
     ledger_waits_end(&l->lock_waits.first, &ledger_not_running);
-    for (int timeout_ms = tick(l); lookups_are_running(l->lookups); timeout_ms = tick(l)) {
+    for (int timeout_ms = tick(l); l->lookups.running > 0; timeout_ms = tick(l)) {
         executor_run_once(l->lock_waits.executor, timeout_ms);
     }
 }

@@ -53,7 +53,6 @@ struct ledger *ledger_new(const struct context *env, const struct client *client
     l->counters = produce_counters_new(env->metrics);
     persist_init(l);
     l->lock_waits.executor = l->reserving.executor = l->closing.executor = lock_thread_new(l);
-    l->lookups = lookups_new(l);
     l->scanner = scanner_new(l);
     l->commands.executor = executor_new((struct executor_config){
         .name = "ledger-command", .context = l, .tick = run_commands, .finish = run_last_commands});
@@ -137,7 +136,7 @@ void ledger_free(struct ledger *l)
     deleted_topics_free(l->deleted_topics);
     free(l->store_sync);
     free(l->scanner);
-    lookups_free(l->lookups);
+    lookups_fini(&l->lookups);
     guard_locks_fini(&l->locks);
     persist_fini(&l->persist);
     free(l->override_log_path);

@@ -64,6 +64,12 @@ struct wait_queue {
     struct ledger_wait *first;
 };
 
+struct lookups {
+    struct ledger_wait *first;
+    size_t running;
+    struct lookup_batch *batches; /* one for each thread that has been needed */
+};
+
 struct ledger {
     const struct context *env;
     const struct client *client;
@@ -75,7 +81,7 @@ struct ledger {
     struct wait_queue lock_waits; /* this and the next four are the lock thread's */
     struct wait_queue reserving;  /* transactions that wait for its next commit */
     struct wait_queue closing;
-    struct lookups *lookups;
+    struct lookups lookups;
     bool has_released_lock;       /* within its last tick */
     struct wait_queue scan_waits; /* each ends with a scan that began after it, or its failure */
     struct scanner *scanner;
@@ -154,11 +160,9 @@ void lock_thread_release(struct ledger *l, int64_t token);
 void change_txns_commit(struct ledger *l);
 
 /* change_lookups.c */
-struct lookups *lookups_new(struct ledger *l);
-void lookups_free(struct lookups *lookups);
-void lookups_add(struct lookups *lookups, struct ledger_wait *wait); /* may end it at once */
-void lookups_start(struct lookups *lookups); /* for those added, as far as there is room */
-bool lookups_are_running(const struct lookups *lookups);
+void lookups_fini(struct lookups *lookups);
+void lookups_add(struct ledger *l, struct ledger_wait *wait); /* may end it at once */
+void lookups_start(struct ledger *l); /* for those added, as far as there is room */
 
 /* change_facts.c: fills in a transaction's two views. */
 MUST_USE bool change_facts_gather(struct ledger *l, struct change_txn *txn,

@@ -146,14 +146,6 @@ static bool is_behind(struct ledger *l, bool with_counts)
     return is_unsaved || l->locks.is_unsaved || audit_is_unsaved(l->audit, with_counts);
 }
 
-static bool has_unsaved_topics(struct ledger *l)
-{
-    pthread_mutex_lock(&l->memory);
-    bool has_some = name_map_count(&l->catalog.unsaved) > 0;
-    pthread_mutex_unlock(&l->memory);
-    return has_some;
-}
-
 bool persist_save(struct ledger *l, bool with_counts, struct failure *failure)
 {
     unsigned tries = 0;
@@ -162,7 +154,10 @@ bool persist_save(struct ledger *l, bool with_counts, struct failure *failure)
         if (!conclude(l, result, &tries, failure)) {
             return false;
         }
-        if (result == STORE_OK && !has_unsaved_topics(l)) {
+        pthread_mutex_lock(&l->memory);
+        bool has_all_topics = name_map_count(&l->catalog.unsaved) == 0;
+        pthread_mutex_unlock(&l->memory);
+        if (result == STORE_OK && has_all_topics) {
             break; /* a flood of audit lines must not keep the caller here */
         }
     }
@@ -173,28 +168,25 @@ bool persist_commit(struct ledger *l, struct persist_edit *edit, struct failure 
 {
     enum store_result result = STORE_CONFLICT;
     for (unsigned tries = 0; result == STORE_CONFLICT;) {
-        if (!edit->make(l, edit, failure)) {
-            return false;
-        }
-        result = persist_write(l, SIZE_MAX, failure);
+        struct permit_list approvals = permits_copy(&l->approvals);
+        bool is_made = edit->make(l, edit, failure);
+        result = is_made ? persist_write(l, SIZE_MAX, failure) : STORE_FAILED;
         if (result != STORE_OK) {
+            pthread_mutex_lock(&l->memory);
+            struct permit_list edited = l->approvals;
+            l->approvals = approvals;
+            approvals = edited;
+            pthread_mutex_unlock(&l->memory);
+        }
+        permits_fini(&approvals);
+        if (is_made && result != STORE_OK && edit->undo != NULL) {
             edit->undo(l, edit);
         }
-        if (!conclude(l, result, &tries, failure)) {
+        if (!is_made || !conclude(l, result, &tries, failure)) {
             return false;
         }
     }
     return true;
-}
-
-void persist_swap_approvals(struct ledger *l, struct permit_list *approvals)
-{
-    pthread_mutex_lock(&l->memory);
-    struct permit_list old = l->approvals;
-    l->approvals = *approvals;
-    l->permits_are_unsaved = true;
-    pthread_mutex_unlock(&l->memory);
-    *approvals = old;
 }
 
 bool persist_catch_up(struct ledger *l)

@@ -20,7 +20,6 @@
 #include <pthread.h>
 
 #include "shadow/ledger/ledger.h"
-#include "shadow/ledger/permits.h"
 
 enum {
     PERSIST_FORMAT = 1,
@@ -78,14 +77,12 @@ MUST_USE bool persist_save(struct ledger *l, bool with_counts, struct failure *f
  * When another instance commits first, it is undone, and made again on the newer state. */
 struct persist_edit {
     bool (*make)(struct ledger *l, struct persist_edit *edit, struct failure *failure);
+    /* May be NULL. It need not put the approvals back: persist_commit does. */
     void (*undo)(struct ledger *l, struct persist_edit *edit);
 };
 
 /* On false the edit is undone, though a commit that the store left unanswered may yet show up. */
 MUST_USE bool persist_commit(struct ledger *l, struct persist_edit *edit, struct failure *failure);
-
-/* For an edit: doing this twice puts the approvals back. */
-void persist_swap_approvals(struct ledger *l, struct permit_list *approvals);
 
 /* Both take and release the persist lock, and the first saves between. */
 bool persist_catch_up(struct ledger *l);

@@ -1,5 +1,7 @@
 #include "shadow/ledger/recovery.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/format.h"
 #include "policy/effective_rule.h"
@@ -73,14 +75,6 @@ struct disaster_signs ledger_disaster_signs(struct ledger *l, const struct name_
     return signs;
 }
 
-char *ledger_copy_cluster_id(struct ledger *l)
-{
-    pthread_mutex_lock(&l->memory);
-    char *id = l->catalog.cluster_id != NULL ? mem_string(l->catalog.cluster_id) : NULL;
-    pthread_mutex_unlock(&l->memory);
-    return id;
-}
-
 struct ledger_summary ledger_summary(struct ledger *l)
 {
     pthread_mutex_lock(&l->memory);
@@ -92,6 +86,8 @@ struct ledger_summary ledger_summary(struct ledger *l)
                                      .is_loaded = l->is_loaded,
                                      .knows_deleted_topics = l->knows_deleted_topics,
                                      .metadata_offset = l->catalog.metadata_offset};
+    (void)snprintf(summary.cluster_id, sizeof summary.cluster_id, "%s",
+                   l->catalog.cluster_id != NULL ? l->catalog.cluster_id : "");
     if (!l->is_loaded) {
         bool is_down = l->store_trouble.cause[0] != '\0';
         summary.records = is_down ? LEDGER_RECORDS_UNAVAILABLE : LEDGER_RECORDS_LOADING;

@@ -34,9 +34,6 @@ struct disaster_signs {
 struct disaster_signs ledger_disaster_signs(struct ledger *l, const struct name_map *held,
                                             struct arena *arena);
 
-/* The recorded cluster id, for the caller to free; or NULL. */
-MUST_USE char *ledger_copy_cluster_id(struct ledger *l);
-
 enum ledger_records {
     LEDGER_RECORDS_LOADING,
     LEDGER_RECORDS_UNAVAILABLE, /* the store is down, and has been since the start */
@@ -49,7 +46,8 @@ struct ledger_summary {
     struct failure failure; /* for the first two of those */
     bool is_loaded;
     bool knows_deleted_topics;
-    int64_t metadata_offset; /* as recorded; 0 if there is none */
+    char cluster_id[LEDGER_CLUSTER_ID_MAX + 1]; /* as recorded; or empty */
+    int64_t metadata_offset;                    /* as recorded; 0 if there is none */
 };
 
 struct ledger_summary ledger_summary(struct ledger *l);

@@ -65,21 +65,6 @@ struct plan {
     bool ends_pass;
 };
 
-static int tick(void *context);
-static void end_waits(void *context);
-
-struct scanner *scanner_new(struct ledger *l)
-{
-    struct scanner *s = mem_alloc(sizeof *s);
-    s->ledger = l;
-    l->scan_waits.executor = executor_new((struct executor_config){
-        .name = "ledger-scanner", .context = s, .tick = tick, .finish = end_waits});
-    s->pass_is_over = true;
-    metrics_series(l->env->metrics, &quick_scans_family, NULL);
-    metrics_series(l->env->metrics, &lookups_family, NULL);
-    return s;
-}
-
 /* With the persist lock. Whoever changes a topic has it looked at afterwards. */
 static void leave_out_changing(const struct ledger *l, struct cluster_snapshot *snapshot)
 {
@@ -419,4 +404,16 @@ void scanner_hurry(struct ledger *l)
 {
     l->scanner->is_hurried = true;
     executor_wake(l->scan_waits.executor);
+}
+
+struct scanner *scanner_new(struct ledger *l)
+{
+    struct scanner *s = mem_alloc(sizeof *s);
+    s->ledger = l;
+    l->scan_waits.executor = executor_new((struct executor_config){
+        .name = "ledger-scanner", .context = s, .tick = tick, .finish = end_waits});
+    s->pass_is_over = true;
+    metrics_series(l->env->metrics, &quick_scans_family, NULL);
+    metrics_series(l->env->metrics, &lookups_family, NULL);
+    return s;
 }

@@ -111,6 +111,7 @@ struct topic_baseline_list {
 enum {
     TOPIC_BASELINE_LIST_FORMAT = 2, /* of one stored record too; for 1, see format1_defaults.h */
     TOPIC_BASELINE_LIST_MAX = 200 * 1000,
+    LEDGER_CLUSTER_ID_MAX = 255,
 };
 
 MUST_USE bool topic_baseline_list_read(json_t *document, struct topic_baseline_list *list,

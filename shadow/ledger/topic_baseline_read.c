@@ -6,13 +6,12 @@
 
 enum {
     CONFIG_VALUE_MAX = 32767, /* Kafka's own limit */
-    CLUSTER_ID_MAX = 255,
 };
 
 static const char *const topic_keys[] = {
-    "name", "id", "gone", "internal", "partitions", "replicas", "config", "inherited", NULL,
+    "name", "id", "gone", "internal", "partitions", "replicas", "config", "inherited",
 };
-static const char *const document_keys[] = {"format", "cluster_id", "topics", NULL};
+static const char *const document_keys[] = {"format", "cluster_id", "topics"};
 
 /* For `return failure_set(at(mistake, value), ...)`. */
 static struct failure *at(struct topic_baseline_mistake *mistake, const json_t *where)
@@ -21,21 +20,17 @@ static struct failure *at(struct topic_baseline_mistake *mistake, const json_t *
     return &mistake->failure;
 }
 
-static bool check_keys(json_t *object, const char *const *known,
+static bool check_keys(json_t *object, const char *const *known, size_t count,
                        struct topic_baseline_mistake *mistake)
 {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(object, key, value)
     {
-        const char *const *match = known;
-        while (*match != NULL && strcmp(*match, key) != 0) {
-            match++;
-        }
-        if (*match == NULL) {
+        if (slice_index_in(slice_of(key), known, count) == count) {
             struct buffer choices = {0};
-            for (match = known; *match != NULL; match++) {
-                buffer_format(&choices, "%s%s", match != known ? ", " : "", *match);
+            for (size_t i = 0; i < count; i++) {
+                buffer_format(&choices, "%s%s", i > 0 ? ", " : "", known[i]);
             }
             failure_set(at(mistake, value), "unknown key \"%.80s\"; the keys here are %s", key,
                         buffer_string(&choices));
@@ -203,7 +198,8 @@ bool topic_baseline_read(json_t *object, enum topic_baseline_form form, struct t
         return failure_set(at(mistake, object),
                            "a topic must have a name, partitions and replicas");
     }
-    bool ok = (form == TOPIC_BASELINE_STORED || check_keys(object, topic_keys, mistake)) &&
+    bool ok = (form == TOPIC_BASELINE_STORED ||
+               check_keys(object, topic_keys, COUNT_OF(topic_keys), mistake)) &&
               read_identity(object, &r->facts, mistake) &&
               read_flag(object, "gone", &r->facts.gone, mistake) &&
               read_flag(object, "internal", &r->is_internal, mistake) &&
@@ -236,16 +232,16 @@ static bool read_head(json_t *document, int32_t *format, struct topic_baseline_m
                            TOPIC_BASELINE_LIST_FORMAT);
     }
     const json_t *id = json_object_get(document, "cluster_id");
-    if (id != NULL && (!json_is_string(id) || json_string_length(id) > CLUSTER_ID_MAX)) {
+    if (id != NULL && (!json_is_string(id) || json_string_length(id) > LEDGER_CLUSTER_ID_MAX)) {
         return failure_set(at(mistake, id), "cluster_id must be one text of up to %d bytes",
-                           CLUSTER_ID_MAX);
+                           LEDGER_CLUSTER_ID_MAX);
     }
     const json_t *topics = json_object_get(document, "topics");
     if (!json_is_array(topics) || json_array_size(topics) > TOPIC_BASELINE_LIST_MAX) {
         return failure_set(at(mistake, topics != NULL ? topics : document),
                            "topics must be a list of up to %d topics", TOPIC_BASELINE_LIST_MAX);
     }
-    return check_keys(document, document_keys, mistake);
+    return check_keys(document, document_keys, COUNT_OF(document_keys), mistake);
 }
 
 bool topic_baseline_list_read(json_t *document, struct topic_baseline_list *list,
