@@ -68,19 +68,17 @@ static struct drift compare(const struct policy_settings *policy,
 
 static void add(struct findings *list, const struct drift *d, struct finding f, struct arena *arena)
 {
-    if (f.text == NULL) {
-        f.text = arena_format(arena, "%s went from %s to %s", f.key, f.old_value, f.new_value);
-    }
     f.rule = effective_rule_label(&d->effective, arena);
     f.decision = DECISION_REFUSED;
     findings_add(list, f, arena);
 }
 
-static struct finding count_finding(enum action action, const char *key, int32_t before,
-                                    int32_t after, struct arena *arena)
+static void add_count(struct findings *list, const struct drift *d, enum action action,
+                      const char *key, int32_t before, int32_t after, struct arena *arena)
 {
-    return (struct finding){action, key, .old_value = format_number(arena, before),
-                            .new_value = format_number(arena, after)};
+    struct finding f = {action, key, format_number(arena, before), format_number(arena, after),
+                        .text = arena_format(arena, "%s went from %d to %d", key, before, after)};
+    add(list, d, f, arena);
 }
 
 struct findings drift_find(const struct policy_settings *policy, const struct topic_facts *recorded,
@@ -103,16 +101,12 @@ struct findings drift_find(const struct policy_settings *policy, const struct to
         return list;
     }
     if (d.partitions) {
-        add(&list, &d,
-            count_finding(d.partitions_action, "partitions", recorded->partition_count,
-                          live->partition_count, arena),
-            arena);
+        add_count(&list, &d, d.partitions_action, "partitions", recorded->partition_count,
+                  live->partition_count, arena);
     }
     if (d.replicas) {
-        add(&list, &d,
-            count_finding(ACTION_WEAKEN_REPLICATION, "replicas", recorded->replicas, live->replicas,
-                          arena),
-            arena);
+        add_count(&list, &d, ACTION_WEAKEN_REPLICATION, "replicas", recorded->replicas,
+                  live->replicas, arena);
     }
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if ((d.settings & setting_bit(s)) == 0) {

@@ -4,35 +4,11 @@
 #include "policy/effective_rule.h"
 #include "policy/format.h"
 
-enum {
-    CONCERNS_MAX = 10
-};
-
-struct assessment {
-    struct protection result;
-    const struct topic_facts *topic;
-    struct effective_rule effective;
-    struct arena *arena;
-    unsigned weight; /* of the next concern; it halves each time, so earlier ones outrank later */
-};
-
 const char *protection_level_name(enum protection_level level)
 {
     static const char *const names[] = {"sound", "weak", "below-floor", "at-risk"};
     CHECK(level < COUNT_OF(names));
     return names[level];
-}
-
-/* Concerns are raised worst first. `text` is NULL when this one does not apply. */
-static void consider(struct assessment *a, enum protection_level level, const char *text)
-{
-    CHECK(a->weight > 0);
-    if (text != NULL) {
-        a->result.concerns[a->result.concern_count++] = text;
-        a->result.level = level > a->result.level ? level : a->result.level;
-        a->result.rank += a->weight;
-    }
-    a->weight /= 2;
 }
 
 static int64_t must_confirm(const struct topic_facts *topic)
@@ -62,47 +38,25 @@ static const char *kept(const struct topic_facts *topic, struct arena *arena)
                         units_format_size((uint64_t)bytes, size));
 }
 
-static const char *of_partitions(const struct assessment *a, int32_t count, const char *what)
+static const char *of_partitions(struct arena *arena, const struct topic_facts *topic,
+                                 int32_t count, const char *what)
 {
-    return count == 0 ? NULL
-                      : arena_format(a->arena, "%d of %d partitions %s", count,
-                                     a->topic->partition_count, what);
+    return count == 0
+               ? NULL
+               : arena_format(arena, "%d of %d partitions %s", count, topic->partition_count, what);
 }
 
-static const char *with_floor(const struct assessment *a, const char *fact, const char *floor)
+static const char *with_floor(struct arena *arena, const char *fact, const char *floor)
 {
-    return floor == NULL ? NULL : arena_format(a->arena, "%s, %s", fact, floor);
-}
-
-static void consider_floors(struct assessment *a, const char *replicas)
-{
-    const struct config *config = &a->topic->config;
-    struct arena *arena = a->arena;
-    const char *time = format_duration(arena, config_get(config, SETTING_RETENTION_MS));
-    consider(
-        a, PROTECTION_BELOW_FLOOR,
-        with_floor(a, replicas,
-                   effective_rule_broken_replica_floor(&a->effective, a->topic->replicas, arena)));
-    consider(
-        a, PROTECTION_BELOW_FLOOR,
-        with_floor(a, arena_format(arena, "%d must confirm", (int)must_confirm(a->topic)),
-                   effective_rule_broken_floor(&a->effective, config, SETTING_MIN_IN_SYNC, arena)));
-    consider(a, PROTECTION_BELOW_FLOOR,
-             with_floor(
-                 a, arena_format(arena, "kept %s", time),
-                 effective_rule_broken_floor(&a->effective, config, SETTING_RETENTION_MS, arena)));
+    return floor == NULL ? NULL : arena_format(arena, "%s, %s", fact, floor);
 }
 
 struct protection protection_assess(const struct policy_settings *policy,
                                     const struct topic_facts *topic, struct arena *arena)
 {
-    struct assessment a = {
-        .result.concerns = arena_array(arena, CONCERNS_MAX, sizeof(const char *)),
-        .topic = topic,
-        .effective = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic->name), NULL),
-        .arena = arena,
-        .weight = 1U << (CONCERNS_MAX - 1),
-    };
+    struct effective_rule rule =
+        effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic->name), NULL);
+    const struct config *config = &topic->config;
     int32_t leaderless = 0;
     int32_t alone = 0;
     for (int32_t i = 0; topic->partitions != NULL && i < topic->partition_count; i++) {
@@ -114,25 +68,47 @@ struct protection protection_assess(const struct policy_settings *policy,
     const char *replicas =
         single ? "one replica" : arena_format(arena, "%d replicas", topic->replicas);
 
-    consider(&a, PROTECTION_AT_RISK, of_partitions(&a, leaderless, "have no leader"));
-    consider(&a, PROTECTION_AT_RISK,
-             config_keeps_nothing(&topic->config)
-                 ? "retention.bytes keeps next to nothing: records are deleted within minutes"
-                 : NULL);
-    consider_floors(&a, replicas);
-    consider(&a, PROTECTION_WEAK, single ? "one replica: lost with its broker" : NULL);
-    consider(&a, PROTECTION_WEAK, of_partitions(&a, alone, "have one copy in sync"));
-    consider(&a, PROTECTION_WEAK,
-             !single && config_get(&topic->config, SETTING_UNCLEAN_ELECTION) != 0
-                 ? "unclean election: a stale replica may lead, and erase records"
-                 : NULL);
-    consider(&a, PROTECTION_WEAK,
-             !single && must_confirm(topic) <= 1
-                 ? "min.insync.replicas is 1: one copy may confirm a write"
-                 : NULL);
+    const char *confirming = arena_format(arena, "%d must confirm", (int)must_confirm(topic));
+    const char *time = format_duration(arena, config_get(config, SETTING_RETENTION_MS));
 
-    a.result.summary = single ? arena_format(arena, "%s, %s", replicas, kept(topic, arena))
-                              : arena_format(arena, "%s, %d must confirm, %s", replicas,
-                                             (int)must_confirm(topic), kept(topic, arena));
-    return a.result;
+    /* Worst first: each outranks all later ones together. One that does not apply has no text. */
+    const struct {
+        enum protection_level level;
+        const char *text;
+    } concerns[] = {
+        {PROTECTION_AT_RISK, of_partitions(arena, topic, leaderless, "have no leader")},
+        {PROTECTION_AT_RISK,
+         config_keeps_nothing(config)
+             ? "retention.bytes keeps next to nothing: records are deleted within minutes"
+             : NULL},
+        {PROTECTION_BELOW_FLOOR,
+         with_floor(arena, replicas,
+                    effective_rule_broken_replica_floor(&rule, topic->replicas, arena))},
+        {PROTECTION_BELOW_FLOOR,
+         with_floor(arena, confirming,
+                    effective_rule_broken_floor(&rule, config, SETTING_MIN_IN_SYNC, arena))},
+        {PROTECTION_BELOW_FLOOR,
+         with_floor(arena, arena_format(arena, "kept %s", time),
+                    effective_rule_broken_floor(&rule, config, SETTING_RETENTION_MS, arena))},
+        {PROTECTION_WEAK, single ? "one replica: lost with its broker" : NULL},
+        {PROTECTION_WEAK, of_partitions(arena, topic, alone, "have one copy in sync")},
+        {PROTECTION_WEAK, !single && config_get(config, SETTING_UNCLEAN_ELECTION) != 0
+                              ? "unclean election: a stale replica may lead, and erase records"
+                              : NULL},
+        {PROTECTION_WEAK, !single && must_confirm(topic) <= 1
+                              ? "min.insync.replicas is 1: one copy may confirm a write"
+                              : NULL},
+    };
+    struct protection p = {.concerns = arena_array(arena, COUNT_OF(concerns), sizeof *p.concerns)};
+    for (size_t i = 0; i < COUNT_OF(concerns); i++) {
+        p.rank = 2 * p.rank + (concerns[i].text != NULL);
+        if (concerns[i].text != NULL) {
+            p.concerns[p.concern_count++] = concerns[i].text;
+            p.level = concerns[i].level > p.level ? concerns[i].level : p.level;
+        }
+    }
+    p.summary = single
+                    ? arena_format(arena, "%s, %s", replicas, kept(topic, arena))
+                    : arena_format(arena, "%s, %s, %s", replicas, confirming, kept(topic, arena));
+    return p;
 }

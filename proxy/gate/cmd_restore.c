@@ -91,7 +91,14 @@ static int16_t create(struct restoration *r, const struct topic_facts *facts, js
             (struct admin_part){.name = slice_of(json_object_iter_key(i)),
                                 .value = slice_of(json_string_value(json_object_iter_value(i)))};
     }
-    return target_cluster_create_topic(&r->cmd->target, &topic, failure);
+    struct call_ctx ctx = call_ctx_within(TARGET_CLUSTER_TIMEOUT_MS, r->cmd->target.stop_fd);
+    struct admin_result result;
+    bool has_response = client_create_topic(r->cmd->target.client, &topic, &result, &ctx);
+    int16_t error_code = target_cluster_error(has_response, &result, &ctx, failure);
+    if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+        failure_wrap(failure, "holdfast's own user needs Create on it (see holdfast doctor)");
+    }
+    return error_code;
 }
 
 /* These two return the result's name. */

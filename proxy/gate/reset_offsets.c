@@ -90,8 +90,22 @@ static enum move_result seek_queue(struct offset_reset *reset, const struct topi
 static enum move_result alter_share_group(struct offset_reset *reset,
                                           const struct topic_facts *topic, const int64_t *targets)
 {
-    int16_t error_code = target_cluster_move_share_group(&reset->cmd->target, reset->group, topic,
-                                                         targets, &reset->failure);
+    struct admin_part entry = {.name = slice_of(topic->name)};
+    entry.items.parts = mem_array((size_t)topic->partition_count, sizeof entry);
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        if (targets[i] >= 0) {
+            entry.items.parts[entry.items.count++] =
+                (struct admin_part){.index = i, .start_offset = targets[i]};
+        }
+    }
+    struct admin_part request = {.name = slice_of(reset->group), .items = {&entry, 1}};
+    struct call_ctx ctx = call_ctx_within(TARGET_CLUSTER_TIMEOUT_MS, reset->cmd->target.stop_fd);
+    struct admin_result result;
+    bool has_response =
+        client_admin_request(reset->cmd->target.client, TO_COORDINATOR(reset->group),
+                             API_ALTER_SHARE_GROUP_OFFSETS, 0, 0, &request, &result, &ctx);
+    free(entry.items.parts);
+    int16_t error_code = target_cluster_error(has_response, &result, &ctx, &reset->failure);
     if (error_code == ERROR_NONE) {
         return MOVE_DONE;
     }

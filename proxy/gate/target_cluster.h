@@ -39,13 +39,6 @@ MUST_USE bool target_cluster_read_groups(const struct target_cluster *target,
                                          target_cluster_group_fn *visit, void *context,
                                          struct arena *arena, struct failure *failure);
 
-/* `topic` is an entry of a CreateTopics request. Returns Kafka's error, which `failure` then puts
- * in words. */
-MUST_USE int16_t target_cluster_create_topic(const struct target_cluster *target,
-                                             struct admin_part *topic, struct failure *failure);
-
-/* Sets a share group's start in each partition whose target is not negative. Returns Kafka's error,
- * which `failure` then puts in words. */
-MUST_USE int16_t target_cluster_move_share_group(const struct target_cluster *target,
-                                                 const char *group, const struct topic_facts *topic,
-                                                 const int64_t *targets, struct failure *failure);
+/* Kafka's error for an admin request, with or without a response. `failure` puts it in words. */
+int16_t target_cluster_error(bool has_response, const struct admin_result *result,
+                             const struct call_ctx *ctx, struct failure *failure);

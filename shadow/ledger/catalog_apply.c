@@ -2,11 +2,6 @@
 #include "policy/setting_table.h"
 #include "shadow/ledger/catalog.h"
 
-struct levels {
-    const struct cluster_facts *before;
-    const struct cluster_facts *after;
-};
-
 static void note_change(struct catalog *c, struct catalog_entry *e, const struct moment *m)
 {
     e->changed_at_ms = m->now_ms;
@@ -31,11 +26,12 @@ static bool may_be_drift(const struct topic_facts *before, const struct topic_fa
 
 /* Changes the record and the observation alike, so that drift between them stays as it is. Returns
  * whether either changed. */
-static bool apply_to_both(struct catalog_entry *e, const struct change *change,
-                          struct levels levels, const struct moment *m)
+static bool apply_to_both(const struct catalog *c, struct catalog_entry *e,
+                          const struct change *change, const struct cluster_facts *before,
+                          const struct moment *m)
 {
     struct topic_facts next = e->record.facts;
-    change_apply_to_topic(change, levels.before, levels.after, &next);
+    change_apply_to_topic(change, before, &c->cluster, &next);
     bool changed = !topic_baseline_same_settings(&next, &e->record.facts) ||
                    next.replicas != e->record.facts.replicas;
     if (may_be_drift(&e->record.facts, &next)) {
@@ -46,7 +42,7 @@ static bool apply_to_both(struct catalog_entry *e, const struct change *change,
     }
     if (e->state == CATALOG_ENTRY_LIVE) {
         next = e->seen;
-        change_apply_to_topic(change, levels.before, levels.after, &next);
+        change_apply_to_topic(change, before, &c->cluster, &next);
         changed = changed || !topic_baseline_same_settings(&next, &e->seen);
         topic_baseline_assign_facts(&e->seen, &next);
     }
@@ -66,8 +62,7 @@ static void apply_to_brokers(struct catalog *c, const struct change *change, con
     c->cluster_is_unsaved = c->shares_observations;
     for (struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
         if (catalog_entry_has_record(e) && !e->record.facts.gone &&
-            e->state != CATALOG_ENTRY_ABSENT &&
-            apply_to_both(e, change, (struct levels){&before, &c->cluster}, m)) {
+            e->state != CATALOG_ENTRY_ABSENT && apply_to_both(c, e, change, &before, m)) {
             note_change(c, e, m);
         }
     }
@@ -162,7 +157,7 @@ void catalog_apply(struct catalog *c, const struct change_outcome *done, const s
         return;
     }
     e->look_due_ms = m->now_ms + 1;
-    if (apply_to_both(e, change, (struct levels){&c->cluster, &c->cluster}, m)) {
+    if (apply_to_both(c, e, change, &c->cluster, m)) {
         note_change(c, e, m);
     }
 }

@@ -167,18 +167,17 @@ json_t *catalog_write_cluster(const struct catalog *c)
                                         write_level(&b->dynamic), "fixed", write_level(&b->fixed),
                                         "first_listed", write_level(&b->first_listed)));
     }
-    json_t *object = json_pack(
-        "{s:o,s:o,s:i,s:i,s:b}", "brokers", brokers, "defaults", write_level(&c->cluster.defaults),
-        "partitions", c->cluster.default_partitions, "replicas", c->cluster.default_replicas,
-        "auto_create_disabled", c->cluster.auto_create_disabled);
-    json_object_set_new(object, "cluster_properties",
-                        json_boolean(c->cluster.takes_cluster_properties));
-    json_object_set_new(object, "controllers",
-                        json_pack("{s:b,s:b,s:i}", "choose_partitions",
-                                  c->cluster.controllers_choose_partitions, "choose_replicas",
-                                  c->cluster.controllers_choose_replicas, "min_in_sync",
-                                  c->cluster.controller_min_in_sync));
-    json_object_set_new(object, "first_listed", json_boolean(c->cluster.has_first_listed));
+    const struct cluster_facts *facts = &c->cluster;
+    json_t *controllers =
+        json_pack("{s:b,s:b,s:i}", "choose_partitions", facts->controllers_choose_partitions,
+                  "choose_replicas", facts->controllers_choose_replicas, "min_in_sync",
+                  facts->controller_min_in_sync);
+    json_t *object = json_pack("{s:o,s:o,s:i,s:i,s:b,s:b,s:o,s:b}", "brokers", brokers, "defaults",
+                               write_level(&facts->defaults), "partitions",
+                               facts->default_partitions, "replicas", facts->default_replicas,
+                               "auto_create_disabled", facts->auto_create_disabled,
+                               "cluster_properties", facts->takes_cluster_properties, "controllers",
+                               controllers, "first_listed", facts->has_first_listed);
     field_set_word(object, "id", c->live_cluster_id);
     field_set_number(object, "changed_at", c->cluster_stamp_ms);
     return object;

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "policy/effective_rule.h"
-#include "shadow/audit/produce_counters.h"
 #include "shadow/ledger/command_handlers.h"
 
 enum {
@@ -28,7 +27,8 @@ struct audit_search {
     size_t most_per_ring;
 
     void (*take)(struct audit_search *s, json_t *line);
-    json_t *result;
+    json_t *result;      /* an array */
+    json_t *rows_by_key; /* of a summary */
     int64_t newest_seq;
     struct failure store_trouble; /* or empty */
 
@@ -122,6 +122,7 @@ static void search_unsaved(struct ledger *l, struct audit_search *s)
 
 static void search(struct ledger *l, struct audit_search *s)
 {
+    s->result = json_array();
     s->unsaved = json_object();
     search_unsaved(l, s);
     struct store *store = store_connect(l->env, &s->store_trouble);
@@ -209,7 +210,6 @@ json_t *handle_audit(struct ledger *l, struct command *cmd)
     if (!read_filters(cmd, &s) || !command_number(cmd, "limit", LINES_MAX, &limit)) {
         return command_fail(cmd, COMMAND_INVALID);
     }
-    s.result = json_array();
     s.most_per_ring = (size_t)limit + 1;
     search(l, &s);
     bool has_more = json_array_size(s.result) > (size_t)limit;
@@ -221,12 +221,8 @@ json_t *handle_audit(struct ledger *l, struct command *cmd)
 json_t *audit_search_refusal(struct ledger *l, struct command *cmd, const char *id)
 {
     json_t *filters = json_pack("{s:s}", "verdict", "*refuse*");
-    struct audit_search s = {filters,
-                             id,
-                             .before = INT64_MAX,
-                             .most_per_ring = REFUSAL_LINES,
-                             .take = take_line,
-                             .result = json_array()};
+    struct audit_search s = {filters, id, .before = INT64_MAX, .most_per_ring = REFUSAL_LINES,
+                             .take = take_line};
     search(l, &s);
     json_decref(filters);
     if (s.store_trouble.cause[0] != '\0') {
@@ -250,16 +246,18 @@ static void add_example(json_t *row, const char *list, const char *name)
     }
 }
 
-static json_t *summary_row(json_t *rows, const char *principal, const json_t *line, size_t most)
+static json_t *summary_row(struct audit_search *s, const char *principal, const json_t *line,
+                           size_t most)
 {
     const char *verdict = field_text(line, "verdict");
     const char *action = field_text(line, "action");
     char *key = mem_format("%s %s %s", verdict, action, principal);
-    json_t *row = json_object_get(rows, key);
-    if (row == NULL && json_object_size(rows) < most) {
+    json_t *row = json_object_get(s->rows_by_key, key);
+    if (row == NULL && json_array_size(s->result) < most) {
         row = json_pack("{s:s,s:s,s:s,s:i,s:[],s:[]}", "principal", principal, "verdict", verdict,
                         "action", action, "count", 0, "clients", "resources");
-        json_object_set_new(rows, key, row);
+        json_object_set(s->rows_by_key, key, row);
+        json_array_append_new(s->result, row);
     }
     free(key);
     return row;
@@ -272,8 +270,8 @@ static void take_into_summary(struct audit_search *s, json_t *line)
         slice_starts_with(slice_of(verdict), slice_of("approval-"))) {
         return; /* not a verdict on a client */
     }
-    json_t *row = summary_row(s->result, field_text(line, "principal"), line, SUMMARY_ROWS_MAX);
-    row = row != NULL ? row : summary_row(s->result, "(others)", line, SIZE_MAX);
+    json_t *row = summary_row(s, field_text(line, "principal"), line, SUMMARY_ROWS_MAX);
+    row = row != NULL ? row : summary_row(s, "(others)", line, SIZE_MAX);
     field_set_number(row, "count", field_number(row, "count") + field_number(line, "count"));
     if (strcmp(audit_last_time(line), field_text(row, "last_time")) > 0) {
         field_set_word(row, "last_time", audit_last_time(line));
@@ -299,17 +297,9 @@ json_t *handle_summary(struct ledger *l, struct command *cmd)
     if (!read_filters(cmd, &s)) {
         return command_fail(cmd, COMMAND_INVALID);
     }
-    s.result = json_object();
+    s.rows_by_key = json_object();
     search(l, &s);
-
-    json_t *rows = json_array();
-    const char *key = NULL;
-    json_t *row = NULL;
-    json_object_foreach(s.result, key, row)
-    {
-        json_array_append(rows, row);
-    }
-    json_decref(s.result);
-    return with_warnings(&s,
-                         json_pack("{s:o}", "summary", sorted_tail(rows, compare_rows, SIZE_MAX)));
+    json_decref(s.rows_by_key);
+    return with_warnings(
+        &s, json_pack("{s:o}", "summary", sorted_tail(s.result, compare_rows, SIZE_MAX)));
 }

@@ -61,15 +61,12 @@ static bool report_begin(struct ledger *l, struct command *cmd, struct topic_rep
     }
 
     const char *match = field_text(cmd->request, "match");
-    size_t kept = 0;
-    for (size_t i = 0; i < r->count; i++) {
-        if (match[0] == '\0' || glob_match(match, slice_of(r->rows[i].entry.name))) {
-            r->rows[kept++] = r->rows[i];
-        } else {
+    for (size_t i = r->count; match[0] != '\0' && i-- > 0;) {
+        if (!glob_match(match, slice_of(r->rows[i].entry.name))) {
             json_decref(r->rows[i].entry.record.others);
+            r->rows[i] = r->rows[--r->count];
         }
     }
-    r->count = kept;
     qsort(r->rows, r->count, sizeof *r->rows, compare_names);
     r->settings = settings_acquire(l->env->settings);
     return true;

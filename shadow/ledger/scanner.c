@@ -362,24 +362,6 @@ static void follow(struct scanner *s, bool has_store)
     }
 }
 
-static void refresh(struct scanner *s)
-{
-    struct ledger *l = s->ledger;
-    pthread_mutex_lock(&l->memory);
-    bool has_store = l->store_trouble.cause[0] == '\0';
-    bool is_watching = ledger_is_watching(l);
-    pthread_mutex_unlock(&l->memory);
-    if (!l->is_loaded) { /* what the cluster shows would take the place of the records */
-        s->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
-    } else if (is_watching || s->ledger->scan_waits.first != NULL) {
-        scan(s);
-    } else {
-        follow(s, has_store);
-    }
-    status_publish_metrics(l);
-    end_waits(s);
-}
-
 static int tick(void *context)
 {
     struct scanner *s = context;
@@ -396,7 +378,20 @@ static int tick(void *context)
     if (s->ledger->scan_waits.first == NULL && now_ms < s->next_tick_ms) {
         return (int)(s->next_tick_ms - now_ms);
     }
-    refresh(s);
+    struct ledger *l = s->ledger;
+    pthread_mutex_lock(&l->memory);
+    bool has_store = l->store_trouble.cause[0] == '\0';
+    bool is_watching = ledger_is_watching(l);
+    pthread_mutex_unlock(&l->memory);
+    if (!l->is_loaded) { /* what the cluster shows would take the place of the records */
+        s->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+    } else if (is_watching || l->scan_waits.first != NULL) {
+        scan(s);
+    } else {
+        follow(s, has_store);
+    }
+    status_publish_metrics(l);
+    end_waits(s);
     return 0;
 }
 
