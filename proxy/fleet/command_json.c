@@ -65,18 +65,13 @@ static const char *text_at(json_t *object, const char *name, struct arena *arena
     return text != NULL ? arena_string(arena, slice_of(text)) : NULL;
 }
 
-static int64_t number_at(json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 bool command_json_decode(struct queue_command *q, json_t *request)
 {
     struct arena *arena = &q->arena;
     const char *name = text_at(request, "order", arena);
     size_t kind = index_of(name, kinds, COUNT_OF(kinds));
-    int64_t partition = number_at(request, "partition");
-    int64_t limit = number_at(request, "limit");
+    int64_t partition = field_number(request, "partition");
+    int64_t limit = field_number(request, "limit");
     if (kind == COUNT_OF(kinds) || partition < QUEUE_COMMAND_ALL_PARTITIONS ||
         partition > INT32_MAX || limit < 0 || limit > QUEUE_COMMAND_LETTERS_MAX) {
         q->command.status = COMMAND_CONFLICT;
@@ -89,8 +84,8 @@ bool command_json_decode(struct queue_command *q, json_t *request)
     q->topic = text_at(request, "topic", arena);
     q->command.peer = text_at(request, "peer", arena);
     q->partition = (int32_t)partition;
-    q->time_ms = number_at(request, "time_ms");
-    q->offset = number_at(request, "offset");
+    q->time_ms = field_number(request, "time_ms");
+    q->offset = field_number(request, "offset");
     q->limit = (size_t)limit;
 
     json_t *list = json_object_get(request, "targets");
@@ -126,6 +121,6 @@ void command_json_decode_result(struct queue_command *q, json_t *result_json)
     failure_set(&q->command.failure, "%s",
                 cause != NULL ? cause : "the queue's owner gave no reason");
     q->topic = topic != NULL ? topic : q->topic;
-    q->count = (uint64_t)number_at(result_json, "count");
+    q->count = (uint64_t)field_number(result_json, "count");
     q->command.response = q->command.status == COMMAND_OK ? json_incref(result) : NULL;
 }

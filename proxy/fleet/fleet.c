@@ -12,63 +12,56 @@ enum {
     CLOSING_POLL_US = 2000
 };
 
-static struct metric *series(struct fleet *fleet, const struct metric_family *family)
-{
-    return metrics_series(fleet->env->metrics, family, NULL);
-}
-
 static void find_metrics(struct fleet *fleet)
 {
     static const struct metric_family families[] = {
-        {"holdfast_fleet_instances", METRIC_GAUGE, "Instances that can own queues.", {NULL}},
-        {"holdfast_fleet_owned_groups",
-         METRIC_GAUGE,
-         "Queue groups that this instance owns.",
-         {NULL}},
-        {"holdfast_fleet_unowned_groups",
-         METRIC_GAUGE,
-         "Queue groups whose owner has gone.",
-         {NULL}},
-        {"holdfast_fleet_takeovers_total",
-         METRIC_COUNTER,
-         "Groups that this instance came to own.",
-         {NULL}},
-        {"holdfast_fleet_handovers_total",
-         METRIC_COUNTER,
-         "Groups that this instance began to hand to another.",
-         {NULL}},
-        {"holdfast_fleet_lease_lapses_total",
-         METRIC_COUNTER,
-         "Times that this instance lost its lease, and so all its groups.",
-         {NULL}},
-        {"holdfast_fleet_passed_calls_total",
-         METRIC_COUNTER,
-         "Requests and orders that were passed to another instance.",
-         {NULL}},
-        {"holdfast_fleet_peer_connections", METRIC_GAUGE, "Connections on the peer port.", {NULL}},
-        {"holdfast_fleet_peer_failures_total",
-         METRIC_COUNTER,
-         "Times that another instance could not be reached, or did not answer.",
-         {NULL}},
-        {"holdfast_fleet_peer_refusals_total",
-         METRIC_COUNTER,
-         "Connections that the peer port turned away.",
-         {NULL}},
+        [FLEET_METRIC_INSTANCES] = {"holdfast_fleet_instances",
+                                    METRIC_GAUGE,
+                                    "Instances that can own queues.",
+                                    {NULL}},
+        [FLEET_METRIC_OWNED_GROUPS] = {"holdfast_fleet_owned_groups",
+                                       METRIC_GAUGE,
+                                       "Queue groups that this instance owns.",
+                                       {NULL}},
+        [FLEET_METRIC_UNOWNED_GROUPS] = {"holdfast_fleet_unowned_groups",
+                                         METRIC_GAUGE,
+                                         "Queue groups whose owner has gone.",
+                                         {NULL}},
+        [FLEET_METRIC_TAKEOVERS] = {"holdfast_fleet_takeovers_total",
+                                    METRIC_COUNTER,
+                                    "Groups that this instance came to own.",
+                                    {NULL}},
+        [FLEET_METRIC_HANDOVERS] = {"holdfast_fleet_handovers_total",
+                                    METRIC_COUNTER,
+                                    "Groups that this instance began to hand to another.",
+                                    {NULL}},
+        [FLEET_METRIC_LAPSES] = {"holdfast_fleet_lease_lapses_total",
+                                 METRIC_COUNTER,
+                                 "Times that this instance lost its lease, and so all its groups.",
+                                 {NULL}},
+        [FLEET_METRIC_FORWARDED] = {"holdfast_fleet_passed_calls_total",
+                                    METRIC_COUNTER,
+                                    "Requests and orders that were passed to another instance.",
+                                    {NULL}},
+        [FLEET_METRIC_PEER_CONNECTIONS] = {"holdfast_fleet_peer_connections",
+                                           METRIC_GAUGE,
+                                           "Connections on the peer port.",
+                                           {NULL}},
+        [FLEET_METRIC_PEER_FAILURES] =
+            {"holdfast_fleet_peer_failures_total",
+             METRIC_COUNTER,
+             "Times that another instance could not be reached, or did not answer.",
+             {NULL}},
+        [FLEET_METRIC_PEER_REFUSALS] = {"holdfast_fleet_peer_refusals_total",
+                                        METRIC_COUNTER,
+                                        "Connections that the peer port turned away.",
+                                        {NULL}},
     };
-    const struct metric_family *family = families;
-    struct fleet_metrics *m = &fleet->metrics;
-    m->instances = series(fleet, family++);
-    m->owned_groups = series(fleet, family++);
-    m->unowned_groups = series(fleet, family++);
-    m->takeovers = series(fleet, family++);
-    m->handovers = series(fleet, family++);
-    m->lapses = series(fleet, family++);
-    m->forwarded = series(fleet, family++);
-    m->peer_connections = series(fleet, family++);
-    m->peer_failures = series(fleet, family++);
-    m->peer_refusals = series(fleet, family);
-    m->group_limit = metrics_limit(fleet->env->metrics, "fleet.groups");
-    m->memory_waits = metrics_limit(fleet->env->metrics, "limits.memory");
+    for (size_t i = 0; i < FLEET_METRIC_COUNT; i++) {
+        fleet->metrics[i] = metrics_series(fleet->env->metrics, &families[i], NULL);
+    }
+    fleet->group_limit = metrics_limit(fleet->env->metrics, "fleet.groups");
+    fleet->memory_waits = metrics_limit(fleet->env->metrics, "limits.memory");
 }
 
 struct owned_group *owned_group_find(const struct fleet *fleet, struct slice group)
@@ -94,10 +87,9 @@ static struct group_epoch epoch_of(void *context, const char *group)
 static uint64_t unfinished_elsewhere(void *context, struct slice topic)
 {
     struct fleet *fleet = context;
-    struct backlog_row *row = NULL;
     pthread_mutex_lock(&fleet->lock);
-    HASH_FIND(hh, fleet->backlogs, topic.data, topic.size, row);
-    uint64_t unfinished = row != NULL ? row->unfinished : 0;
+    const struct name_entry *backlog = name_map_find(&fleet->backlogs, topic);
+    uint64_t unfinished = backlog != NULL ? (uint64_t)backlog->number : 0;
     pthread_mutex_unlock(&fleet->lock);
     return unfinished;
 }
@@ -114,7 +106,7 @@ struct fleet *fleet_new(const struct context *env, struct runner *runner)
         fleet->lease_ms = settings->fleet.lease_ms;
         random_fill(&fleet->peer_token, sizeof fleet->peer_token);
         pthread_mutex_init(&fleet->lock, NULL);
-        fleet->membership = membership_new(fleet);
+        membership_init(fleet);
         find_metrics(fleet);
         budget_init(&fleet->budget, env->metrics);
         fleet->reservations = lane_reservations_new(settings->queues.lane_count);
@@ -147,11 +139,14 @@ void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char 
     fleet->evict_context = context;
 }
 
-static bool begin(struct fleet *fleet, const struct fleet_settings *settings,
-                  struct failure *failure)
+bool fleet_start(struct fleet *fleet, struct failure *failure)
 {
-    fleet->tls = peer_tls_new(settings, failure);
-    if (fleet->tls == NULL) {
+    if (!fleet->is_shared) {
+        return true;
+    }
+    fleet->membership.settings = settings_acquire(fleet->env->settings);
+    const struct fleet_settings *settings = &fleet->membership.settings->fleet;
+    if (!peer_tls_init(&fleet->tls, fleet->membership.settings, failure)) {
         return failure_wrap(failure, "fleet.tls");
     }
     struct address at =
@@ -164,16 +159,8 @@ static bool begin(struct fleet *fleet, const struct fleet_settings *settings,
         }
         advertised.port = advertised.port != 0 ? advertised.port : at.port;
     }
-    membership_start(fleet->membership, &advertised);
+    membership_start(&fleet->membership, &advertised);
     return true;
-}
-
-bool fleet_start(struct fleet *fleet, struct failure *failure)
-{
-    const struct settings *settings = settings_acquire(fleet->env->settings);
-    bool ok = !fleet->is_shared || begin(fleet, &settings->fleet, failure);
-    settings_release(settings);
-    return ok;
 }
 
 void fleet_drain(struct fleet *fleet)
@@ -201,9 +188,7 @@ void fleet_close(struct fleet *fleet)
         return;
     }
     /* With no client of its own, an instance comes here before its handover has begun. */
-    pthread_mutex_lock(&fleet->lock);
     uint64_t round = fleet->round_begun;
-    pthread_mutex_unlock(&fleet->lock);
     fleet_drain(fleet);
     uint64_t deadline_ms = clock_monotonic_ms() + fleet->lease_ms;
     while (is_handing_over(fleet, round) && clock_monotonic_ms() < deadline_ms) {
@@ -224,7 +209,7 @@ void fleet_close(struct fleet *fleet)
 void fleet_stop(struct fleet *fleet)
 {
     if (fleet->is_shared) {
-        membership_stop(fleet->membership);
+        executor_stop(fleet->membership.executor);
         loop_stop(remote_conns_loop(fleet->remote_conns));
     }
 }
@@ -235,16 +220,13 @@ void fleet_free(struct fleet *fleet)
         remote_conns_free(fleet->remote_conns);
         resolver_free(fleet->resolver);
         lane_reservations_free(fleet->reservations);
-        peer_tls_release(fleet->tls);
+        peer_tls_fini(&fleet->tls);
         ownership_fini(&fleet->ownership);
         free(fleet->instances.items);
-        while (fleet->pending_groups != NULL) {
-            struct pending_group *pending = fleet->pending_groups;
-            HASH_REMOVE(fleet->pending_groups, pending);
-            free(pending);
-        }
-        backlog_rows_free(&fleet->backlogs);
-        membership_free(fleet->membership);
+        name_map_clear(&fleet->pending_groups);
+        name_map_clear(&fleet->backlogs);
+        executor_free(fleet->membership.executor);
+        settings_release(fleet->membership.settings);
         pthread_mutex_destroy(&fleet->lock);
     }
     free(fleet);
@@ -271,61 +253,36 @@ struct lane_reservations *fleet_lane_reservations(struct fleet *fleet)
     return fleet->reservations;
 }
 
-struct peer_tls *fleet_tls(struct fleet *fleet)
-{
-    pthread_mutex_lock(&fleet->lock);
-    struct peer_tls *tls = peer_tls_retain(fleet->tls);
-    pthread_mutex_unlock(&fleet->lock);
-    return tls;
-}
-
 void fleet_hurry(struct fleet *fleet)
 {
-    membership_wake(fleet->membership);
+    executor_wake(fleet->membership.executor);
 }
 
 void fleet_request_owner(struct fleet *fleet, struct slice group)
 {
-    struct pending_group *pending = NULL;
+    char *name = slice_to_string(group);
     pthread_mutex_lock(&fleet->lock);
-    HASH_FIND(hh, fleet->pending_groups, group.data, group.size, pending);
-    if (pending == NULL && HASH_COUNT(fleet->pending_groups) < OWNERSHIP_GROUPS_MAX) {
-        pending = mem_alloc(sizeof *pending + group.size + 1);
-        memcpy(pending->group, group.data, group.size);
-        HASH_ADD_KEYPTR(hh, fleet->pending_groups, pending->group, group.size, pending);
+    if (name_map_count(&fleet->pending_groups) < OWNERSHIP_GROUPS_MAX) {
+        name_map_put(&fleet->pending_groups, name, "", 0);
     }
     pthread_mutex_unlock(&fleet->lock);
+    free(name);
 }
 
-struct backlog_row *backlog_row_get(struct backlog_row **rows, struct slice topic)
+void backlog_add(struct name_map *backlogs, struct slice topic, uint64_t unfinished)
 {
-    struct backlog_row *row = NULL;
-    HASH_FIND(hh, *rows, topic.data, topic.size, row);
-    if (row == NULL) {
-        row = mem_alloc(sizeof *row + topic.size + 1);
-        memcpy(row->topic, topic.data, topic.size);
-        HASH_ADD_KEYPTR(hh, *rows, row->topic, topic.size, row);
-    }
-    return row;
-}
-
-void backlog_rows_free(struct backlog_row **rows)
-{
-    while (*rows != NULL) {
-        struct backlog_row *row = *rows;
-        HASH_REMOVE(*rows, row);
-        free(row);
-    }
+    char *name = slice_to_string(topic);
+    const struct name_entry *known = name_map_find(backlogs, topic);
+    name_map_put(backlogs, name, "",
+                 (int64_t)(unfinished + (known != NULL ? (uint64_t)known->number : 0)));
+    free(name);
 }
 
 /* Look-ups. */
 
 bool fleet_has_ownership(struct fleet *fleet)
 {
-    pthread_mutex_lock(&fleet->lock);
-    bool has_ownership = fleet->round_read > 0;
-    pthread_mutex_unlock(&fleet->lock);
-    return has_ownership;
+    return fleet->round_read > 0;
 }
 
 static enum fleet_route there(const struct instance *instance, struct instance *owner)

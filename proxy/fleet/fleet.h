@@ -85,9 +85,6 @@ struct lane_reservations *fleet_lane_reservations(struct fleet *fleet);
 /* Has the ownership table read again, and changed if need be, at once. */
 void fleet_hurry(struct fleet *fleet);
 
-/* What the other instances have in all. */
-struct instance_stats fleet_stats_elsewhere(struct fleet *fleet);
-
 /* The "fleet" section of the status. */
 json_t *fleet_status(struct fleet *fleet);
 

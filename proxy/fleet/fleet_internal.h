@@ -9,7 +9,8 @@
 
 #include <pthread.h>
 
-#include "base/hash.h"
+#include "base/executor.h"
+#include "base/name_map.h"
 #include "base/net/budget.h"
 #include "proxy/fleet/fleet.h"
 #include "proxy/fleet/lane_reservations.h"
@@ -27,7 +28,7 @@ struct owned_group {
     char *group;
     uint64_t term;
     enum owned_group_state state;
-    uint64_t requested_ms;
+    _Atomic uint64_t requested_ms;
     UT_hash_handle hh;
 
     /* The membership thread's. */
@@ -38,31 +39,34 @@ struct owned_group {
     struct metric *gauge;
 };
 
-/* A group that should be given an owner. */
-struct pending_group {
-    UT_hash_handle hh;
-    char group[];
+enum fleet_metric {
+    FLEET_METRIC_INSTANCES,
+    FLEET_METRIC_OWNED_GROUPS,
+    FLEET_METRIC_UNOWNED_GROUPS,
+    FLEET_METRIC_TAKEOVERS,
+    FLEET_METRIC_HANDOVERS,
+    FLEET_METRIC_LAPSES,
+    FLEET_METRIC_FORWARDED,
+    FLEET_METRIC_PEER_CONNECTIONS,
+    FLEET_METRIC_PEER_FAILURES,
+    FLEET_METRIC_PEER_REFUSALS,
+    FLEET_METRIC_COUNT,
 };
 
-struct backlog_row {
-    UT_hash_handle hh;
-    uint64_t unfinished;
-    char topic[];
-};
+/* Once its thread has started, others use only `executor`. */
+struct membership {
+    struct fleet *fleet;
+    struct executor *executor;
+    const struct settings *settings; /* the newest that it has seen */
+    struct store *store;             /* or NULL */
+    struct failure failure;
 
-struct fleet_metrics {
-    struct metric *instances;
-    struct metric *owned_groups;
-    struct metric *unowned_groups;
-    struct metric *takeovers;
-    struct metric *handovers;
-    struct metric *lapses;
-    struct metric *forwarded;
-    struct metric *peer_connections;
-    struct metric *peer_failures;
-    struct metric *peer_refusals;
-    struct metric *group_limit;
-    struct metric *memory_waits;
+    struct instance instance;
+    struct uuid former_id; /* whose lease has yet to be released */
+    uint64_t renew_ms;
+    uint64_t list_all_ms;
+    uint64_t backlog_ms;
+    struct name_map backlogs; /* of this instance, during a round */
 };
 
 struct fleet {
@@ -79,27 +83,29 @@ struct fleet {
     struct remote_conns *remote_conns; /* their loop also runs the port and forwarded commands */
     struct resolver *resolver;
     struct budget budget;
-    struct fleet_metrics metrics;
+    struct metric *metrics[FLEET_METRIC_COUNT];
+    struct metric *group_limit;
+    struct metric *memory_waits;
     struct peer_server *server; /* or NULL */
-    struct membership *membership;
+    struct membership membership;
     atomic_bool is_draining;
     atomic_bool is_closed;
     atomic_size_t loop_work_count; /* commands and closings that fleet_close waits for */
 
+    /* The membership thread's rounds are numbered. A negative answer counts only from a round that
+     * began after the question. */
+    _Atomic uint64_t round_begun;
+    _Atomic uint64_t round_read;
+
     pthread_mutex_t lock;
-    struct peer_tls *tls;
+    struct peer_tls tls;
     struct uuid id; /* zero while it has no lease */
     uint64_t lease_end_ms;
     struct ownership ownership;
     struct instances instances;
     struct owned_group *owned_groups;
-    struct pending_group *pending_groups;
-    struct backlog_row *backlogs; /* of the other instances */
-
-    /* The membership thread's rounds are numbered. A negative answer counts only from a round that
-     * began after the question. */
-    uint64_t round_begun;
-    uint64_t round_read;
+    struct name_map pending_groups; /* that should be given an owner */
+    struct name_map backlogs;       /* what each topic has unfinished on the other instances */
     uint64_t round_failed;
     struct failure store_failure;
     struct failure peer_failure;
@@ -109,21 +115,15 @@ struct fleet {
 
 /* fleet.c */
 
-/* Returns a new reference. */
-struct peer_tls *fleet_tls(struct fleet *fleet);
 void fleet_request_owner(struct fleet *fleet, struct slice group);
 /* The caller holds the lock, or is the membership thread. */
 struct owned_group *owned_group_find(const struct fleet *fleet, struct slice group);
-struct backlog_row *backlog_row_get(struct backlog_row **rows, struct slice topic);
-void backlog_rows_free(struct backlog_row **rows);
+void backlog_add(struct name_map *backlogs, struct slice topic, uint64_t unfinished);
 
 /* membership.c */
 
-struct membership *membership_new(struct fleet *fleet);
+void membership_init(struct fleet *fleet);
 void membership_start(struct membership *m, const struct address *address);
-void membership_wake(struct membership *m);
-void membership_stop(struct membership *m); /* whether or not it was started */
-void membership_free(struct membership *m);
 
 /* owned_groups.c: the membership thread's. */
 
@@ -136,7 +136,7 @@ void owned_group_end(struct fleet *fleet, struct owned_group *owned, enum owned_
 void owned_group_drop(struct fleet *fleet, struct owned_group *owned, const char *cause);
 void owned_groups_tell_store(struct fleet *fleet, const char *store_id);
 /* Looks at the runner's queues, and adds what each topic has unfinished to `backlogs`. */
-struct instance_stats owned_groups_count(struct fleet *fleet, struct backlog_row **backlogs);
+struct instance_stats owned_groups_count(struct fleet *fleet, struct name_map *backlogs);
 
 /* rebalance.c: the membership thread's. Returns whether a handover is under way. */
 

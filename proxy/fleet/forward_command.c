@@ -7,63 +7,30 @@
 
 #define LIST_COMMAND "{\"order\":\"list\"}"
 
-static struct loop *loop_of(const struct fleet *fleet)
-{
-    return remote_conns_loop(fleet->remote_conns);
-}
-
-/* Takes over `json`. */
-static const char *text_of(json_t *json, struct arena *arena)
-{
-    char *dump = json_dumps(json, JSON_COMPACT);
-    const char *text = arena_string(arena, slice_of(dump != NULL ? dump : "{}"));
-    free(dump);
-    json_decref(json);
-    return text;
-}
-
-static json_t *json_of(struct slice text)
-{
-    return json_loadb((const char *)text.data, text.size, 0, NULL);
-}
-
-static json_t *own_queues(struct fleet *fleet)
-{
-    return queues_json(fleet->runner, fleet_instance(fleet));
-}
-
-/* Sending. The callbacks run on the fleet's loop. */
-
-/* One command that is sent to another instance. */
-struct forwarded_command {
-    struct router router;
-    struct task task;
-    struct arena arena;
-    const char *text;
-    void *context;
-    /* `result` is NULL if there is none, and then `end` says why. */
-    void (*done)(struct forwarded_command *f, json_t *result, enum router_end end);
-};
-
 /* A listing that waits for the queues of the other instances. */
 struct fleet_listing {
-    struct task task;
-    struct fleet *fleet;
     json_t *json;
     size_t pending_count;
     struct command *command;
 };
 
-static void on_command_result(struct forwarded_command *f, json_t *result, enum router_end end);
-static void request_listings(struct task *task);
-static void on_listing_result(struct forwarded_command *f, json_t *result, enum router_end end);
-static void count_listing_done(struct fleet_listing *listing);
-static void forward_begin(struct forwarded_command *f, struct fleet *fleet, struct route_key key);
+/* One command that is sent to another instance. From its task on, it is the fleet's loop's. */
+struct forwarded_command {
+    struct router router;
+    struct task task;
+    char *text;
+    json_t *result; /* NULL unless that instance has responded */
+    struct queue_command *q;
+    struct fleet_listing *listing; /* in place of `q` */
+};
+
+static void forward(struct fleet *fleet, struct route_key key, struct forwarded_command command);
 static void start_routing(struct task *task);
 static void send_command(struct router *router);
 static bool on_peer_message(struct router *router, const struct peer_message *m);
-static void on_unsent(struct router *router, enum router_end end);
-static void forward_end(struct router *router, json_t *result, enum router_end end);
+static void on_end(struct router *router, enum router_end end);
+static void end_queue_command(const struct forwarded_command *f, enum router_end end);
+static void add_to_listing(struct forwarded_command *f, enum router_end end);
 
 void fleet_submit_command(struct fleet *fleet, struct queue_command *q)
 {
@@ -71,93 +38,47 @@ void fleet_submit_command(struct fleet *fleet, struct queue_command *q)
         runner_submit_command(fleet->runner, q);
         return;
     }
-    struct forwarded_command *f = mem_alloc(sizeof *f);
-    f->text = text_of(command_json_encode(q), &f->arena);
-    f->context = q;
-    f->done = on_command_result;
-    forward_begin(f, fleet, (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(q->group)});
-}
-
-static void on_command_result(struct forwarded_command *f, json_t *result, enum router_end end)
-{
-    struct queue_command *q = f->context;
-    if (result != NULL) {
-        command_json_decode_result(q, result);
-        q->command.done(&q->command);
-    } else if (end == ROUTER_FAILED) {
-        q->command.failure = f->router.failure;
-        command_finish(&q->command, command_fail(&q->command, COMMAND_UNAVAILABLE));
-    } else {
-        /* The group is here, or it is nowhere and the runner says so. */
-        runner_submit_command(f->router.fleet->runner, q);
-    }
+    json_t *request = command_json_encode(q);
+    forward(fleet, (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(q->group)},
+            (struct forwarded_command){.text = field_encode(request), .q = q});
+    json_decref(request);
 }
 
 void fleet_list_queues(struct fleet *fleet, struct command *command)
 {
-    json_t *json = json_pack("{s:o,s:o}", "queues", own_queues(fleet), "warnings",
-                             fleet->is_shared ? fleet_gaps(fleet) : json_array());
-    if (!fleet->is_shared) {
-        command_finish(command, json);
-        return;
-    }
-    struct fleet_listing *listing = mem_alloc(sizeof *listing);
-    *listing = (struct fleet_listing){
-        .fleet = fleet, .json = json, .pending_count = 1, .command = command};
-    fleet->loop_work_count++;
-    mailbox_post(loop_of(fleet)->mailbox, &listing->task, request_listings);
-}
-
-static void request_listings(struct task *task)
-{
-    struct fleet_listing *listing = CONTAINER_OF(task, struct fleet_listing, task);
-    struct fleet *fleet = listing->fleet;
+    json_t *json =
+        json_pack("{s:o,s:o}", "queues", queues_json(fleet->runner, fleet_instance(fleet)),
+                  "warnings", fleet->is_shared ? fleet_gaps(fleet) : json_array());
     struct arena arena = {0};
     size_t count = 0;
-    const struct uuid *owners = fleet_other_owners(fleet, &arena, &count);
-    listing->pending_count += count;
-    for (size_t i = 0; i < count; i++) {
-        struct forwarded_command *f = mem_alloc(sizeof *f);
-        *f = (struct forwarded_command){
-            .text = LIST_COMMAND, .context = listing, .done = on_listing_result};
-        forward_begin(f, fleet, (struct route_key){ROUTE_KEY_INSTANCE, .id = owners[i]});
+    const struct uuid *owners = fleet->is_shared ? fleet_other_owners(fleet, &arena, &count) : NULL;
+    if (count == 0) {
+        command_finish(command, json);
+    } else {
+        struct fleet_listing *listing = mem_alloc(sizeof *listing);
+        *listing = (struct fleet_listing){json, count, command};
+        for (size_t i = 0; i < count; i++) {
+            forward(
+                fleet, (struct route_key){ROUTE_KEY_INSTANCE, .id = owners[i]},
+                (struct forwarded_command){.text = mem_string(LIST_COMMAND), .listing = listing});
+        }
     }
     arena_fini(&arena);
-    count_listing_done(listing);
-    fleet->loop_work_count--;
 }
 
-static void on_listing_result(struct forwarded_command *f, json_t *result, enum router_end end)
+static void forward(struct fleet *fleet, struct route_key key, struct forwarded_command command)
 {
-    struct fleet_listing *listing = f->context;
-    json_array_extend(json_object_get(listing->json, "queues"), json_object_get(result, "queues"));
-    if (end == ROUTER_FAILED) {
-        failure_wrap(&f->router.failure, "some queues are missing");
-        json_array_append_new(json_object_get(listing->json, "warnings"),
-                              json_text(slice_of(f->router.failure.cause)));
-    }
-    count_listing_done(listing);
-}
-
-static void count_listing_done(struct fleet_listing *listing)
-{
-    if (--listing->pending_count == 0) {
-        command_finish(listing->command, listing->json);
-        free(listing);
-    }
-}
-
-static void forward_begin(struct forwarded_command *f, struct fleet *fleet, struct route_key key)
-{
+    struct forwarded_command *f = mem_alloc(sizeof *f);
+    *f = command;
     f->router = (struct router){.fleet = fleet,
-                                .loop = loop_of(fleet),
+                                .loop = remote_conns_loop(fleet->remote_conns),
                                 .clients = peer_clients_new(),
                                 .key = key,
                                 .open = send_command,
                                 .on_message = on_peer_message,
-                                .end = on_unsent};
+                                .end = on_end};
     fleet->loop_work_count++;
-    mailbox_post(loop_of(fleet)->mailbox, &f->task, start_routing);
+    mailbox_post(f->router.loop->mailbox, &f->task, start_routing);
 }
 
 static void start_routing(struct task *task)
@@ -173,116 +94,58 @@ static void send_command(struct router *router)
 
 static bool on_peer_message(struct router *router, const struct peer_message *m)
 {
-    json_t *result = m->kind == PEER_MESSAGE_RESULT ? json_of(m->body) : NULL;
-    if (result == NULL) {
+    struct forwarded_command *f = CONTAINER_OF(router, struct forwarded_command, router);
+    f->result = m->kind == PEER_MESSAGE_RESULT ? field_decode(m->body) : NULL;
+    if (f->result == NULL) {
         return false;
     }
     router_finish(router);
-    forward_end(router, result, ROUTER_ELSEWHERE);
+    on_end(router, ROUTER_ELSEWHERE);
     return true;
 }
 
-static void on_unsent(struct router *router, enum router_end end)
-{
-    forward_end(router, NULL, end);
-}
-
-/* Takes over `result`. */
-static void forward_end(struct router *router, json_t *result, enum router_end end)
+static void on_end(struct router *router, enum router_end end)
 {
     struct forwarded_command *f = CONTAINER_OF(router, struct forwarded_command, router);
-    struct fleet *fleet = router->fleet;
-    f->done(f, result, end);
-    json_decref(result);
+    if (f->listing != NULL) {
+        add_to_listing(f, end);
+    } else {
+        end_queue_command(f, end);
+    }
+    json_decref(f->result);
     peer_clients_free(router->clients, false);
-    arena_fini(&f->arena);
+    router->fleet->loop_work_count--;
+    free(f->text);
     free(f);
-    fleet->loop_work_count--;
 }
 
-/* Receiving. */
-
-struct peer_command {
-    struct router router;
-    struct queue_command queue;
-    struct task task;
-    struct peer_message message;
-    void (*respond)(void *context, const struct peer_message *m); /* NULL once it is abandoned */
-    void *context;
-};
-
-static void on_owner_found(struct router *router, enum router_end end);
-static void on_executed(struct command *command);
-static void peer_command_end(struct peer_command *p, json_t *result);
-static void respond_on_loop(struct task *task);
-
-struct peer_command *
-peer_command_begin(struct fleet *fleet, struct slice text,
-                   void (*respond)(void *context, const struct peer_message *m), void *context)
+static void end_queue_command(const struct forwarded_command *f, enum router_end end)
 {
-    json_t *request = json_of(text);
-    if (!json_is_object(request)) {
-        json_decref(request);
-        return NULL;
-    }
-    struct peer_command *p = mem_alloc(sizeof *p);
-    p->router = (struct router){fleet, loop_of(fleet), .end = on_owner_found};
-    p->queue.command.done = on_executed;
-    p->respond = respond;
-    p->context = context;
-    if (strcmp(field_text(request, "order"), "list") == 0) {
-        peer_command_end(p, json_pack("{s:o}", "queues", own_queues(fleet)));
-    } else if (!command_json_decode(&p->queue, request)) {
-        on_executed(&p->queue.command);
+    struct queue_command *q = f->q;
+    if (f->result != NULL) {
+        command_json_decode_result(q, f->result);
+        q->command.done(&q->command);
+    } else if (end == ROUTER_FAILED) {
+        q->command.failure = f->router.failure;
+        command_finish(&q->command, command_fail(&q->command, COMMAND_UNAVAILABLE));
     } else {
-        p->router.key = (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(p->queue.group),
-                                           .is_local_only = true};
-        fleet->loop_work_count++;
-        router_begin(&p->router);
+        /* The group is here, or it is nowhere and the runner says so. */
+        runner_submit_command(f->router.fleet->runner, q);
     }
-    json_decref(request);
-    return p;
 }
 
-static void on_owner_found(struct router *router, enum router_end end)
+static void add_to_listing(struct forwarded_command *f, enum router_end end)
 {
-    struct peer_command *p = CONTAINER_OF(router, struct peer_command, router);
-    struct fleet *fleet = router->fleet;
-    if (end == ROUTER_HERE) {
-        runner_submit_command(fleet->runner, &p->queue);
-    } else {
-        peer_command_end(p, NULL);
+    struct fleet_listing *listing = f->listing;
+    json_array_extend(json_object_get(listing->json, "queues"),
+                      json_object_get(f->result, "queues"));
+    if (end == ROUTER_FAILED) {
+        failure_wrap(&f->router.failure, "some queues are missing");
+        json_array_append_new(json_object_get(listing->json, "warnings"),
+                              json_text(slice_of(f->router.failure.cause)));
     }
-    fleet->loop_work_count--;
-}
-
-static void on_executed(struct command *command)
-{
-    struct peer_command *p = CONTAINER_OF(command, struct peer_command, queue.command);
-    peer_command_end(p, command_json_encode_result(&p->queue, p->router.fleet->env->instance_id));
-}
-
-/* Any thread. Takes over `result`, which is NULL for a group that is not here. */
-static void peer_command_end(struct peer_command *p, json_t *result)
-{
-    p->message.kind = result != NULL ? PEER_MESSAGE_RESULT : PEER_MESSAGE_MOVED;
-    if (result != NULL) {
-        p->message.body = slice_of(text_of(result, &p->queue.arena));
+    if (--listing->pending_count == 0) {
+        command_finish(listing->command, listing->json);
+        free(listing);
     }
-    mailbox_post(p->router.loop->mailbox, &p->task, respond_on_loop);
-}
-
-static void respond_on_loop(struct task *task)
-{
-    struct peer_command *p = CONTAINER_OF(task, struct peer_command, task);
-    if (p->respond != NULL) {
-        p->respond(p->context, &p->message);
-    }
-    arena_fini(&p->queue.arena);
-    free(p);
-}
-
-void peer_command_abandon(struct peer_command *p)
-{
-    p->respond = NULL;
 }

@@ -74,14 +74,8 @@ void forward_request_reply(void *context, const struct slice *body)
 
 static void end(struct router *router, enum router_end how)
 {
-    static const enum forward_request_end ends[] = {
-        [ROUTER_HERE] = FORWARD_REQUEST_HERE,
-        [ROUTER_NOWHERE] = FORWARD_REQUEST_NOWHERE,
-        [ROUTER_ELSEWHERE] = FORWARD_REQUEST_ELSEWHERE,
-        [ROUTER_FAILED] = FORWARD_REQUEST_FAILED,
-    };
-    forward_request_of(router)->done(forward_request_of(router), ends[how],
-                                     slice_of(router->failure.cause));
+    struct forward_request *request = forward_request_of(router);
+    request->done(request, (enum forward_request_end)how, slice_of(router->failure.cause));
 }
 
 static struct forward_request *forward_request_of(struct router *router)

@@ -3,18 +3,19 @@
  * requests for the broker on their way back. Those are sent on the client's own connection.
  *
  * Ownership  A forward_request lives in its request_ctx's arena, and leaves the request_ctx open
- * for `done` to end. Threads    The connection's loop. `done` may be called before
- * forward_request_begin returns.
+ *            for `done` to end.
+ * Threads    The connection's loop. `done` may be called before forward_request_begin returns.
  */
 #pragma once
 
 #include "proxy/fleet/router.h"
 
 enum forward_request_end {
-    FORWARD_REQUEST_HERE,    /* this instance is the owner */
-    FORWARD_REQUEST_NOWHERE, /* none is */
-    FORWARD_REQUEST_ELSEWHERE,
-    FORWARD_REQUEST_FAILED,    /* the text is the cause, as for FORWARD_REQUEST_ABORTED */
+    FORWARD_REQUEST_HERE = ROUTER_HERE,       /* this instance is the owner */
+    FORWARD_REQUEST_NOWHERE = ROUTER_NOWHERE, /* none is */
+    FORWARD_REQUEST_ELSEWHERE = ROUTER_ELSEWHERE,
+    FORWARD_REQUEST_FAILED =
+        ROUTER_FAILED,         /* the text is the cause, as for FORWARD_REQUEST_ABORTED */
     FORWARD_REQUEST_RESPONDED, /* the text is the response's body */
     FORWARD_REQUEST_PASSED,    /* the owner's queue front ends left it for the broker */
     FORWARD_REQUEST_ABORTED,

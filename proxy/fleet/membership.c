@@ -11,7 +11,6 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/executor.h"
 #include "base/format.h"
 #include "base/random.h"
 #include "proxy/fleet/fleet_internal.h"
@@ -32,21 +31,6 @@ enum {
     BACKLOG_LEASE_MS = 3 * BACKLOG_MS,
 };
 
-struct membership {
-    struct fleet *fleet;
-    struct executor *executor;
-    const struct settings *settings; /* that the fleet's TLS contexts were made from */
-    struct store *store;             /* or NULL */
-    struct failure failure;
-
-    struct instance instance;
-    struct uuid former_id; /* whose lease has yet to be released */
-    uint64_t renew_ms;
-    uint64_t list_all_ms;
-    uint64_t backlog_ms;
-    struct backlog_row *backlogs; /* of this instance, during a round */
-};
-
 static int tick(void *membership);
 static void finish(void *membership);
 static bool run_round(struct membership *m);
@@ -62,19 +46,17 @@ static bool follow_ownership(struct membership *m);
 static bool write_ownership(struct membership *m);
 static bool share_backlogs(struct membership *m);
 
-struct membership *membership_new(struct fleet *fleet)
+void membership_init(struct fleet *fleet)
 {
-    struct membership *m = mem_alloc(sizeof *m);
+    struct membership *m = &fleet->membership;
     m->fleet = fleet;
     m->executor = executor_new((struct executor_config){
         .name = "membership", .context = m, .tick = tick, .finish = finish});
-    return m;
 }
 
 void membership_start(struct membership *m, const struct address *address)
 {
     struct fleet *fleet = m->fleet;
-    m->settings = settings_acquire(fleet->env->settings);
     m->instance = (struct instance){
         .address = *address,
         .peer_token = fleet->peer_token,
@@ -86,23 +68,6 @@ void membership_start(struct membership *m, const struct address *address)
     log_info(fleet->env->log, "joining the fleet", log_text("instance", m->instance.name),
              log_text("peer", fleet->owns_queues ? address_format(address, text) : NULL));
     executor_start(m->executor);
-}
-
-void membership_wake(struct membership *m)
-{
-    executor_wake(m->executor);
-}
-
-void membership_stop(struct membership *m)
-{
-    executor_stop(m->executor);
-}
-
-void membership_free(struct membership *m)
-{
-    executor_free(m->executor);
-    settings_release(m->settings);
-    free(m);
 }
 
 /* Rounds. */
@@ -129,28 +94,20 @@ static void finish(void *membership)
     store_close(m->store);
 }
 
-static void note_round(struct fleet *fleet, uint64_t *outcome, const struct failure *failure)
-{
-    pthread_mutex_lock(&fleet->lock);
-    *outcome = fleet->round_begun;
-    fleet->store_failure = failure != NULL ? *failure : fleet->store_failure;
-    pthread_mutex_unlock(&fleet->lock);
-}
-
 static bool run_round(struct membership *m)
 {
     struct fleet *fleet = m->fleet;
-    pthread_mutex_lock(&fleet->lock);
     fleet->round_begun++;
-    pthread_mutex_unlock(&fleet->lock);
-
     follow_settings(m);
     lapse_if_late(m);
     m->instance.stats = owned_groups_count(fleet, &m->backlogs);
     bool ok = sync_with_store(m);
-    backlog_rows_free(&m->backlogs);
+    name_map_clear(&m->backlogs);
     if (!ok) {
-        note_round(fleet, &fleet->round_failed, &m->failure);
+        pthread_mutex_lock(&fleet->lock);
+        fleet->round_failed = fleet->round_begun;
+        fleet->store_failure = m->failure;
+        pthread_mutex_unlock(&fleet->lock);
         lapse_if_late(m);
     }
     return ok;
@@ -168,7 +125,7 @@ static bool sync_with_store(struct membership *m)
     if (!read_ownership(m) || !follow_ownership(m)) {
         return false;
     }
-    note_round(fleet, &fleet->round_read, NULL);
+    fleet->round_read = fleet->round_begun;
     return write_ownership(m) && share_backlogs(m);
 }
 
@@ -201,16 +158,15 @@ static void follow_settings(struct membership *m)
     const struct settings *newest = settings_acquire(fleet->env->settings);
     if (newest != m->settings) {
         struct failure failure;
-        struct peer_tls *tls = peer_tls_new(&newest->fleet, &failure);
-        if (tls == NULL) {
+        struct peer_tls tls;
+        if (!peer_tls_init(&tls, newest, &failure)) {
             log_error(fleet->env->log, "kept the peer port's old certificates",
                       log_text("cause", failure.cause));
         } else {
             pthread_mutex_lock(&fleet->lock);
-            struct peer_tls *old = fleet->tls;
+            peer_tls_fini(&fleet->tls);
             fleet->tls = tls;
             pthread_mutex_unlock(&fleet->lock);
-            peer_tls_release(old);
         }
     }
     settings_release(m->settings);
@@ -241,7 +197,7 @@ static void resign(struct membership *m, const char *cause)
 static void lapse(struct membership *m, const char *cause)
 {
     struct fleet *fleet = m->fleet;
-    metric_add(fleet->metrics.lapses, 1);
+    metric_add(fleet->metrics[FLEET_METRIC_LAPSES], 1);
     log_warn(fleet->env->log, "lost the lease on this instance's queues", log_text("cause", cause),
              log_number("groups", HASH_COUNT(fleet->owned_groups)));
     resign(m, cause);
@@ -336,8 +292,8 @@ static void set_gauges(struct fleet *fleet)
     for (size_t i = 0; i < fleet->instances.count; i++) {
         unowned -= fleet->instances.items[i].group_count;
     }
-    metric_set(fleet->metrics.instances, (int64_t)fleet->instances.count);
-    metric_set(fleet->metrics.unowned_groups, (int64_t)unowned);
+    metric_set(fleet->metrics[FLEET_METRIC_INSTANCES], (int64_t)fleet->instances.count);
+    metric_set(fleet->metrics[FLEET_METRIC_UNOWNED_GROUPS], (int64_t)unowned);
 }
 
 static bool read_ownership(struct membership *m)
@@ -417,15 +373,15 @@ static bool publish_backlogs(struct membership *m)
 {
     struct arena arena = {0};
     struct store_lease_request *requests =
-        arena_array(&arena, HASH_COUNT(m->backlogs), sizeof *requests);
+        arena_array(&arena, name_map_count(&m->backlogs), sizeof *requests);
     size_t count = 0;
     char id[UUID_TEXT_SIZE];
     uuid_format(m->fleet->id, id);
-    for (const struct backlog_row *row = m->backlogs; row != NULL && count < STORE_BATCH_MAX;
+    for (const struct name_entry *row = m->backlogs.first; row != NULL && count < STORE_BATCH_MAX;
          row = row->hh.next) {
         requests[count++] = (struct store_lease_request){
-            .name = slice_of(arena_format(&arena, BACKLOG_PREFIX "%s/%s", id, row->topic)),
-            .note = arena_format(&arena, "%" PRIu64, row->unfinished),
+            .name = slice_of(arena_format(&arena, BACKLOG_PREFIX "%s/%s", id, row->name)),
+            .note = arena_format(&arena, "%" PRIu64, (uint64_t)row->number),
             .ttl_ms = BACKLOG_LEASE_MS,
         };
     }
@@ -437,7 +393,7 @@ static bool publish_backlogs(struct membership *m)
 
 struct backlog_sum {
     const struct fleet *fleet;
-    struct backlog_row *rows;
+    struct name_map rows;
     size_t read_count;
 };
 
@@ -451,7 +407,7 @@ static bool add_backlog(void *context, struct slice name, const struct store_lea
     if (uuid_parse(slice_split(&topic, '/'), &id) && topic.size > 0 &&
         !uuid_equal(id, sum->fleet->id) && instances_find(&sum->fleet->instances, id) != NULL &&
         slice_to_int64(slice_of(lease->note), &count) && count > 0) {
-        backlog_row_get(&sum->rows, topic)->unfinished += (uint64_t)count;
+        backlog_add(&sum->rows, topic, (uint64_t)count);
     }
     return true;
 }
@@ -467,13 +423,13 @@ static bool share_backlogs(struct membership *m)
     bool ok = publish_backlogs(m) && check(m, store_lease_list(m->store, slice_of(BACKLOG_PREFIX),
                                                                add_backlog, &sum, &m->failure));
     if (ok) {
-        struct backlog_row *old = fleet->backlogs;
+        struct name_map old = fleet->backlogs;
         pthread_mutex_lock(&fleet->lock);
         fleet->backlogs = sum.rows;
         pthread_mutex_unlock(&fleet->lock);
         sum.rows = old;
     }
-    backlog_rows_free(&sum.rows);
+    name_map_clear(&sum.rows);
     m->backlog_ms =
         now_ms + BACKLOG_MS + (fleet->owns_queues ? 0 : BACKLOG_ROW_MS * sum.read_count);
     return ok;

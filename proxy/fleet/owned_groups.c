@@ -18,63 +18,55 @@ static const struct metric_family owned_family = {
     {"group"},
 };
 
+enum notice_kind {
+    NOTICE_QUEUE_GAINED,
+    NOTICE_GROUP_LOST,
+    NOTICE_STORE_ID,
+};
+
 struct notice {
     struct task task;
     struct fleet *fleet;
-    char *subject;
+    enum notice_kind kind;
+    char *subject; /* a group, or the store's id */
     char *topic;
 };
 
-static struct notice *notice_of(struct task *task)
+static void on_notice(struct task *task)
 {
-    return CONTAINER_OF(task, struct notice, task);
-}
-
-static void notice_free(struct notice *notice)
-{
+    struct notice *notice = CONTAINER_OF(task, struct notice, task);
+    struct fleet *fleet = notice->fleet;
+    if (notice->kind == NOTICE_QUEUE_GAINED) {
+        runner_adopt(fleet->runner, notice->subject, notice->topic);
+    } else if (notice->kind == NOTICE_GROUP_LOST) {
+        fleet->evict(fleet->evict_context, notice->subject);
+        runner_recheck_ownership(fleet->runner, notice->subject);
+    } else {
+        runner_set_store_id(fleet->runner, notice->subject);
+    }
     free(notice->subject);
     free(notice->topic);
     free(notice);
 }
 
-static void on_queue_gained(struct task *task)
-{
-    struct notice *notice = notice_of(task);
-    runner_adopt(notice->fleet->runner, notice->subject, notice->topic);
-    notice_free(notice);
-}
-
-static void on_group_lost(struct task *task)
-{
-    struct notice *notice = notice_of(task);
-    notice->fleet->evict(notice->fleet->evict_context, notice->subject);
-    runner_recheck_ownership(notice->fleet->runner, notice->subject);
-    notice_free(notice);
-}
-
-static void on_store_id(struct task *task)
-{
-    struct notice *notice = notice_of(task);
-    runner_set_store_id(notice->fleet->runner, notice->subject);
-    notice_free(notice);
-}
-
 /* Under the lock. */
-static void notify_runner(struct fleet *fleet, void (*run)(struct task *task), struct slice subject,
+static void notify_runner(struct fleet *fleet, enum notice_kind kind, struct slice subject,
                           struct slice topic)
 {
     if (!fleet->is_closed) {
         struct notice *notice = mem_alloc(sizeof *notice);
-        *notice = (struct notice){
-            .fleet = fleet, .subject = slice_to_string(subject), .topic = slice_to_string(topic)};
-        mailbox_post(runner_mailbox(fleet->runner), &notice->task, run);
+        *notice = (struct notice){.fleet = fleet,
+                                  .kind = kind,
+                                  .subject = slice_to_string(subject),
+                                  .topic = slice_to_string(topic)};
+        mailbox_post(runner_mailbox(fleet->runner), &notice->task, on_notice);
     }
 }
 
 void owned_groups_tell_store(struct fleet *fleet, const char *store_id)
 {
     pthread_mutex_lock(&fleet->lock);
-    notify_runner(fleet, on_store_id, slice_of(store_id), SLICE_NULL);
+    notify_runner(fleet, NOTICE_STORE_ID, slice_of(store_id), SLICE_NULL);
     pthread_mutex_unlock(&fleet->lock);
 }
 
@@ -83,7 +75,7 @@ void owned_group_end(struct fleet *fleet, struct owned_group *owned, enum owned_
     owned->ending_ms = clock_monotonic_ms();
     pthread_mutex_lock(&fleet->lock);
     owned->state = state;
-    notify_runner(fleet, on_group_lost, slice_of(owned->group), SLICE_NULL);
+    notify_runner(fleet, NOTICE_GROUP_LOST, slice_of(owned->group), SLICE_NULL);
     pthread_mutex_unlock(&fleet->lock);
 }
 
@@ -91,11 +83,11 @@ void owned_group_drop(struct fleet *fleet, struct owned_group *owned, const char
 {
     pthread_mutex_lock(&fleet->lock);
     HASH_REMOVE(fleet->owned_groups, owned);
-    notify_runner(fleet, on_group_lost, slice_of(owned->group), SLICE_NULL);
+    notify_runner(fleet, NOTICE_GROUP_LOST, slice_of(owned->group), SLICE_NULL);
     pthread_mutex_unlock(&fleet->lock);
     log_info(fleet->env->log, "let go of a group", log_text("group", owned->group),
              log_text("cause", cause));
-    metric_add(fleet->metrics.owned_groups, -1);
+    metric_add(fleet->metrics[FLEET_METRIC_OWNED_GROUPS], -1);
     metrics_release(fleet->env->metrics, owned->gauge);
     free(owned->group);
     free(owned);
@@ -150,8 +142,8 @@ static void announce_gains(struct fleet *fleet)
         if (owned->gauge == NULL) {
             const char *group = owned->group;
             log_info(fleet->env->log, "took a group", log_text("group", group));
-            metric_add(fleet->metrics.owned_groups, 1);
-            metric_add(fleet->metrics.takeovers, 1);
+            metric_add(fleet->metrics[FLEET_METRIC_OWNED_GROUPS], 1);
+            metric_add(fleet->metrics[FLEET_METRIC_TAKEOVERS], 1);
             owned->gauge = metrics_series(fleet->env->metrics, &owned_family, &group);
             metric_set(owned->gauge, 1);
         }
@@ -198,7 +190,7 @@ enum store_result owned_groups_follow(struct fleet *fleet, struct store *store, 
             }
         }
         for (size_t i = 0; i < stored.ours.count; i++) {
-            notify_runner(fleet, on_queue_gained, stored.ours.items[i].key,
+            notify_runner(fleet, NOTICE_QUEUE_GAINED, stored.ours.items[i].key,
                           stored.ours.items[i].value);
         }
         pthread_mutex_unlock(&fleet->lock);
@@ -211,7 +203,7 @@ enum store_result owned_groups_follow(struct fleet *fleet, struct store *store, 
 struct counter {
     struct fleet *fleet;
     struct instance_stats stats;
-    struct backlog_row **backlogs;
+    struct name_map *backlogs;
 };
 
 static void count_queue(void *context, const struct queue_summary *summary)
@@ -225,7 +217,7 @@ static void count_queue(void *context, const struct queue_summary *summary)
     owned->had_queue |= summary->is_loaded;
     owned->workers += summary->workers;
     uint64_t unfinished = summary->stats.unfinished + summary->unread;
-    backlog_row_get(counter->backlogs, slice_of(summary->topic))->unfinished += unfinished;
+    backlog_add(counter->backlogs, slice_of(summary->topic), unfinished);
     counter->stats.queues++;
     counter->stats.workers += summary->workers;
     counter->stats.unfinished += unfinished;
@@ -234,7 +226,7 @@ static void count_queue(void *context, const struct queue_summary *summary)
     }
 }
 
-struct instance_stats owned_groups_count(struct fleet *fleet, struct backlog_row **backlogs)
+struct instance_stats owned_groups_count(struct fleet *fleet, struct name_map *backlogs)
 {
     for (struct owned_group *owned = fleet->owned_groups; owned != NULL; owned = owned->hh.next) {
         owned->has_queue = false;

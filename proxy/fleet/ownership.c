@@ -179,31 +179,25 @@ const struct group_owner *ownership_find_group(const struct ownership *ownership
                          sizeof *ownership->group_owners, by_group);
 }
 
-static int by_topic(const void *topic, const void *block)
-{
-    return memcmp(topic, &((const struct lane_block *)block)->topic, ID_BYTES);
-}
-
 const struct lane_block *ownership_lane_blocks(const struct ownership *ownership, struct uuid topic,
                                                size_t *count)
 {
+    const struct lane_block *blocks = ownership->lane_blocks;
+    size_t first = 0;
+    for (size_t end = ownership->lane_block_count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (memcmp(&blocks[middle].topic, &topic, ID_BYTES) < 0) {
+            first = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
     *count = 0;
-    const struct lane_block *first =
-        ownership->lane_block_count == 0
-            ? NULL
-            : bsearch(&topic, ownership->lane_blocks, ownership->lane_block_count,
-                      sizeof *ownership->lane_blocks, by_topic);
-    if (first == NULL) {
-        return NULL;
-    }
-    while (first > ownership->lane_blocks && uuid_equal(first[-1].topic, topic)) {
-        first--;
-    }
-    while (first + *count < ownership->lane_blocks + ownership->lane_block_count &&
-           uuid_equal(first[*count].topic, topic)) {
+    while (first + *count < ownership->lane_block_count &&
+           uuid_equal(blocks[first + *count].topic, topic)) {
         ++*count;
     }
-    return first;
+    return *count > 0 ? &blocks[first] : NULL;
 }
 
 bool lane_block_has(const struct lane_block *block, int32_t lane)

@@ -196,7 +196,7 @@ static bool make_room(struct peer_conn *conn, size_t lacking)
         conn->awaits_memory = false;
         return true;
     }
-    metric_add(conn->fleet->metrics.memory_waits, !conn->awaits_memory);
+    metric_add(conn->fleet->memory_waits, !conn->awaits_memory);
     conn->awaits_memory = true;
     if (conn->memory_poll == NULL) {
         conn->memory_poll = loop_timer(conn->loop, 0, on_memory_poll, conn);
@@ -229,10 +229,9 @@ static void receive(struct peer_conn *conn)
 
 static void secure(struct peer_conn *conn, enum peer_tls_role role)
 {
-    struct peer_tls *tls = fleet_tls(conn->fleet);
-    transport_secure(&conn->transport, peer_tls_context(tls, role));
-    peer_tls_prepare(tls, conn->transport.tls, conn->peer_token, &conn->keys);
-    peer_tls_release(tls);
+    pthread_mutex_lock(&conn->fleet->lock);
+    peer_tls_secure(&conn->fleet->tls, &conn->transport, role, conn->peer_token, &conn->keys);
+    pthread_mutex_unlock(&conn->fleet->lock);
     conn->phase = PEER_CONN_SECURING;
 }
 

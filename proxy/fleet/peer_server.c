@@ -9,9 +9,10 @@
 #include <utlist.h>
 
 #include "base/net/listeners.h"
+#include "proxy/fleet/command_json.h"
 #include "proxy/fleet/fleet_internal.h"
-#include "proxy/fleet/forward_command.h"
-#include "proxy/fleet/peer_conn.h"
+#include "proxy/fleet/queue_json.h"
+#include "proxy/fleet/router.h"
 
 enum {
     HANDSHAKING_MAX = 1024
@@ -25,6 +26,15 @@ struct peer_session {
     struct remote_conn *remote_conn; /* from its first request on */
     struct peer_command *command;    /* the command that it has open */
     struct peer_session *prev, *next;
+};
+
+/* An operator's command from another instance. It goes on when its session has gone. */
+struct peer_command {
+    struct router router;
+    struct queue_command queue;
+    struct task task;
+    json_t *result;               /* NULL for a group that is not here */
+    struct peer_session *session; /* or NULL */
 };
 
 struct peer_server {
@@ -46,7 +56,10 @@ static void on_hello(struct peer_session *session, const struct peer_message *m)
 static bool dispatch_message(struct peer_session *session, const struct peer_message *m);
 static void on_step(void *context, enum remote_conn_step step, const struct request_header *header,
                     struct slice body);
-static void on_command_result(void *context, const struct peer_message *m);
+static bool begin_command(struct peer_session *session, struct slice text);
+static void on_owner_found(struct router *router, enum router_end end);
+static void on_executed(struct command *command);
+static void send_result(struct task *task);
 static void on_lost(void *context, const char *cause);
 static void on_deadline(evutil_socket_t fd, short events, void *context);
 static void close_all(struct task *task);
@@ -108,7 +121,7 @@ static void on_accepted(void *context, int fd, uint16_t port_number, const union
     loop_timer_set(session->deadline, limits.handshake_timeout_ms);
     DL_APPEND(server->handshaking, session);
     server->handshaking_count++;
-    metric_set(server->fleet->metrics.peer_connections, (int64_t)++server->count);
+    metric_set(server->fleet->metrics[FLEET_METRIC_PEER_CONNECTIONS], (int64_t)++server->count);
 }
 
 static void on_message(void *context, const struct peer_message *m)
@@ -165,11 +178,7 @@ static bool dispatch_message(struct peer_session *session, const struct peer_mes
         }
         return true;
     case PEER_MESSAGE_COMMAND:
-        if (!is_idle) {
-            return false;
-        }
-        session->command = peer_command_begin(fleet, m->body, on_command_result, session);
-        return session->command != NULL;
+        return is_idle && begin_command(session, m->body);
     default:
         return false;
     }
@@ -191,11 +200,66 @@ static void on_step(void *context, enum remote_conn_step step, const struct requ
                    &(struct peer_message){kinds[step], .header = *header, .body = body});
 }
 
-static void on_command_result(void *context, const struct peer_message *m)
+/* False if the command is malformed. */
+static bool begin_command(struct peer_session *session, struct slice text)
 {
-    struct peer_session *session = context;
-    session->command = NULL;
-    peer_conn_send(session->conn, m);
+    struct fleet *fleet = session->server->fleet;
+    json_t *request = field_decode(text);
+    if (request == NULL) {
+        return false;
+    }
+    struct peer_command *p = session->command = mem_alloc(sizeof *p);
+    p->router = (struct router){fleet, session->server->loop, .end = on_owner_found};
+    p->queue.command.done = on_executed;
+    p->session = session;
+    if (strcmp(field_text(request, "order"), "list") == 0) {
+        p->result = json_pack("{s:o}", "queues", queues_json(fleet->runner, fleet_instance(fleet)));
+        send_result(&p->task);
+    } else if (!command_json_decode(&p->queue, request)) {
+        on_executed(&p->queue.command);
+    } else {
+        p->router.key = (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(p->queue.group),
+                                           .is_local_only = true};
+        fleet->loop_work_count++;
+        router_begin(&p->router);
+    }
+    json_decref(request);
+    return true;
+}
+
+static void on_owner_found(struct router *router, enum router_end end)
+{
+    struct peer_command *p = CONTAINER_OF(router, struct peer_command, router);
+    struct fleet *fleet = router->fleet;
+    if (end == ROUTER_HERE) {
+        runner_submit_command(fleet->runner, &p->queue);
+    } else {
+        send_result(&p->task);
+    }
+    fleet->loop_work_count--;
+}
+
+/* Any thread. */
+static void on_executed(struct command *command)
+{
+    struct peer_command *p = CONTAINER_OF(command, struct peer_command, queue.command);
+    p->result = command_json_encode_result(&p->queue, fleet_instance(p->router.fleet));
+    mailbox_post(p->router.loop->mailbox, &p->task, send_result);
+}
+
+static void send_result(struct task *task)
+{
+    struct peer_command *p = CONTAINER_OF(task, struct peer_command, task);
+    if (p->session != NULL) {
+        char *text = p->result != NULL ? field_encode(p->result) : NULL;
+        enum peer_message_kind kind = text != NULL ? PEER_MESSAGE_RESULT : PEER_MESSAGE_MOVED;
+        p->session->command = NULL;
+        peer_conn_send(p->session->conn, &(struct peer_message){kind, .body = slice_of(text)});
+        free(text);
+    }
+    json_decref(p->result);
+    arena_fini(&p->queue.arena);
+    free(p);
 }
 
 /* Without a BYE nothing is known of the client, which may well come back through another instance.
@@ -259,16 +323,16 @@ static void peer_session_free(struct peer_session *session, bool by_client)
         remote_conn_close(session->remote_conn, by_client);
     }
     if (session->command != NULL) {
-        peer_command_abandon(session->command);
+        session->command->session = NULL;
     }
     peer_conn_free(session->conn);
-    metric_set(server->fleet->metrics.peer_connections, (int64_t)--server->count);
+    metric_set(server->fleet->metrics[FLEET_METRIC_PEER_CONNECTIONS], (int64_t)--server->count);
     free(session);
 }
 
 static void report_refusal(const struct peer_server *server, const char *address, const char *cause)
 {
-    metric_add(server->fleet->metrics.peer_refusals, 1);
+    metric_add(server->fleet->metrics[FLEET_METRIC_PEER_REFUSALS], 1);
     log_warn(server->fleet->env->log, "refused a connection on the peer port",
              log_text("address", address), log_text("cause", cause));
 }

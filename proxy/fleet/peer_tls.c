@@ -11,13 +11,6 @@ enum {
     KEY_NAME_SIZE = 17,
 };
 
-struct peer_tls {
-    atomic_uint references;
-    SSL_CTX *contexts[2]; /* by role */
-    char *secrets[2];
-    size_t secret_count; /* 0 with certificates */
-};
-
 /* A key's name travels in the clear, and lets the listener tell which of its keys is meant. */
 static void name_key(const uint8_t key[KEY_BYTES], char name[KEY_NAME_SIZE])
 {
@@ -55,13 +48,8 @@ static unsigned find_key(SSL *session, const char *wanted, unsigned char *key, u
 }
 
 /* The listener has no certificate and the connector trusts none, so only the key can succeed. */
-static void use_keys(struct peer_tls *tls, const struct fleet_settings *settings)
+static void use_keys(struct peer_tls *tls)
 {
-    tls->secrets[tls->secret_count++] =
-        mem_string(settings->secret != NULL ? settings->secret : "");
-    if (settings->other_secret != NULL) {
-        tls->secrets[tls->secret_count++] = mem_string(settings->other_secret);
-    }
     SSL_CTX *connector = tls->contexts[PEER_TLS_CONNECTOR] = SSL_CTX_new(TLS_client_method());
     CHECK(connector != NULL);
     SSL_CTX_set_min_proto_version(connector, TLS1_3_VERSION);
@@ -77,69 +65,54 @@ static void use_keys(struct peer_tls *tls, const struct fleet_settings *settings
     }
 }
 
-struct peer_tls *peer_tls_new(const struct fleet_settings *settings, struct failure *failure)
+bool peer_tls_init(struct peer_tls *tls, const struct settings *settings, struct failure *failure)
 {
+    const struct fleet_settings *fleet = &settings->fleet;
     const struct listener_tls_settings listener = {
-        .certificate = settings->tls_certificate,
-        .key = settings->tls_key,
-        .client_ca = settings->tls_ca,
+        .certificate = fleet->tls_certificate,
+        .key = fleet->tls_key,
+        .client_ca = fleet->tls_ca,
         .client_auth = CLIENT_AUTH_REQUIRED,
         .min_version = TLS_VERSION_1_3,
     };
     const struct upstream_tls_settings connector = {
-        .certificate = settings->tls_certificate,
-        .key = settings->tls_key,
-        .ca = settings->tls_ca,
+        .certificate = fleet->tls_certificate,
+        .key = fleet->tls_key,
+        .ca = fleet->tls_ca,
         .min_version = TLS_VERSION_1_3,
     };
-    struct peer_tls *tls = mem_alloc(sizeof *tls);
-    tls->references = 1;
+    *tls = (struct peer_tls){.settings = settings_retain(settings)};
     tls->contexts[PEER_TLS_LISTENER] = tls_listener_context(&listener, failure);
-    if (tls->contexts[PEER_TLS_LISTENER] != NULL && settings->tls_certificate != NULL) {
+    if (tls->contexts[PEER_TLS_LISTENER] != NULL && fleet->tls_certificate != NULL) {
         tls->contexts[PEER_TLS_CONNECTOR] = tls_upstream_context(&connector, failure);
     } else if (tls->contexts[PEER_TLS_LISTENER] != NULL) {
-        use_keys(tls, settings);
+        use_keys(tls);
     }
     if (tls->contexts[PEER_TLS_CONNECTOR] == NULL) {
-        peer_tls_release(tls);
-        return NULL;
+        peer_tls_fini(tls);
+        return false;
     }
-    return tls;
+    return true;
 }
 
-struct peer_tls *peer_tls_retain(struct peer_tls *tls)
+void peer_tls_fini(struct peer_tls *tls)
 {
-    atomic_fetch_add(&tls->references, 1);
-    return tls;
+    SSL_CTX_free(tls->contexts[PEER_TLS_CONNECTOR]);
+    SSL_CTX_free(tls->contexts[PEER_TLS_LISTENER]);
+    settings_release(tls->settings);
+    *tls = (struct peer_tls){0};
 }
 
-void peer_tls_release(struct peer_tls *tls)
+void peer_tls_secure(const struct peer_tls *tls, struct transport *transport,
+                     enum peer_tls_role role, struct uuid peer_token, struct peer_tls_keys *keys)
 {
-    if (tls == NULL || atomic_fetch_sub(&tls->references, 1) > 1) {
-        return;
-    }
-    for (size_t i = 0; i < COUNT_OF(tls->contexts); i++) {
-        SSL_CTX_free(tls->contexts[i]);
-    }
-    for (size_t i = 0; i < tls->secret_count; i++) {
-        free(tls->secrets[i]);
-    }
-    free(tls);
-}
-
-SSL_CTX *peer_tls_context(const struct peer_tls *tls, enum peer_tls_role role)
-{
-    return tls->contexts[role];
-}
-
-void peer_tls_prepare(const struct peer_tls *tls, SSL *session, struct uuid peer_token,
-                      struct peer_tls_keys *keys)
-{
-    keys->count = tls->secret_count;
+    const struct fleet_settings *fleet = &tls->settings->fleet;
+    const char *secrets[] = {fleet->secret != NULL ? fleet->secret : "", fleet->other_secret};
+    keys->count = fleet->other_secret != NULL ? 2 : 1;
     for (size_t i = 0; i < keys->count; i++) {
-        const char *secret = tls->secrets[i];
-        CHECK(HMAC(EVP_sha256(), peer_token.bytes, sizeof peer_token.bytes, (const uint8_t *)secret,
-                   strlen(secret), keys->keys[i], NULL) != NULL);
+        CHECK(HMAC(EVP_sha256(), peer_token.bytes, sizeof peer_token.bytes,
+                   (const uint8_t *)secrets[i], strlen(secrets[i]), keys->keys[i], NULL) != NULL);
     }
-    SSL_set_app_data(session, keys);
+    transport_secure(transport, tls->contexts[role]);
+    SSL_set_app_data(transport->tls, keys);
 }

@@ -7,14 +7,12 @@
  * published only in the store. So even with no secret, a process that cannot read the store is no
  * peer.
  *
- * Ownership  Counted references. A session keeps what it needs.
- * Threads    Any.
+ * Ownership  A session keeps what it needs.
+ * Threads    Any, one at a time.
  */
 #pragma once
 
-#include <openssl/ssl.h>
-
-#include "base/failure.h"
+#include "base/net/transport.h"
 #include "base/settings.h"
 #include "base/uuid.h"
 
@@ -23,20 +21,22 @@ enum peer_tls_role {
     PEER_TLS_LISTENER,
 };
 
-/* The keys of one session, which its handshake reads. */
+/* The keys of one session, which its handshake reads unless it uses certificates. */
 struct peer_tls_keys {
     uint8_t keys[2][32];
     size_t count;
 };
 
-/* Reads the certificates, if there are any. */
-MUST_USE struct peer_tls *peer_tls_new(const struct fleet_settings *settings,
-                                       struct failure *failure);
-struct peer_tls *peer_tls_retain(struct peer_tls *tls);
-void peer_tls_release(struct peer_tls *tls); /* takes NULL */
+struct peer_tls {
+    SSL_CTX *contexts[2];            /* by role */
+    const struct settings *settings; /* for the secrets */
+};
 
-SSL_CTX *peer_tls_context(const struct peer_tls *tls, enum peer_tls_role role);
+/* Reads the certificates, if there are any. On false, `tls` is zeroed. */
+MUST_USE bool peer_tls_init(struct peer_tls *tls, const struct settings *settings,
+                            struct failure *failure);
+void peer_tls_fini(struct peer_tls *tls); /* takes a zeroed one */
 
-/* Readies a session of that context. `keys` must last until its handshake has ended. */
-void peer_tls_prepare(const struct peer_tls *tls, SSL *session, struct uuid peer_token,
-                      struct peer_tls_keys *keys);
+/* Gives the transport its session. `keys` must last until the handshake has ended. */
+void peer_tls_secure(const struct peer_tls *tls, struct transport *transport,
+                     enum peer_tls_role role, struct uuid peer_token, struct peer_tls_keys *keys);

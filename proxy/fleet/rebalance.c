@@ -35,7 +35,6 @@ static bool is_unused(const struct rebalance *r, const struct owned_group *owned
 static void assign(struct rebalance *r, struct slice group, struct instance *target);
 static void complete_handover(struct rebalance *r, struct owned_group *owned,
                               struct instance *self);
-static bool is_orphan(const struct rebalance *r, const struct group_owner *group_owner);
 static struct instance *least_loaded(const struct rebalance *r);
 static bool grant_pending_group(struct rebalance *r, struct slice group);
 
@@ -71,7 +70,7 @@ static void rebalance_orphans(struct rebalance *r)
 {
     const struct ownership *ownership = &r->fleet->ownership;
     for (size_t i = 0; i < ownership->group_owner_count && least_loaded(r) != NULL; i++) {
-        if (is_orphan(r, &ownership->group_owners[i])) {
+        if (instances_find(&r->instances, ownership->group_owners[i].owner) == NULL) {
             assign(r, ownership->group_owners[i].group, least_loaded(r));
         }
     }
@@ -115,11 +114,10 @@ static void rebalance_pending_groups(struct rebalance *r)
 {
     struct fleet *fleet = r->fleet;
     pthread_mutex_lock(&fleet->lock);
-    struct pending_group *pending, *next;
-    HASH_ITER (hh, fleet->pending_groups, pending, next) {
-        if (!grant_pending_group(r, slice_of(pending->group))) {
-            HASH_REMOVE(fleet->pending_groups, pending);
-            free(pending);
+    struct name_entry *pending, *next;
+    HASH_ITER (hh, fleet->pending_groups.first, pending, next) {
+        if (!grant_pending_group(r, slice_of(pending->name))) {
+            name_map_remove(&fleet->pending_groups, pending->name);
         }
     }
     pthread_mutex_unlock(&fleet->lock);
@@ -134,7 +132,7 @@ static struct instance *handover_target(const struct rebalance *r)
 
 static void yield(struct rebalance *r, struct owned_group *owned)
 {
-    metric_add(r->fleet->metrics.handovers, 1);
+    metric_add(r->fleet->metrics[FLEET_METRIC_HANDOVERS], 1);
     log_info(r->fleet->env->log, "handing a group over", log_text("group", owned->group),
              log_text("cause", r->fleet->is_draining ? "holdfast is stopping"
                                                      : "another instance has fewer"));
@@ -162,10 +160,7 @@ static void yield_some(struct rebalance *r, size_t count)
 
 static bool is_unused(const struct rebalance *r, const struct owned_group *owned)
 {
-    pthread_mutex_lock(&r->fleet->lock);
-    uint64_t requested_ms = owned->requested_ms;
-    pthread_mutex_unlock(&r->fleet->lock);
-    return !owned->has_queue && (owned->had_queue || r->now_ms > requested_ms + UNUSED_MS);
+    return !owned->has_queue && (owned->had_queue || r->now_ms > owned->requested_ms + UNUSED_MS);
 }
 
 static void assign(struct rebalance *r, struct slice group, struct instance *target)
@@ -185,11 +180,6 @@ static void complete_handover(struct rebalance *r, struct owned_group *owned, st
     }
 }
 
-static bool is_orphan(const struct rebalance *r, const struct group_owner *group_owner)
-{
-    return instances_find(&r->instances, group_owner->owner) == NULL;
-}
-
 static struct instance *least_loaded(const struct rebalance *r)
 {
     return instances_least_loaded(&r->instances, UINT64_MAX, (struct uuid){0}, r->fleet->id);
@@ -203,7 +193,7 @@ static bool grant_pending_group(struct rebalance *r, struct slice group)
         return false;
     }
     if (r->group_owner_count >= OWNERSHIP_GROUPS_MAX) {
-        metric_add(r->fleet->metrics.group_limit, 1);
+        metric_add(r->fleet->group_limit, 1);
         return false;
     }
     r->group_owner_count++;

@@ -1,6 +1,5 @@
 #include "proxy/fleet/router.h"
 
-#include <stdio.h>
 #include <utlist.h>
 
 #include "base/clock.h"
@@ -42,7 +41,6 @@ static void retry_later(struct router *router);
 static void watch_owner(struct router *router);
 static void end_routing(struct router *router, enum router_end end);
 static void peer_client_free(struct peer_client *client);
-static void require_fresh_round(struct router *router);
 static void record_peer_failure(struct router *router, const struct instance *owner,
                                 const char *cause);
 static struct peer_client *peer_client_to(struct router *router, const struct instance *owner);
@@ -53,9 +51,8 @@ static void set_timer(struct router *router, uint64_t delay_ms);
 
 void router_begin(struct router *router)
 {
-    snprintf(router->failure.cause, sizeof router->failure.cause,
-             "the group has no owner at the moment");
-    require_fresh_round(router);
+    failure_set(&router->failure, "the group has no owner at the moment");
+    router->round = router->fleet->round_begun;
     route_request(router);
 }
 
@@ -102,7 +99,7 @@ static void send_to(struct router *router, const struct instance *owner)
     }
     router->client->router = router;
     router->sent_ms = clock_monotonic_ms();
-    metric_add(router->fleet->metrics.forwarded, 1);
+    metric_add(router->fleet->metrics[FLEET_METRIC_FORWARDED], 1);
     set_timer(router, WATCH_MS);
     router->open(router);
 }
@@ -140,11 +137,10 @@ static void on_lost(void *context, const char *cause)
 /* The owner has not taken the request. */
 static void retry_elsewhere(struct router *router)
 {
-    router->client->router = NULL;
-    router->client = NULL;
+    router_finish(router);
     router->key.needs_refresh = true;
     router->has_failed |= router->key.kind == ROUTE_KEY_INSTANCE;
-    require_fresh_round(router);
+    router->round = router->fleet->round_begun;
     retry_later(router);
 }
 
@@ -235,13 +231,6 @@ void peer_clients_free(struct peer_clients *clients, bool by_client)
     free(clients);
 }
 
-static void require_fresh_round(struct router *router)
-{
-    pthread_mutex_lock(&router->fleet->lock);
-    router->round = router->fleet->round_begun;
-    pthread_mutex_unlock(&router->fleet->lock);
-}
-
 static void record_peer_failure(struct router *router, const struct instance *owner,
                                 const char *cause)
 {
@@ -250,7 +239,7 @@ static void record_peer_failure(struct router *router, const struct instance *ow
     address_format(&owner->address, address);
     failure_set(&router->failure, "cannot reach the instance %s at %s: %s", owner->name, address,
                 cause);
-    metric_add(fleet->metrics.peer_failures, 1);
+    metric_add(fleet->metrics[FLEET_METRIC_PEER_FAILURES], 1);
     log_warn(fleet->env->log, "cannot reach another instance", log_text("instance", owner->name),
              log_text("address", address), log_text("cause", cause));
     pthread_mutex_lock(&fleet->lock);

@@ -5,8 +5,9 @@
  * A request waits out a failover instead of failing, so its client hears from the new owner as soon
  * as there is one. It is sent again after a lost connection, as its client would send it again.
  *
- * Limits   A group's request waits for fleet.lease and 2 s more, an impatient one or a lane's for 1
- * s, and none while the store is failing. An owner has 30 s to answer. Threads  One loop.
+ * Limits   A group's request waits for fleet.lease and 2 s more, an impatient one or a lane's for
+ *          1 s, and none while the store is failing. An owner has 30 s to respond.
+ * Threads  One loop.
  */
 #pragma once
 

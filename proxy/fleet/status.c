@@ -13,21 +13,17 @@ enum {
     OWNERS_ADVISED = 100, /* each reads the leases of all */
 };
 
-static void add_stats(struct instance_stats *sum, const struct instance_stats *more)
-{
-    sum->queues += more->queues;
-    sum->workers += more->workers;
-    sum->unfinished += more->unfinished;
-    sum->warnings += more->warnings;
-}
-
-struct instance_stats fleet_stats_elsewhere(struct fleet *fleet)
+static struct instance_stats stats_elsewhere(struct fleet *fleet)
 {
     struct instance_stats sum = {0};
     pthread_mutex_lock(&fleet->lock);
     for (size_t i = 0; i < fleet->instances.count; i++) {
         if (!uuid_equal(fleet->instances.items[i].peer_token, fleet->peer_token)) {
-            add_stats(&sum, &fleet->instances.items[i].stats);
+            const struct instance_stats *more = &fleet->instances.items[i].stats;
+            sum.queues += more->queues;
+            sum.workers += more->workers;
+            sum.unfinished += more->unfinished;
+            sum.warnings += more->warnings;
         }
     }
     pthread_mutex_unlock(&fleet->lock);
@@ -47,7 +43,7 @@ json_t *fleet_gaps(struct fleet *fleet)
 {
     json_t *warnings = json_array();
     pthread_mutex_lock(&fleet->lock);
-    int64_t unowned = fleet->metrics.unowned_groups->value;
+    int64_t unowned = fleet->metrics[FLEET_METRIC_UNOWNED_GROUPS]->value;
     if (fleet->round_failed > fleet->round_read) {
         warn(warnings, "queues wait, because the store cannot say who owns them: %s",
              fleet->store_failure.cause);
@@ -152,12 +148,11 @@ json_t *fleet_queues_status(struct fleet *fleet)
 {
     struct queue_totals totals = {.warnings = json_array()};
     if (fleet_is_shared(fleet)) {
-        totals.stats = fleet_stats_elsewhere(fleet);
+        totals.stats = stats_elsewhere(fleet);
     }
     if (totals.stats.warnings > 0) {
-        json_array_append_new(totals.warnings,
-                              json_string("queues that other instances own need attention: see "
-                                          "`holdfast queue list`"));
+        warn(totals.warnings,
+             "queues that other instances own need attention: see `holdfast queue list`");
     }
     runner_summarise(fleet_runner(fleet), add_to_totals, &totals);
     const struct instance_stats *f = &totals.stats;
