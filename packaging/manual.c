@@ -53,19 +53,16 @@ static void add_flag(const struct subcommand_flag *flag, struct arena *arena)
 
 static void add_shared_flags(enum subcommand_kind kind, struct arena *arena)
 {
-    struct flag_list flags = flags_of(&(struct subcommand){.kind = kind}, arena);
-    for (size_t i = 0; i < flags.count && !flags.items[i].is_setting; i++) {
-        add_flag(&flags.items[i].about, arena);
+    const struct subcommand_flag *flags = flags_of(&(struct subcommand){.kind = kind}, arena);
+    for (size_t i = 0; flags[i].name != NULL && flags[i].setting == NULL; i++) {
+        add_flag(&flags[i], arena);
     }
 }
 
 static void add_command(const struct subcommand *command, struct arena *arena)
 {
-    struct buffer usage = {0};
-    help_usage(command, &usage);
     printf(".SS %s\n", command->name);
-    add_text("\\fB", buffer_slice(&usage));
-    buffer_fini(&usage);
+    add_text("\\fB", slice_of(help_usage(command, arena)));
     printf(".PP\n");
     add_text("", slice_of(arena_format(arena, "%s.", command->summary)));
     if (command->details != NULL) {

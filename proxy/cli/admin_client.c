@@ -13,7 +13,6 @@
 #include "base/net/stream.h"
 #include "proxy/admin/admin.h"
 #include "proxy/admin/token.h"
-#include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/config/value.h"
 
@@ -48,7 +47,6 @@ static bool locate(struct invocation *call, struct round_trip *http)
     struct config_errors errors = {0};
     const struct settings *settings = config_locate(invocation_config(call), &errors);
     terminal_config_errors(&errors);
-    config_errors_fini(&errors);
     if (settings == NULL) {
         return false;
     }

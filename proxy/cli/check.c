@@ -18,9 +18,9 @@ static void print_given(const json_t *given)
 enum exit_code check_run(struct invocation *call)
 {
     struct config_errors errors = {0};
-    json_t *given = invocation_flag(call, "print") != NULL ? json_array() : NULL;
     struct config_input input = invocation_config(call);
-    const struct settings *settings = config_explain(input, &errors, given);
+    json_t *given = input.echo = invocation_flag(call, "print") != NULL ? json_array() : NULL;
+    const struct settings *settings = config_load(input, &errors);
     bool is_valid = settings != NULL;
     json_t *warnings = json_array();
     config_warn_of_variables(input, warnings);

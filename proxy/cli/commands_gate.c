@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/ledger_commands.h"
-#include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 
 #define ROUTES "/api/v1/gate"

@@ -178,7 +178,6 @@ static enum exit_code run_import(struct invocation *call)
         terminal_error("%s", failure.cause);
     }
     terminal_config_errors(&errors);
-    config_errors_fini(&errors);
     buffer_fini(&text);
     if (document == NULL) {
         terminal_error("nothing was imported");

@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/commands.h"
-#include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/store/move.h"
 

@@ -105,9 +105,8 @@ static void offer_values(const char *form, const char *start, const char *typed,
 static void offer_for(const struct subcommand *command, const char *previous, const char *typed,
                       struct arena *arena)
 {
-    struct flag_list flags = flags_of(command, arena);
-    for (size_t i = 0; i < flags.count; i++) {
-        const struct subcommand_flag *flag = &flags.items[i].about;
+    const struct subcommand_flag *flags = flags_of(command, arena);
+    for (const struct subcommand_flag *flag = flags; flag->name != NULL; flag++) {
         const char *name = arena_format(arena, "--%s", flag->name);
         const char *start = arena_format(arena, "%s=", name);
         if (flag->form != NULL && slice_starts_with(slice_of(typed), slice_of(start))) {
@@ -123,8 +122,7 @@ static void offer_for(const struct subcommand *command, const char *previous, co
         offer_values(command->arguments, "", typed, arena);
         return;
     }
-    for (size_t i = 0; i < flags.count; i++) {
-        const struct subcommand_flag *flag = &flags.items[i].about;
+    for (const struct subcommand_flag *flag = flags; flag->name != NULL; flag++) {
         offer(typed, arena_format(arena, "--%s", flag->name), flag->help);
     }
     offer(typed, "--help", "Describes the command.");
@@ -144,16 +142,11 @@ static void complete(const char *const *words, size_t count, const char *typed, 
         return;
     }
     count -= count > 1 && strcmp(words[count - 1], "=") == 0; /* bash makes it a word */
-    const char *two = arena_format(arena, "%s %s", words[0], count > 1 ? words[1] : "");
-    const struct subcommand *command = NULL;
-    for (size_t i = 0; (command = subcommand_at(i)) != NULL; i++) {
-        if (strcmp(command->name, words[0]) == 0 || strcmp(command->name, two) == 0) {
-            offer_for(command, words[count - 1], typed, arena);
-            return;
-        }
-    }
-    if (count == 1) {
-        offer_commands(two, typed, arena);
+    const struct subcommand *command = subcommand_find(words[0], count > 1 ? words[1] : "");
+    if (command != NULL) {
+        offer_for(command, words[count - 1], typed, arena);
+    } else if (count == 1) {
+        offer_commands(arena_format(arena, "%s ", words[0]), typed, arena);
     }
 }
 

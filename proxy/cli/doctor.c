@@ -4,12 +4,13 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/random.h"
+#include "base/shell.h"
 #include "base/wire/errors.h"
 #include "base/wire/share_group_heartbeat.h"
-#include "proxy/cli/acl_hint.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/terminal.h"
+#include "shadow/client/acls.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/security_config.h"
 #include "shadow/client/topic_facts.h"
@@ -23,6 +24,15 @@ enum check_outcome {
     OUTCOME_OK,
     OUTCOME_WARNING,
     OUTCOME_FAILED,
+};
+
+/* One ACL that holdfast's own user needs. */
+struct acl_hint {
+    const char *purpose;
+    uint32_t rights;
+    enum acl_resource kind;
+    const char *name; /* "*" for all; NULL for the cluster */
+    bool is_prefix;
 };
 
 struct doctor {
@@ -367,6 +377,59 @@ static void check_acl(struct doctor *d, struct acl_hint hint)
     }
 }
 
+static const char *const operation_names[] = {
+    [ACL_READ] = "Read",
+    [ACL_WRITE] = "Write",
+    [ACL_CREATE] = "Create",
+    [ACL_DESCRIBE] = "Describe",
+    [ACL_DESCRIBE_CONFIGS] = "DescribeConfigs",
+};
+
+static const char *const kind_names[] = {
+    [ACL_ON_TOPIC] = "topic",
+    [ACL_ON_GROUP] = "group",
+    [ACL_ON_CLUSTER] = "cluster",
+};
+
+/* Such as "Read and Write on topic orders". */
+static void describe_acl(const struct acl_hint *hint, struct buffer *out)
+{
+    for (uint32_t left = hint->rights; left != 0; left &= left - 1) {
+        bool is_last = (left & (left - 1)) == 0;
+        const char *separator = left == hint->rights ? "" : is_last ? " and " : ", ";
+        buffer_format(out, "%s%s", separator, operation_names[__builtin_ctz(left)]);
+    }
+    const char *kind = kind_names[hint->kind];
+    if (hint->name == NULL) {
+        buffer_format(out, " on the %s", kind);
+    } else if (strcmp(hint->name, "*") == 0) {
+        buffer_format(out, " on every %s", kind);
+    } else {
+        buffer_format(out, " on %s %s%s", kind, hint->name, hint->is_prefix ? "*" : "");
+    }
+}
+
+static void write_acl_command(const struct doctor *d, const struct acl_hint *hint,
+                              struct buffer *out)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    buffer_format(out, "kafka-acls.sh --bootstrap-server ");
+    shell_quote(out, address_format(&d->broker, text));
+    buffer_format(out, " --command-config admin.properties --add --allow-principal ");
+    shell_quote(out, d->principal);
+    for (uint32_t left = hint->rights; left != 0; left &= left - 1) {
+        buffer_format(out, " --operation %s", operation_names[__builtin_ctz(left)]);
+    }
+    buffer_format(out, " --%s", kind_names[hint->kind]);
+    if (hint->name != NULL) {
+        buffer_append_byte(out, ' ');
+        shell_quote(out, hint->name);
+    }
+    if (hint->is_prefix) {
+        buffer_format(out, " --resource-pattern-type prefixed");
+    }
+}
+
 /* Notes whether the rights are held, and adds the command for what is not. */
 static void note_rights(struct doctor *d, struct acl_hint hint, uint32_t allowed)
 {
@@ -374,12 +437,12 @@ static void note_rights(struct doctor *d, struct acl_hint hint, uint32_t allowed
     uint32_t missing = hint.rights & ~allowed;
     hint.rights = missing != 0 ? missing : hint.rights;
     buffer_format(&text, missing != 0 ? "lacks " : "has ");
-    acl_hint_describe(&hint, &text);
+    describe_acl(&hint, &text);
     enum check_outcome if_missing = d->is_for_recovery ? OUTCOME_WARNING : OUTCOME_FAILED;
     note(d, missing != 0 ? if_missing : OUTCOME_OK, hint.purpose, buffer_string(&text));
     buffer_fini(&text);
     if (missing != 0) {
-        acl_hint_command(&hint, &d->broker, d->principal, &text);
+        write_acl_command(d, &hint, &text);
         json_array_append_new(d->is_for_recovery ? d->recovery_commands : d->commands,
                               json_text(buffer_slice(&text)));
         buffer_fini(&text);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/buffer.h"
 #include "proxy/config/flatten.h"
 #include "proxy/config/suggest.h"
 
@@ -19,97 +20,81 @@ static const struct subcommand_flag configured_flags[] = {
     {0},
 };
 
-static size_t count_flags(const struct subcommand_flag *flags)
+static void add_flags(struct buffer *list, const struct subcommand_flag *flags)
 {
-    size_t count = 0;
-    while (flags != NULL && flags[count].name != NULL) {
-        count++;
-    }
-    return count;
-}
-
-static void add_flags(struct flag_list *list, const struct subcommand_flag *flags)
-{
-    for (size_t i = 0; flags != NULL && flags[i].name != NULL; i++) {
-        list->items[list->count++] = (struct flag){.about = flags[i]};
+    for (; flags != NULL && flags->name != NULL; flags++) {
+        buffer_append(list, (struct slice){(const uint8_t *)flags, sizeof *flags});
     }
 }
 
-struct flag_list flags_of(const struct subcommand *command, struct arena *arena)
+const struct subcommand_flag *flags_of(const struct subcommand *command, struct arena *arena)
 {
-    bool is_configured = command->kind == SUBCOMMAND_CONFIGURED;
-    const struct subcommand_flag *shared = is_configured                        ? configured_flags
-                                           : command->kind == SUBCOMMAND_REMOTE ? remote_flags
-                                                                                : NULL;
-    struct flat_options settings =
-        is_configured ? flat_options_of(&settings_options, arena) : (struct flat_options){0};
-    struct flag_list list = {
-        .items =
-            arena_array(arena, count_flags(command->flags) + count_flags(shared) + settings.count,
-                        sizeof *list.items)};
+    struct buffer list = {0};
     add_flags(&list, command->flags);
-    add_flags(&list, shared);
-    for (size_t i = 0; i < settings.count; i++) {
-        const struct slot *slot = &settings.slots[i];
-        const char *name = slot_flag(slot, arena);
-        if (name != NULL) {
-            list.items[list.count++] = (struct flag){
-                .about = {name, slot_form(slot, arena), .help = slot->row->help},
-                .fallback = slot->row->fallback,
-                .is_setting = true,
-                .is_switch = slot->row->type == OPTION_BOOL,
-            };
+    if (command->kind == SUBCOMMAND_REMOTE) {
+        add_flags(&list, remote_flags);
+    } else if (command->kind == SUBCOMMAND_CONFIGURED) {
+        add_flags(&list, configured_flags);
+        struct flat_options settings = flat_options_of(&settings_options, arena);
+        for (size_t i = 0; i < settings.count; i++) {
+            const struct slot *slot = &settings.slots[i];
+            /* A list or a map has no flag, and so adds none. */
+            add_flags(&list, SUBCOMMAND_FLAGS({slot->flag, slot_form(slot, arena), slot->row->help,
+                                               .setting = slot->row}));
         }
     }
-    return list;
+    void *flags = arena_array(arena, list.size + sizeof(struct subcommand_flag), 1);
+    memcpy(flags, buffer_slice(&list).data, list.size);
+    buffer_fini(&list);
+    return flags;
 }
 
-static const struct flag *find_flag(const struct invocation *call, struct flag_list list,
-                                    const char *typed)
+static const struct subcommand_flag *
+find_flag(const struct invocation *call, const struct subcommand_flag *flag, const char *typed)
 {
     struct suggestion suggestion = {.typed = typed + strspn(typed, "-")};
-    for (size_t i = 0; i < list.count; i++) {
-        if (strncmp(typed, "--", 2) == 0 && strcmp(list.items[i].about.name, typed + 2) == 0) {
-            return &list.items[i];
+    for (; flag->name != NULL; flag++) {
+        if (strncmp(typed, "--", 2) == 0 && strcmp(flag->name, typed + 2) == 0) {
+            return flag;
         }
-        suggest_consider(&suggestion, list.items[i].about.name);
+        suggest_consider(&suggestion, flag->name);
     }
     invocation_error(call, "unknown flag %s%s", typed, suggest_text(&suggestion, "--"));
     return NULL;
 }
 
 /* Returns how many words the flag took, or 0 after an error. `next` may be NULL. */
-static size_t take_flag(struct invocation *call, struct flag_list list, const char *word,
-                        const char *next)
+static size_t take_flag(struct invocation *call, const struct subcommand_flag *list,
+                        const char *word, const char *next)
 {
     struct slice rest = slice_of(word);
     const char *typed = arena_string(&call->arena, slice_split(&rest, '='));
-    const struct flag *flag = find_flag(call, list, typed);
+    const struct subcommand_flag *flag = find_flag(call, list, typed);
     if (flag == NULL) {
         return 0;
     }
     const char *value = (const char *)rest.data;
     size_t taken = 1;
-    if (flag->about.form == NULL && value != NULL) {
+    if (flag->form == NULL && value != NULL) {
         invocation_error(call, "%s takes no value", typed);
         return 0;
     }
-    if (flag->about.form == NULL) {
+    if (flag->form == NULL) {
         value = "";
     } else if (value == NULL && next != NULL && strncmp(next, "--", 2) != 0) {
         value = next;
         taken++;
-    } else if (value == NULL && flag->is_switch) {
+    } else if (value == NULL && flag->setting != NULL && flag->setting->type == OPTION_BOOL) {
         value = "true";
     } else if (value == NULL || value[0] == '\0') {
-        invocation_error(call, "%s needs a value: %s", typed, flag->about.form);
+        invocation_error(call, "%s needs a value: %s", typed, flag->form);
         return 0;
     }
-    if (!flag->about.repeats && invocation_flag(call, flag->about.name) != NULL) {
+    if (!flag->repeats && invocation_flag(call, flag->name) != NULL) {
         invocation_error(call, "%s is given twice", typed);
         return 0;
     }
-    call->flags[call->flag_count++] = (struct property){flag->about.name, value};
+    call->flags[call->flag_count++] = (struct property){flag->name, value};
     return taken;
 }
 
@@ -135,7 +120,7 @@ static bool check_arguments(struct invocation *call)
 
 bool flags_parse(struct invocation *call, char *const *words, size_t count)
 {
-    struct flag_list list = flags_of(call->command, &call->arena);
+    const struct subcommand_flag *list = flags_of(call->command, &call->arena);
     call->arguments = arena_array(&call->arena, count, sizeof *call->arguments);
     call->flags = arena_array(&call->arena, count, sizeof *call->flags);
     bool flags_ended = false;
@@ -153,8 +138,7 @@ bool flags_parse(struct invocation *call, char *const *words, size_t count)
     if (!check_arguments(call)) {
         return false;
     }
-    for (size_t i = 0; i < list.count; i++) {
-        const struct subcommand_flag *flag = &list.items[i].about;
+    for (const struct subcommand_flag *flag = list; flag->name != NULL; flag++) {
         if (flag->required && invocation_flag(call, flag->name) == NULL) {
             invocation_error(call, "--%s %s is required", flag->name, flag->form);
             return false;

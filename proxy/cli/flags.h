@@ -3,19 +3,8 @@
 
 #include "proxy/cli/subcommand.h"
 
-struct flag {
-    struct subcommand_flag about;
-    const char *fallback; /* a setting's default, or NULL */
-    bool is_setting;
-    bool is_switch; /* a setting that is true when it has no "=VALUE" */
-};
-
-struct flag_list {
-    struct flag *items;
-    size_t count;
-};
-
-struct flag_list flags_of(const struct subcommand *command, struct arena *arena);
+/* The last has no name. */
+const struct subcommand_flag *flags_of(const struct subcommand *command, struct arena *arena);
 
 /* Fills in a call, whose command is set, from the words after the command's name. On false it has
  * printed the error. */

@@ -8,14 +8,6 @@
 #include "proxy/cli/terminal.h"
 #include "proxy/config/suggest.h"
 
-/* What the first words of a command line name. */
-struct command_match {
-    const struct subcommand *command;
-    size_t word_count;
-    const char *family; /* such as "queue ", when the first word starts two-word names; else "" */
-    struct suggestion suggestion;
-};
-
 static bool is_help(const char *word)
 {
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
@@ -31,10 +23,11 @@ static bool asks_for_help(char *const *words, size_t count)
     return false;
 }
 
-static struct command_match choose(const char *first, const char *second, struct arena *arena)
+/* For words that name no command: lists those that might follow, or says what is wrong. */
+static enum exit_code explain(const char *first, const char *second, bool wants_help,
+                              struct arena *arena)
 {
-    const char *family = arena_format(arena, "%s ", first);
-    struct command_match choice = {.family = ""};
+    const char *family = ""; /* such as "queue ", when the first word starts two-word names */
     struct suggestion for_first = {.typed = first};
     struct suggestion for_second = {.typed = second};
     const struct subcommand *command = NULL;
@@ -42,31 +35,24 @@ static struct command_match choose(const char *first, const char *second, struct
         struct slice tail = slice_of(command->name);
         const char *head = arena_string(arena, slice_split(&tail, ' '));
         suggest_consider(&for_first, head);
-        if (strcmp(head, first) != 0) {
-            continue;
+        if (strcmp(head, first) == 0) {
+            family = arena_format(arena, "%s ", first);
+            suggest_consider(&for_second, (const char *)tail.data);
         }
-        if (tail.data == NULL || slice_is(tail, second)) {
-            return (struct command_match){.command = command,
-                                          .word_count = tail.data == NULL ? 1 : 2};
-        }
-        choice.family = family;
-        suggest_consider(&for_second, (const char *)tail.data);
     }
-    choice.suggestion = choice.family[0] != '\0' ? for_second : for_first;
-    return choice;
-}
-
-static enum exit_code show_help(const struct command_match *choice, enum exit_code code)
-{
-    struct buffer text = {0};
-    if (choice->command != NULL) {
-        help_command(choice->command, &text);
+    struct suggestion *wrong = family[0] != '\0' ? &for_second : &for_first;
+    if (wrong->typed[0] == '\0' || is_help(wrong->typed)) {
+        help_overview(family, wants_help ? stdout : stderr);
+        return wants_help ? EXIT_OK : EXIT_USAGE;
+    }
+    if (wrong->typed[0] == '-') {
+        terminal_error("a command must come before %s", wrong->typed);
     } else {
-        help_overview(choice->family, &text);
+        terminal_error("unknown command \"%s%s\"%s", family, wrong->typed,
+                       suggest_text(wrong, family));
     }
-    fputs(buffer_string(&text), code == EXIT_OK ? stdout : stderr);
-    buffer_fini(&text);
-    return code;
+    terminal_error("see holdfast %s--help", family);
+    return EXIT_USAGE;
 }
 
 static enum exit_code run(struct invocation *call, char *const *words, size_t count)
@@ -81,30 +67,18 @@ static enum exit_code run(struct invocation *call, char *const *words, size_t co
         words++;
         count--;
     }
-    struct command_match choice =
-        choose(count > 0 ? words[0] : "", count > 1 ? words[1] : "", &call->arena);
-    if (choice.command != NULL) {
-        call->command = choice.command;
-        if (wants_help) {
-            return show_help(&choice, EXIT_OK);
-        }
-        return flags_parse(call, words + choice.word_count, count - choice.word_count)
-                   ? choice.command->run(call)
-                   : EXIT_USAGE;
+    const char *first = count > 0 ? words[0] : "";
+    const char *second = count > 1 ? words[1] : "";
+    call->command = subcommand_find(first, second);
+    if (call->command == NULL) {
+        return explain(first, second, wants_help, &call->arena);
     }
-
-    const char *typed = choice.suggestion.typed;
-    if (typed[0] == '\0' || is_help(typed)) {
-        return show_help(&choice, wants_help ? EXIT_OK : EXIT_USAGE);
+    if (wants_help) {
+        help_command(call->command, stdout, &call->arena);
+        return EXIT_OK;
     }
-    if (typed[0] == '-') {
-        terminal_error("a command must come before %s", typed);
-    } else {
-        terminal_error("unknown command \"%s%s\"%s", choice.family, typed,
-                       suggest_text(&choice.suggestion, choice.family));
-    }
-    terminal_error("see holdfast %s--help", choice.family);
-    return EXIT_USAGE;
+    size_t taken = strchr(call->command->name, ' ') != NULL ? 2 : 1;
+    return flags_parse(call, words + taken, count - taken) ? call->command->run(call) : EXIT_USAGE;
 }
 
 int main(int argc, char **argv)

@@ -18,6 +18,19 @@ const struct subcommand *subcommand_at(size_t index)
     return *set != NULL ? &(*set)->commands[index] : NULL;
 }
 
+const struct subcommand *subcommand_find(const char *first, const char *second)
+{
+    const struct subcommand *command = NULL;
+    for (size_t i = 0; (command = subcommand_at(i)) != NULL; i++) {
+        struct slice tail = slice_of(command->name);
+        if (slice_is(slice_split(&tail, ' '), first) &&
+            (tail.data == NULL || slice_is(tail, second))) {
+            break;
+        }
+    }
+    return command;
+}
+
 const char *invocation_flag_at(const struct invocation *call, const char *name, size_t index)
 {
     for (size_t i = 0; i < call->flag_count; i++) {
@@ -103,6 +116,5 @@ const struct settings *invocation_load_config(const struct invocation *call)
     struct config_errors errors = {0};
     const struct settings *settings = config_load(invocation_config(call), &errors);
     terminal_config_errors(&errors);
-    config_errors_fini(&errors);
     return settings;
 }

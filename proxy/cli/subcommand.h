@@ -29,6 +29,7 @@ struct subcommand_flag {
     const char *help;
     bool required;
     bool repeats;
+    const struct option *setting; /* for the flag of a setting */
 };
 
 #define SUBCOMMAND_FLAGS(...) ((const struct subcommand_flag[]){__VA_ARGS__, {0}})
@@ -65,6 +66,9 @@ extern const struct subcommand_set *const subcommand_sets[];
 
 /* The commands of all sets, one after the other; NULL past the last. */
 const struct subcommand *subcommand_at(size_t index);
+
+/* The command that a line with these first words names, or NULL. */
+const struct subcommand *subcommand_find(const char *first, const char *second);
 
 /* A flag's value, "" for one that takes none, or NULL when it was not given. */
 const char *invocation_flag(const struct invocation *call, const char *name);

@@ -1,9 +1,11 @@
 #include "proxy/cli/terminal.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
 
@@ -11,7 +13,11 @@
 #include "base/utf8.h"
 #include "proxy/config/errors.h"
 
+#define TERMINAL_ERASE "\x1b[K" /* to the end of the line */
+
 enum {
+    BAR_WIDTH = 24,
+    BAR_STEP_MS = 200,
     COLUMNS_MAX = 16,
     COLUMN_GAP = 2,
     PADDED_WIDTH_MAX = 64, /* one long cell must not widen every row */
@@ -76,7 +82,8 @@ static void flush(FILE *stream)
     }
 }
 
-bool terminal_is_screen(FILE *stream)
+/* Whether a person reads `stream`, on a terminal that can move its cursor. */
+static bool is_screen(FILE *stream)
 {
     const char *kind = getenv("TERM");
     return isatty(fileno(stream)) == 1 && kind != NULL && strcmp(kind, "dumb") != 0;
@@ -86,8 +93,7 @@ static void put(FILE *stream, enum tone tone, const char *text)
 {
     static const char *const codes[] = {
         [TONE_HEADING] = "1", [TONE_GOOD] = "32", [TONE_WARNING] = "33", [TONE_BAD] = "31"};
-    if (tone != TONE_PLAIN && slice_of(getenv("NO_COLOR")).size == 0 &&
-        terminal_is_screen(stream)) {
+    if (tone != TONE_PLAIN && slice_of(getenv("NO_COLOR")).size == 0 && is_screen(stream)) {
         fprintf(stream, "\x1b[%sm%s\x1b[0m", codes[tone], text);
     } else {
         fputs(text, stream);
@@ -97,7 +103,7 @@ static void put(FILE *stream, enum tone tone, const char *text)
 /* A progress bar may stand where the line goes. */
 static void begin_line(FILE *stream)
 {
-    if (terminal_is_screen(stream)) {
+    if (is_screen(stream)) {
         fputs(TERMINAL_ERASE, stream);
     }
 }
@@ -246,7 +252,52 @@ void grid_print(struct grid *grid)
     free(grid);
 }
 
-void terminal_config_errors(const struct config_errors *errors)
+/* Leaves the cursor at the start of the line. A bar that wrapped could not be drawn over. */
+static void draw_bar(struct buffer *text)
+{
+    struct winsize window = {0};
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 &&
+        text->size >= window.ws_col) {
+        text->size = window.ws_col - 1U;
+    }
+    if (is_screen(stderr)) {
+        fprintf(stderr, TERMINAL_ERASE "%s\r", buffer_string(text));
+    }
+    buffer_fini(text);
+}
+
+static void add_bar(struct buffer *text, const char *label, uint64_t first, uint64_t end)
+{
+    buffer_format(text, "%s [", label);
+    for (uint64_t i = 0; i < BAR_WIDTH; i++) {
+        buffer_append_byte(text, i >= first && i < end ? '#' : '.');
+    }
+    buffer_format(text, "]");
+}
+
+void progress_show(const char *label, uint64_t done, uint64_t total)
+{
+    struct buffer text = {0};
+    add_bar(&text, label, 0, total > 0 ? done * BAR_WIDTH / total : 0);
+    buffer_format(&text, " %" PRIu64 "/%" PRIu64, done, total);
+    draw_bar(&text);
+}
+
+void progress_show_waiting(const char *label, uint64_t elapsed_ms)
+{
+    struct buffer text = {0};
+    uint64_t at = elapsed_ms / BAR_STEP_MS % BAR_WIDTH;
+    add_bar(&text, label, at, at + 3);
+    buffer_format(&text, " %" PRIu64 "s", elapsed_ms / 1000);
+    draw_bar(&text);
+}
+
+void progress_end(void)
+{
+    draw_bar(&(struct buffer){0});
+}
+
+void terminal_config_errors(struct config_errors *errors)
 {
     for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_KEPT_MAX; i++) {
         terminal_error("%s", errors->kept[i].text);
@@ -254,4 +305,5 @@ void terminal_config_errors(const struct config_errors *errors)
     if (errors->count > CONFIG_ERRORS_KEPT_MAX) {
         terminal_error("and %zu more mistakes", errors->count - CONFIG_ERRORS_KEPT_MAX);
     }
+    config_errors_fini(errors);
 }

@@ -11,8 +11,6 @@
 
 #include "base/buffer.h"
 
-#define TERMINAL_ERASE "\x1b[K" /* to the end of the line */
-
 /* A colour only repeats what the words say. */
 enum tone {
     TONE_PLAIN,
@@ -21,9 +19,6 @@ enum tone {
     TONE_WARNING,
     TONE_BAD,
 };
-
-/* Whether a person reads `stream`, on a terminal that can move its cursor. */
-bool terminal_is_screen(FILE *stream);
 
 /* One line on standard output. The newline is added; any other is escaped. */
 PRINTF_LIKE(1) void terminal_line(const char *format, ...);
@@ -47,7 +42,17 @@ void grid_tone(struct grid *grid, enum tone tone);
 /* Prints the grid and frees it. A heading line with no text is left out. */
 void grid_print(struct grid *grid);
 
+/* A bar such as "restoring [#####...............] 25/100", on standard error if that is a terminal.
+ * A line may be printed at any time: it takes the bar's place until the next call. */
+void progress_show(const char *label, uint64_t done, uint64_t total);
+
+/* For work whose size is not known: a mark that moves, and the seconds so far. */
+void progress_show_waiting(const char *label, uint64_t elapsed_ms);
+
+/* Removes the bar. */
+void progress_end(void);
+
 struct config_errors;
 
-/* Prints a line for each error on standard error. */
-void terminal_config_errors(const struct config_errors *errors);
+/* Prints a line for each error on standard error, and empties the list. */
+void terminal_config_errors(struct config_errors *errors);

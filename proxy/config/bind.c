@@ -1,9 +1,9 @@
-#include "proxy/config/bind.h"
-
+/* bind: fills a struct from its option table and the user's sources, and reports every error. */
 #include <strings.h>
 
 #include "base/format.h"
 #include "base/json.h"
+#include "proxy/config/sources.h"
 #include "proxy/config/value.h"
 
 /* One struct being filled: the whole configuration, or an item of a list. */
@@ -25,7 +25,7 @@ struct piece {
     struct config_position place;
 };
 
-static void fill_struct(struct option_scope *scope);
+static void fill_struct(struct option_scope *scope, const struct option_table *table);
 
 static bool report(const struct option_scope *scope, const char *name, struct config_position place,
                    const char *cause)
@@ -43,12 +43,13 @@ static bool report(const struct option_scope *scope, const char *name, struct co
 static void echo(const struct option_scope *scope, const char *name, struct piece piece)
 {
     const struct sources *sources = scope->sources;
-    if (sources->echo != NULL && piece.place.source != NULL) {
+    if (sources->input.echo != NULL && piece.place.source != NULL) {
         name = arena_format(sources->scratch, "%s%s", scope->path, name);
-        json_array_append_new(
-            sources->echo, json_pack("{s:o,s:o,s:o}", "setting", field_string(name, SIZE_MAX / 2),
-                                     "value", field_string(piece.text, SIZE_MAX / 2), "from",
-                                     field_string(piece.place.source, SIZE_MAX / 2)));
+        json_array_append_new(sources->input.echo,
+                              json_pack("{s:o,s:o,s:o}", "setting",
+                                        field_string(name, SIZE_MAX / 2), "value",
+                                        field_string(piece.text, SIZE_MAX / 2), "from",
+                                        field_string(piece.place.source, SIZE_MAX / 2)));
     }
 }
 
@@ -68,8 +69,8 @@ static bool read_text(const struct option_scope *scope, const char *name, const 
     }
     struct buffer text = {0};
     struct failure failure;
-    bool ok =
-        value_expand(node->text, sources->environment, !sources->skips_files, &text, &failure);
+    bool ok = value_expand(node->text, sources->environment, !sources->input.skips_files, &text,
+                           &failure);
     piece->text = arena_string(sources->scratch, buffer_slice(&text));
     buffer_fini(&text);
     return ok || report(scope, name, piece->place, failure.cause);
@@ -113,58 +114,43 @@ static void clear(const struct option_scope *scope, const struct slot *slot)
     memset(field_of(scope, slot), 0, slot->row->size);
 }
 
-static void fill_pieces(const struct option_scope *scope, const struct slot *slot,
-                        const struct piece *pieces, size_t count)
-{
-    clear(scope, slot);
-    char *field =
-        slot->row->type == OPTION_VALUES ? new_array(scope, slot, count) : field_of(scope, slot);
-    for (size_t i = 0; i < count; i++) {
-        parse_piece(scope, slot, pieces[i], field + i * slot->row->item_size);
-    }
-}
-
-static void add_piece(struct buffer *pieces, struct piece piece)
-{
-    buffer_append(pieces, (struct slice){(const uint8_t *)&piece, sizeof piece});
-}
-
-/* A comma at the end starts no further piece. */
-static void add_between_commas(const struct option_scope *scope, struct buffer *pieces,
-                               struct piece whole)
+/* Appends `whole`, or each piece between its commas. A comma at the end starts no further one. */
+static void add_pieces(const struct option_scope *scope, struct buffer *pieces, struct piece whole,
+                       bool splits)
 {
     struct slice rest = slice_of(whole.text);
     do {
-        struct slice text = slice_trim(slice_split(&rest, ','));
-        add_piece(pieces, (struct piece){arena_string(scope->sources->scratch, text), whole.place});
-    } while (slice_trim(rest).size > 0);
+        struct piece piece = whole;
+        if (splits) {
+            piece.text = arena_string(scope->sources->scratch, slice_trim(slice_split(&rest, ',')));
+        }
+        buffer_append(pieces, (struct slice){(const uint8_t *)&piece, sizeof piece});
+    } while (splits && slice_trim(rest).size > 0);
 }
 
-static void fill_from_list(const struct option_scope *scope, const struct slot *slot,
-                           struct given given)
+/* From the items of the list `node`, or else from `whole`. */
+static void fill_several(const struct option_scope *scope, const struct slot *slot,
+                         const struct node *node, struct piece whole)
 {
+    const struct option *row = slot->row;
     struct buffer pieces = {0};
-    for (const struct entry *item = given.node->first; item != NULL; item = item->next) {
-        struct piece piece = {.place = {given.place.source, item->line}};
-        if (!read_text(scope, slot->name, item->value, &piece)) {
-            continue;
-        }
-        if (slot->row->splits_items) {
-            add_between_commas(scope, &pieces, piece);
-        } else {
-            add_piece(&pieces, piece);
+    if (node->kind != NODE_LIST) {
+        add_pieces(scope, &pieces, whole, !row->keeps_commas);
+    }
+    for (const struct entry *item = node->first; item != NULL; item = item->next) {
+        struct piece piece = {.place = {whole.place.source, item->line}};
+        if (read_text(scope, slot->name, item->value, &piece)) {
+            add_pieces(scope, &pieces, piece, row->splits_items);
         }
     }
-    fill_pieces(scope, slot, (const struct piece *)pieces.data, pieces.size / sizeof(struct piece));
-    buffer_fini(&pieces);
-}
-
-static void fill_from_commas(const struct option_scope *scope, const struct slot *slot,
-                             struct piece whole)
-{
-    struct buffer pieces = {0};
-    add_between_commas(scope, &pieces, whole);
-    fill_pieces(scope, slot, (const struct piece *)pieces.data, pieces.size / sizeof(struct piece));
+    size_t count = pieces.size / sizeof(struct piece);
+    clear(scope, slot);
+    char *field =
+        row->type == OPTION_VALUES ? new_array(scope, slot, count) : field_of(scope, slot);
+    for (size_t i = 0; i < count; i++) {
+        parse_piece(scope, slot, ((const struct piece *)pieces.data)[i],
+                    field + i * row->item_size);
+    }
     buffer_fini(&pieces);
 }
 
@@ -175,16 +161,14 @@ static void fill_value(const struct option_scope *scope, const struct slot *slot
     bool takes_several = row->type == OPTION_VALUES || row->type == OPTION_CHOICES;
     struct piece piece = {"", given.place};
     if (takes_several && given.node->kind == NODE_LIST) {
-        fill_from_list(scope, slot, given);
+        fill_several(scope, slot, given.node, piece);
     } else if (!read_text(scope, slot->name, given.node, &piece)) {
         return;
     } else if (row->none != NULL && strcasecmp(piece.text, row->none) == 0) {
         clear(scope, slot);
         echo(scope, slot->name, (struct piece){row->none, piece.place});
-    } else if (takes_several && row->keeps_commas) {
-        fill_pieces(scope, slot, &piece, 1);
     } else if (takes_several) {
-        fill_from_commas(scope, slot, piece);
+        fill_several(scope, slot, given.node, piece);
     } else {
         parse_piece(scope, slot, piece, field_of(scope, slot));
     }
@@ -197,9 +181,9 @@ static void fill_entry(const struct option_scope *scope, const struct slot *slot
     /* After a colon with no space, the rest of the "key" may be a secret. */
     int key_length = (int)strcspn(entry->key, ":=");
     const char *name = arena_format(scratch, "%s.%.*s", slot->name, key_length, entry->key);
-    struct piece piece = {
-        .place = {entry->line > 0 ? scope->sources->path : flat_options_variable(name, scratch),
-                  entry->line}};
+    struct piece piece = {.place = {entry->line > 0 ? scope->sources->input.path
+                                                    : flat_options_variable(name, scratch),
+                                    entry->line}};
     if (!read_text(scope, name, entry->value, &piece)) {
         return;
     }
@@ -245,7 +229,7 @@ static void fill_list(const struct option_scope *scope, const struct slot *slot,
             .flat_options = &flat_options,
             .target = items + index * row->item_size,
             .path = arena_format(sources->scratch, "%s%s[%zu].", scope->path, slot->name, index),
-            .place = {sources->path, entry->line},
+            .place = {sources->input.path, entry->line},
             .is_inherited = row->inherits,
         };
         index++;
@@ -258,7 +242,7 @@ static void fill_list(const struct option_scope *scope, const struct slot *slot,
         }
         item.given = mem_array(flat_options.count, sizeof *item.given);
         source_match_file(sources, &flat_options, entry->value, item.path, item.given);
-        fill_struct(&item);
+        fill_struct(&item, row->table);
         free(item.given);
     }
 }
@@ -266,12 +250,11 @@ static void fill_list(const struct option_scope *scope, const struct slot *slot,
 static void report_missing(const struct option_scope *scope, const struct slot *slot)
 {
     struct arena *scratch = scope->sources->scratch;
-    const char *flag = slot_flag(slot, scratch);
     report(scope, slot->name, scope->place,
            scope->path[0] != '\0'
                ? "this is required"
                : arena_format(scratch, "this is required; give --%s %s, or set it in the file",
-                              flag, slot_form(slot, scratch)));
+                              slot->flag, slot_form(slot, scratch)));
 }
 
 static void fill_slot(const struct option_scope *scope, const struct slot *slot, struct given given)
@@ -297,25 +280,34 @@ static void fill_slot(const struct option_scope *scope, const struct slot *slot,
     }
 }
 
-static void fill_struct(struct option_scope *scope)
+/* Checks inner tables first. `*given` steps over the table's slots. Returns whether each was filled
+ * without an error. */
+static bool check_table(struct option_scope *scope, const struct option_table *table,
+                        const char *prefix, char *target, const struct given **given)
 {
-    const struct flat_options *flat_options = scope->flat_options;
-    const struct config_errors *errors = scope->sources->errors;
-    size_t *mistakes_before = mem_array(flat_options->count + 1, sizeof *mistakes_before);
-    mistakes_before[0] = errors->count;
-    for (size_t i = 0; i < flat_options->count; i++) {
-        fill_slot(scope, &flat_options->slots[i], scope->given[i]);
-        mistakes_before[i + 1] = errors->count;
+    bool is_filled = true;
+    for (const struct option *row = table->rows; row < table->rows + table->count; row++) {
+        is_filled &=
+            row->type != OPTION_GROUP
+                ? !(*given)++->has_error
+                : check_table(scope, row->table, group_prefix(prefix, row, scope->sources->scratch),
+                              target + row->offset, given);
     }
-    for (size_t i = 0; i < flat_options->span_count; i++) {
-        const struct span *span = &flat_options->spans[i];
-        if (span->table->check != NULL &&
-            mistakes_before[span->first] == mistakes_before[span->end]) {
-            scope->prefix = span->prefix;
-            span->table->check(scope->target + span->base, scope);
-        }
+    if (is_filled && table->check != NULL) {
+        scope->prefix = prefix;
+        table->check(target, scope);
     }
-    free(mistakes_before);
+    return is_filled;
+}
+
+static void fill_struct(struct option_scope *scope, const struct option_table *table)
+{
+    for (size_t i = 0; i < scope->flat_options->count; i++) {
+        size_t errors_before = scope->sources->errors->count;
+        fill_slot(scope, &scope->flat_options->slots[i], scope->given[i]);
+        scope->given[i].has_error = scope->sources->errors->count > errors_before;
+    }
+    check_table(scope, table, "", scope->target, &(const struct given *){scope->given});
 }
 
 void config_bind(const struct option_table *table, const struct sources *sources,
@@ -333,12 +325,13 @@ void config_bind(const struct option_table *table, const struct sources *sources
     if (root != NULL && root->kind == NODE_MAP) {
         source_match_file(sources, &flat_options, root, "", scope.given);
     } else if (root != NULL && root->kind != NODE_NULL) {
-        config_errors_add(sources->errors, (struct config_position){sources->path, root->line},
+        config_errors_add(sources->errors,
+                          (struct config_position){sources->input.path, root->line},
                           "the file must hold KEY: VALUE lines");
         return;
     }
     source_match_outside(sources, &flat_options, scope.given);
-    fill_struct(&scope);
+    fill_struct(&scope, table);
 }
 
 static const char *whole_name(const struct option_scope *scope, const char *name)
@@ -366,6 +359,13 @@ void option_error(struct option_scope *scope, const char *name, const char *form
     report(scope, name, is_given ? scope->given[index].place : scope->place, failure.cause);
 }
 
+void option_require(struct option_scope *scope, const char *name, bool is_met, const char *what)
+{
+    if (!is_met && option_given(scope, name)) {
+        option_error(scope, name, "this needs %s", what);
+    }
+}
+
 struct arena *option_arena(struct option_scope *scope)
 {
     return scope->arena;
@@ -378,5 +378,5 @@ const char *option_variable(const struct option_scope *scope, const char *name)
 
 bool option_reads_files(const struct option_scope *scope)
 {
-    return !scope->sources->skips_files;
+    return !scope->sources->input.skips_files;
 }

@@ -5,49 +5,45 @@
 #include "base/buffer.h"
 #include "base/format.h"
 
-static void measure(const struct option_table *table, size_t *slots, size_t *spans)
+static const char *flag_of(const struct option *row, const char *name, struct arena *arena)
 {
-    (*spans)++;
-    for (size_t i = 0; i < table->count; i++) {
-        if (table->rows[i].type == OPTION_GROUP) {
-            measure(table->rows[i].table, slots, spans);
-        } else {
-            (*slots)++;
-        }
+    if (row->type == OPTION_LIST || row->type == OPTION_MAP) {
+        return NULL;
     }
+    char *flag = arena_string(arena, slice_of(row->flag != NULL ? row->flag : name));
+    for (char *c = flag; *c != '\0'; c++) {
+        *c = isalnum((unsigned char)*c) ? *c : '-';
+    }
+    return flag;
 }
 
-static void unfold(struct flat_options *flat_options, struct span span, struct arena *arena)
+const char *group_prefix(const char *prefix, const struct option *group, struct arena *arena)
 {
-    span.first = flat_options->count;
-    for (size_t i = 0; i < span.table->count; i++) {
-        const struct option *row = &span.table->rows[i];
-        bool is_group = row->type == OPTION_GROUP;
-        const char *name = arena_format(arena, "%s%s%s", span.prefix, row->name,
-                                        is_group && row->name[0] != '\0' ? "." : "");
-        if (is_group) {
-            unfold(
-                flat_options,
-                (struct span){.table = row->table, .prefix = name, .base = span.base + row->offset},
-                arena);
+    return group->name[0] != '\0' ? arena_format(arena, "%s%s.", prefix, group->name) : prefix;
+}
+
+static void unfold(struct buffer *slots, const struct option_table *table, const char *prefix,
+                   size_t base, struct arena *arena)
+{
+    for (const struct option *row = table->rows; row < table->rows + table->count; row++) {
+        if (row->type == OPTION_GROUP) {
+            unfold(slots, row->table, group_prefix(prefix, row, arena), base + row->offset, arena);
         } else {
-            flat_options->slots[flat_options->count++] = (struct slot){row, name, span.base};
+            const char *name = arena_format(arena, "%s%s", prefix, row->name);
+            struct slot slot = {row, name, flag_of(row, name, arena), base};
+            buffer_append(slots, (struct slice){(const uint8_t *)&slot, sizeof slot});
         }
     }
-    span.end = flat_options->count;
-    flat_options->spans[flat_options->span_count++] = span;
 }
 
 struct flat_options flat_options_of(const struct option_table *table, struct arena *arena)
 {
-    size_t slots = 0;
-    size_t spans = 0;
-    measure(table, &slots, &spans);
+    struct buffer slots = {0};
+    unfold(&slots, table, "", 0, arena);
     struct flat_options flat_options = {
-        .slots = arena_array(arena, slots, sizeof *flat_options.slots),
-        .spans = arena_array(arena, spans, sizeof *flat_options.spans),
-    };
-    unfold(&flat_options, (struct span){.table = table, .prefix = ""}, arena);
+        (struct slot *)arena_slice(arena, buffer_slice(&slots)).data,
+        slots.size / sizeof(struct slot)};
+    buffer_fini(&slots);
     return flat_options;
 }
 
@@ -58,19 +54,6 @@ size_t flat_options_find(const struct flat_options *flat_options, const char *na
         index++;
     }
     return index;
-}
-
-const char *slot_flag(const struct slot *slot, struct arena *arena)
-{
-    if (slot->row->type == OPTION_LIST || slot->row->type == OPTION_MAP) {
-        return NULL;
-    }
-    char *flag =
-        arena_string(arena, slice_of(slot->row->flag != NULL ? slot->row->flag : slot->name));
-    for (char *c = flag; *c != '\0'; c++) {
-        *c = isalnum((unsigned char)*c) ? *c : '-';
-    }
-    return flag;
 }
 
 const char *flat_options_variable(const char *name, struct arena *arena)

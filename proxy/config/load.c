@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "proxy/config/bind.h"
+#include "proxy/config/sources.h"
 #include "proxy/config/suggest.h"
 #include "proxy/config/value.h"
 
@@ -19,8 +19,8 @@ static const struct node *read_tree(const struct sources *sources)
     struct buffer text = {0};
     struct failure failure;
     const struct node *root = NULL;
-    if (file_read(sources->path, FILE_BYTES_MAX, &text, &failure)) {
-        root = config_parse_yaml(buffer_slice(&text), sources->path, sources->scratch,
+    if (file_read(sources->input.path, FILE_BYTES_MAX, &text, &failure)) {
+        root = config_parse_yaml(buffer_slice(&text), sources->input.path, sources->scratch,
                                  sources->errors);
     } else {
         config_errors_add(sources->errors, (struct config_position){0}, "%s", failure.cause);
@@ -40,23 +40,19 @@ static const struct settings *unless_errors(const struct settings *settings,
 }
 
 static const struct settings *load(const struct option_table *table, struct config_input input,
-                                   struct config_errors *errors, json_t *given)
+                                   struct config_errors *errors)
 {
     struct arena scratch = {0};
     struct sources sources = {
-        .path = input.path,
-        .flags = input.flags,
-        .flag_count = input.flag_count,
+        .input = input,
         .environment = environ,
-        .skips_files = input.skips_files,
         .skips_unknown_keys = table != &settings_options,
-        .echo = given,
         .scratch = &scratch,
         .errors = errors,
     };
     struct settings *settings = settings_new();
-    const struct node *root = sources.path != NULL ? read_tree(&sources) : NULL;
-    if (sources.path == NULL || root != NULL) {
+    const struct node *root = sources.input.path != NULL ? read_tree(&sources) : NULL;
+    if (sources.input.path == NULL || root != NULL) {
         config_bind(table, &sources, root, settings, &settings->arena);
     }
     arena_fini(&scratch);
@@ -65,18 +61,12 @@ static const struct settings *load(const struct option_table *table, struct conf
 
 const struct settings *config_load(struct config_input input, struct config_errors *errors)
 {
-    return load(&settings_options, input, errors, NULL);
-}
-
-const struct settings *config_explain(struct config_input input, struct config_errors *errors,
-                                      json_t *given)
-{
-    return load(&settings_options, input, errors, given);
+    return load(&settings_options, input, errors);
 }
 
 const struct settings *config_locate(struct config_input input, struct config_errors *errors)
 {
-    return load(&location_options, input, errors, NULL);
+    return load(&location_options, input, errors);
 }
 
 const struct settings *config_reload(struct config_input input, const struct settings *running,
@@ -121,7 +111,7 @@ static bool names_setting(const struct flat_options *flat_options, struct sugges
     for (size_t i = 0; i < flat_options->count; i++) {
         const struct slot *slot = &flat_options->slots[i];
         const char *variable = flat_options_variable(slot->name, arena);
-        const char *flag = slot_flag(slot, arena);
+        const char *flag = slot->flag;
         if (flag != NULL) {
             if (strcmp(typed, variable) == 0 ||
                 strcmp(typed, flat_options_variable(flag, arena)) == 0) {

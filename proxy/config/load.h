@@ -14,15 +14,12 @@ struct config_input {
     const struct property *flags;
     size_t flag_count;
     bool skips_files; /* those that the configuration names are not opened */
+    json_t *echo;     /* or NULL: gets {"setting", "value", "from"} for each value that is given */
 };
 
 /* These return a new reference, or NULL when they have added errors. */
 MUST_USE const struct settings *config_load(struct config_input input,
                                             struct config_errors *errors);
-
-/* The same. `given` is NULL, or an array for each value that was given: see `echo` in sources.h. */
-MUST_USE const struct settings *config_explain(struct config_input input,
-                                               struct config_errors *errors, json_t *given);
 
 /* The same, but a change to a setting that needs a restart is an error. */
 MUST_USE const struct settings *config_reload(struct config_input input,

@@ -82,6 +82,9 @@ bool option_given(const struct option_scope *scope, const char *name);
 PRINTF_LIKE(3)
 void option_error(struct option_scope *scope, const char *name, const char *format, ...);
 
+/* Reports "this needs WHAT" for a row that is given, unless `is_met`. */
+void option_require(struct option_scope *scope, const char *name, bool is_met, const char *what);
+
 /* The arena of the settings being made. */
 struct arena *option_arena(struct option_scope *scope);
 

@@ -182,9 +182,7 @@ static void check_tls(void *target, struct option_scope *scope)
     if (tls->certificate == NULL) {
         for (const char *const *name = OPTION_WORDS("key", "client_ca", "sni"); *name != NULL;
              name++) {
-            if (option_given(scope, *name)) {
-                option_error(scope, *name, "this needs tls.certificate, without which TLS is off");
-            }
+            option_require(scope, *name, false, "tls.certificate, without which TLS is off");
         }
     } else if (option_reads_files(scope)) {
         SSL_CTX *context = tls_listener_context(tls, &failure);
@@ -193,10 +191,9 @@ static void check_tls(void *target, struct option_scope *scope)
         }
         SSL_CTX_free(context);
     }
-    if (option_given(scope, "client_auth") && tls->client_auth == CLIENT_AUTH_REQUIRED &&
-        tls->client_ca == NULL) {
-        option_error(scope, "client_auth", "this needs tls.client_ca to check clients against");
-    }
+    option_require(scope, "client_auth",
+                   tls->client_auth != CLIENT_AUTH_REQUIRED || tls->client_ca != NULL,
+                   "tls.client_ca to check clients against");
 }
 
 static const struct option_table tls_table = {tls_rows, COUNT_OF(tls_rows), check_tls};

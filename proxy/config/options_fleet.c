@@ -49,14 +49,10 @@ static void check_trust(const struct fleet_settings *s, struct option_scope *sco
     struct failure failure;
     check_secret(scope, "fleet.secret", s->secret);
     check_secret(scope, "fleet.other_secret", s->other_secret);
-    if (s->other_secret != NULL && s->secret == NULL) {
-        option_error(scope, "fleet.other_secret", "this needs fleet.secret");
-    }
+    option_require(scope, "fleet.other_secret", s->secret != NULL, "fleet.secret");
     if (s->tls_certificate == NULL) {
-        if (s->tls_ca != NULL || s->tls_key != NULL) {
-            option_error(scope, s->tls_ca != NULL ? "fleet.tls.ca" : "fleet.tls.key",
-                         "this needs fleet.tls.certificate");
-        }
+        option_require(scope, s->tls_ca != NULL ? "fleet.tls.ca" : "fleet.tls.key", false,
+                       "fleet.tls.certificate");
     } else if (s->secret != NULL) {
         option_error(scope, "fleet.tls.certificate", "set either this or fleet.secret");
     } else if (s->tls_ca == NULL) {
@@ -81,9 +77,7 @@ static void check_fleet(void *target, struct option_scope *scope)
     const struct fleet_settings *s = target;
     check_trust(s, scope);
     if (!option_given(scope, "peer")) {
-        if (option_given(scope, "fleet.advertise")) {
-            option_error(scope, "fleet.advertise", "this needs peer, the address to listen on");
-        }
+        option_require(scope, "fleet.advertise", false, "peer, the address to listen on");
         return;
     }
     if (!address_is_loopback(&s->peer) && s->secret == NULL && s->tls_certificate == NULL) {

@@ -60,13 +60,6 @@ static const struct option rows[] = {
      .help = "Its private key, unless that is in the same file."},
 };
 
-static void require(struct option_scope *scope, const char *name, bool is_met, const char *what)
-{
-    if (!is_met && option_given(scope, name)) {
-        option_error(scope, name, "this needs %s", what);
-    }
-}
-
 static void check_store(void *target, struct option_scope *scope)
 {
     struct store_settings *s = target;
@@ -76,7 +69,8 @@ static void check_store(void *target, struct option_scope *scope)
         for (const char *const *name = OPTION_WORDS("username", "password", "sentinel.master",
                                                     "tls.ca", "tls.certificate");
              *name != NULL; name++) {
-            require(scope, *name, false, "store.url, without which the store is the embedded one");
+            option_require(scope, *name, false,
+                           "store.url, without which the store is the embedded one");
         }
         return;
     }
@@ -88,11 +82,12 @@ static void check_store(void *target, struct option_scope *scope)
         option_error(scope, option_given(scope, "username") ? "username" : "url",
                      "a user needs store.password");
     }
-    require(scope, "sentinel.username", s->sentinel_password != NULL, "store.sentinel.password");
-    require(scope, "sentinel.password", s->sentinel_master != NULL, "store.sentinel.master");
-    require(scope, "tls.ca", s->redis.uses_tls, "a rediss:// URL");
-    require(scope, "tls.certificate", s->redis.uses_tls, "a rediss:// URL");
-    require(scope, "tls.key", s->tls_certificate != NULL, "store.tls.certificate");
+    option_require(scope, "sentinel.username", s->sentinel_password != NULL,
+                   "store.sentinel.password");
+    option_require(scope, "sentinel.password", s->sentinel_master != NULL, "store.sentinel.master");
+    option_require(scope, "tls.ca", s->redis.uses_tls, "a rediss:// URL");
+    option_require(scope, "tls.certificate", s->redis.uses_tls, "a rediss:// URL");
+    option_require(scope, "tls.key", s->tls_certificate != NULL, "store.tls.certificate");
     if (s->redis.uses_tls && option_reads_files(scope) && !redis_tls_check(s, &failure)) {
         option_error(scope, "", "%s", failure.cause);
     }

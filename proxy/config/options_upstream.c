@@ -159,9 +159,7 @@ static void check_upstream(void *target, struct option_scope *scope)
     if (!option_given(scope, "upstream.tls.enabled")) {
         tls->enabled = tls->ca != NULL || tls->certificate != NULL;
     }
-    if (tls->key != NULL && tls->certificate == NULL) {
-        option_error(scope, "upstream.tls.key", "this needs upstream.tls.certificate");
-    }
+    option_require(scope, "upstream.tls.key", tls->certificate != NULL, "upstream.tls.certificate");
 
     bool has_file = s->upstream.client_properties != NULL;
     if (has_file && !option_reads_files(scope)) {

@@ -28,7 +28,7 @@ static bool is_section(const struct flat_options *flat_options, const char *name
 static void report_unknown(const struct match *m, const char *prefix, const struct entry *entry)
 {
     const struct sources *sources = m->sources;
-    struct config_position place = {sources->path, entry->line};
+    struct config_position place = {sources->input.path, entry->line};
     int length = (int)strcspn(entry->key, ":="); /* what follows may be a secret */
     if (entry->key[length] != '\0' || sources->errors->count >= CONFIG_ERRORS_KEPT_MAX) {
         config_errors_add(sources->errors, place, "%s%s%.*s: write KEY: VALUE, with the space",
@@ -64,14 +64,14 @@ static void match_map(const struct match *m, const struct node *map, const char 
     const struct sources *sources = m->sources;
     for (const struct entry *entry = map->first; entry != NULL; entry = entry->next) {
         const char *name = arena_format(sources->scratch, "%s%s", prefix, entry->key);
-        struct config_position place = {sources->path, entry->line};
+        struct config_position place = {sources->input.path, entry->line};
         size_t index = flat_options_find(m->flat_options, name);
         if (index < m->flat_options->count && m->given[index].node != NULL) {
             config_errors_add(sources->errors, place,
                               "\"%s%s\" is repeated; it was first on line %u", m->path, name,
                               m->given[index].place.line);
         } else if (index < m->flat_options->count) {
-            m->given[index] = (struct given){entry->value, place};
+            m->given[index] = (struct given){entry->value, .place = place};
         } else if (!is_section(m->flat_options, name)) {
             /* As in Compose files, a key that starts with x- is a place for anchors. */
             if (!sources->skips_unknown_keys && strncmp(name, "x-", 2) != 0) {
@@ -105,7 +105,7 @@ static void match_variable(const struct sources *sources, const char *name, stru
     const char *variable = flat_options_variable(name, sources->scratch);
     const char *text = value_of_variable(sources->environment, variable);
     if (text != NULL) {
-        *given = (struct given){text_node(sources, text), {.source = variable}};
+        *given = (struct given){text_node(sources, text), .place.source = variable};
     }
 }
 
@@ -155,7 +155,7 @@ void source_match_outside(const struct sources *sources, const struct flat_optio
 {
     for (size_t i = 0; i < flat_options->count; i++) {
         const struct slot *slot = &flat_options->slots[i];
-        const char *flag = slot_flag(slot, sources->scratch);
+        const char *flag = slot->flag;
         if (slot->row->type == OPTION_MAP) {
             match_entries(sources, slot->name, &given[i]);
         }
@@ -164,10 +164,11 @@ void source_match_outside(const struct sources *sources, const struct flat_optio
         }
         match_variable(sources, slot->name, &given[i]);
         match_variable(sources, flag, &given[i]);
-        for (size_t j = 0; j < sources->flag_count; j++) {
-            if (strcmp(sources->flags[j].name, flag) == 0) {
-                given[i] = (struct given){text_node(sources, sources->flags[j].value),
-                                          {.source = arena_format(sources->scratch, "--%s", flag)}};
+        for (size_t j = 0; j < sources->input.flag_count; j++) {
+            if (strcmp(sources->input.flags[j].name, flag) == 0) {
+                given[i] =
+                    (struct given){text_node(sources, sources->input.flags[j].value),
+                                   .place.source = arena_format(sources->scratch, "--%s", flag)};
             }
         }
     }

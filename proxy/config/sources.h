@@ -6,17 +6,14 @@
 #pragma once
 
 #include "proxy/config/flatten.h"
+#include "proxy/config/load.h"
 #include "proxy/config/yaml.h"
 
 /* All that one reading of the configuration works from. */
 struct sources {
-    const char *path; /* of the file, or NULL */
-    const struct property *flags;
-    size_t flag_count;
+    struct config_input input;
     char *const *environment; /* like `environ`; may be NULL */
-    bool skips_files;         /* those that the configuration names are not opened */
     bool skips_unknown_keys;
-    json_t *echo; /* or NULL: gets {"setting", "value", "from"} for each value that is given */
     struct arena *scratch;
     struct config_errors *errors;
 };
@@ -24,6 +21,7 @@ struct sources {
 struct given {
     const struct node *node; /* NULL when the user gave nothing */
     struct config_position place;
+    bool has_error;
 };
 
 /* Sets `given`, which has an item for each slot, from one map of the file, and reports the keys
@@ -35,3 +33,9 @@ void source_match_file(const struct sources *sources, const struct flat_options 
  * entries from variables one by one: HOLDFAST_PORTS_1 is the key 1 of `ports`. */
 void source_match_outside(const struct sources *sources, const struct flat_options *flat_options,
                           struct given *given);
+
+/* bind.c: fills a struct from its option table and these sources. `root` is the file's tree, or
+ * NULL. `target` starts zeroed, and its strings and arrays go in `arena`. It is fit for use only if
+ * no error was added. */
+void config_bind(const struct option_table *table, const struct sources *sources,
+                 const struct node *root, void *target, struct arena *arena);

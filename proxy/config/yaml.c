@@ -2,7 +2,7 @@
 
 #include <yaml.h>
 
-#include "base/hash.h"
+#include "base/name_map.h"
 
 enum {
     DEPTH_MAX = 32,
@@ -31,11 +31,6 @@ struct parse {
     size_t weight;       /* of all nodes so far, as if aliases were copies */
     size_t alias_weight; /* the aliases' part of that */
     size_t deepest;      /* within the node being read */
-};
-
-struct ranked_entry {
-    struct entry *entry;
-    size_t rank;
 };
 
 static struct config_position here(const struct parse *p)
@@ -110,45 +105,28 @@ static bool advance(struct parse *p)
     return yaml_parser_parse(&p->parser, &p->event) == 1 || report_syntax(p);
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    const struct ranked_entry *left = a;
-    const struct ranked_entry *right = b;
-    int order = strcmp(left->entry->key, right->entry->key);
-    return order != 0 ? order : (left->rank > right->rank) - (left->rank < right->rank);
-}
-
 /* Keeps the first entry for each key. Only the first `own_count` are the map's own, not merged. */
 static void drop_repeats(struct parse *p, struct node *map, size_t own_count)
 {
-    struct ranked_entry *sorted = mem_array(map->count, sizeof *sorted);
-    size_t count = 0;
-    for (struct entry *entry = map->first; entry != NULL; entry = entry->next, count++) {
-        sorted[count] = (struct ranked_entry){entry, count};
-    }
-    qsort(sorted, count, sizeof *sorted, compare_entries);
-    for (size_t i = 1, first = 0; i < count; i++) {
-        struct entry *entry = sorted[i].entry;
-        if (strcmp(entry->key, sorted[first].entry->key) != 0) {
-            first = i;
+    struct name_map lines = {0};
+    size_t index = 0;
+    for (struct entry **link = &map->first; *link != NULL; index++) {
+        struct entry *entry = *link;
+        const struct name_entry *first = name_map_find(&lines, slice_of(entry->key));
+        if (first == NULL) {
+            name_map_put(&lines, entry->key, "", entry->line);
+            link = &entry->next;
             continue;
         }
-        if (sorted[i].rank < own_count) {
+        if (index < own_count) {
             config_errors_add(p->errors, (struct config_position){p->source, entry->line},
                               "\"%s\" is repeated; it was first on line %u", entry->key,
-                              sorted[first].entry->line);
+                              (uint32_t)first->number);
         }
-        entry->value = NULL;
+        *link = entry->next;
+        map->count--;
     }
-    free(sorted);
-    for (struct entry **link = &map->first; *link != NULL;) {
-        if ((*link)->value == NULL) {
-            *link = (*link)->next;
-            map->count--;
-        } else {
-            link = &(*link)->next;
-        }
-    }
+    name_map_clear(&lines);
 }
 
 static void append(struct parse *p, struct node *node, struct entry ***end, struct entry entry)

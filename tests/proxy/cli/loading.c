@@ -1,24 +1,19 @@
 #include "tests/proxy/cli/loading.h"
 
-#include "proxy/config/bind.h"
-
 bool loading_read(struct loading *l, struct slice text)
 {
     static char *const home[] = {"HOME=/home/me", NULL};
     struct arena scratch = {0};
     struct config_errors errors = {0};
     struct sources sources = {
-        .path = "f",
-        .flags = l->flags,
-        .flag_count = l->flag_count,
+        .input = {"f", l->flags, l->flag_count, .skips_files = true},
         .environment = l->environment != NULL ? l->environment : home,
-        .skips_files = true,
         .scratch = &scratch,
         .errors = &errors,
     };
     loading_fini(l);
     l->settings = settings_new();
-    const struct node *root = config_parse_yaml(text, sources.path, &scratch, &errors);
+    const struct node *root = config_parse_yaml(text, sources.input.path, &scratch, &errors);
     CHECK(root != NULL || errors.count > 0);
     if (root != NULL) {
         config_bind(&settings_options, &sources, root, l->settings, &l->settings->arena);

@@ -97,8 +97,7 @@ static void the_configuration_page_is_current(void **state)
 
 static void add_command(struct buffer *out, const struct subcommand *command, struct arena *arena)
 {
-    buffer_format(out, "\n### %s\n\n`", command->name);
-    help_usage(command, out);
+    buffer_format(out, "\n### %s\n\n`%s", command->name, help_usage(command, arena));
     buffer_format(out, "`\n\n%s.%s%s\n\n```sh\n%s\n```\n", command->summary,
                   command->details != NULL ? " " : "",
                   command->details != NULL ? command->details : "", command->examples);
@@ -114,10 +113,10 @@ static void add_command(struct buffer *out, const struct subcommand *command, st
 
 static void assert_flags_differ(const struct subcommand *command, struct arena *arena)
 {
-    struct flag_list flags = flags_of(command, arena);
-    for (size_t i = 0; i < flags.count; i++) {
+    const struct subcommand_flag *flags = flags_of(command, arena);
+    for (size_t i = 0; flags[i].name != NULL; i++) {
         for (size_t j = 0; j < i; j++) {
-            assert_string_not_equal(flags.items[i].about.name, flags.items[j].about.name);
+            assert_string_not_equal(flags[i].name, flags[j].name);
         }
     }
 }
