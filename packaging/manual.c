@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "proxy/cli/flags.h"
-#include "proxy/cli/help.h"
 #include "proxy/config/flatten.h"
 
 enum {

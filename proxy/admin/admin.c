@@ -120,18 +120,19 @@ static struct admin_request *request_new(struct admin *admin, struct evhttp_requ
 }
 
 /* On false the request has been refused. */
-static bool authorise(struct admin *admin, struct admin_request *request,
-                      struct evhttp_request *http, enum admin_method method, const char *path)
+static bool authorise(struct admin_request *request, enum admin_method method, const char *path,
+                      bool is_proxied)
 {
+    const struct admin *admin = request->admin;
     static const char *const causes[] = {
         [ACCESS_NO_TOKEN] = "the admin token is missing",
         [ACCESS_WRONG_TOKEN] = "the admin token is wrong",
         [ACCESS_FOREIGN_PAGE] = "a page from another origin may not use the admin port",
     };
-    const struct evkeyvalq *headers = evhttp_request_get_input_headers(http);
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request->http);
     const struct access_request asked = {
         .is_change = method == ADMIN_POST,
-        .is_proxied = admin_connections_is_proxied(admin->connections, http),
+        .is_proxied = is_proxied,
         .path = path,
         .peer = request->command.peer,
         .host = evhttp_find_header(headers, "Host"),
@@ -153,7 +154,7 @@ static bool authorise(struct admin *admin, struct admin_request *request,
         return false;
     }
     /* Basic makes a browser ask for the token, which is wanted only when it opens the page. */
-    evhttp_add_header(evhttp_request_get_output_headers(http), "WWW-Authenticate",
+    evhttp_add_header(evhttp_request_get_output_headers(request->http), "WWW-Authenticate",
                       strcmp(path, "/") == 0 ? "Basic realm=\"holdfast\"" : "Bearer");
     refuse(request, ADMIN_UNAUTHORIZED, "%s; it is in admin.token in holdfast's state folder",
            causes[access]);
@@ -219,12 +220,12 @@ static void on_request(struct evhttp_request *http, void *context)
 {
     struct admin *admin = context;
     struct admin_request *request = request_new(admin, http);
-    admin_connections_hold(admin->connections, http);
+    bool is_proxied = admin_connections_hold(admin->connections, http);
     enum admin_method method =
         evhttp_request_get_command(http) == EVHTTP_REQ_POST ? ADMIN_POST : ADMIN_GET;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
     path = path != NULL ? path : "";
-    if (!authorise(admin, request, http, method, path)) {
+    if (!authorise(request, method, path, is_proxied)) {
         return;
     }
     const struct asset *asset = find_asset(path);
@@ -276,9 +277,8 @@ void admin_free(struct admin *admin)
 bool admin_start(struct admin *admin, int fd, struct failure *failure)
 {
     const struct settings *settings = settings_acquire(admin->env->settings);
-    const char *given = settings->admin_token_file;
-    bool ok = given != NULL ? token_adopt(&admin->token, given, settings->state_dir, failure)
-                            : token_ensure(&admin->token, settings->state_dir, failure);
+    bool ok =
+        token_establish(&admin->token, settings->state_dir, settings->admin_token_file, failure);
     settings_release(settings);
     if (ok) {
         admin_connections_accept(admin->connections, fd);

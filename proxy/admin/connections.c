@@ -249,35 +249,24 @@ void admin_connections_stop_accepting(struct admin_connections *connections)
     }
 }
 
-/* NULL if the request's connection has gone. */
-static struct admin_connection *peer_of(const struct admin_connections *connections,
-                                        struct evhttp_request *request)
+/* Returns the request's connection, or NULL if that has gone. */
+static struct admin_connection *set_deadline(struct admin_connections *connections,
+                                             struct evhttp_request *request, uint64_t deadline_ms)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
     struct admin_connection *peer = NULL;
     DL_SEARCH_SCALAR(connections->list, peer, connection, connection);
-    return connection != NULL ? peer : NULL;
-}
-
-bool admin_connections_is_proxied(const struct admin_connections *connections,
-                                  struct evhttp_request *request)
-{
-    const struct admin_connection *peer = peer_of(connections, request);
-    return peer != NULL && peer->is_proxied;
-}
-
-static void set_deadline(struct admin_connections *connections, struct evhttp_request *request,
-                         uint64_t deadline_ms)
-{
-    struct admin_connection *peer = peer_of(connections, request);
-    if (peer != NULL) {
-        peer->deadline_ms = deadline_ms;
+    if (connection == NULL || peer == NULL) {
+        return NULL;
     }
+    peer->deadline_ms = deadline_ms;
+    return peer;
 }
 
-void admin_connections_hold(struct admin_connections *connections, struct evhttp_request *request)
+bool admin_connections_hold(struct admin_connections *connections, struct evhttp_request *request)
 {
-    set_deadline(connections, request, NO_DEADLINE);
+    const struct admin_connection *peer = set_deadline(connections, request, NO_DEADLINE);
+    return peer != NULL && peer->is_proxied;
 }
 
 void admin_connections_respond(struct admin_connections *connections,

@@ -26,12 +26,9 @@ void admin_connections_free(struct admin_connections *connections);
 void admin_connections_accept(struct admin_connections *connections, int fd);
 void admin_connections_stop_accepting(struct admin_connections *connections);
 
-/* Whether a load balancer's PROXY header came before the request. */
-bool admin_connections_is_proxied(const struct admin_connections *connections,
-                                  struct evhttp_request *request);
-
-/* Keeps a request's connection open, with no deadline, until admin_connections_respond. */
-void admin_connections_hold(struct admin_connections *connections, struct evhttp_request *request);
+/* Keeps a request's connection open, with no deadline, until admin_connections_respond. Returns
+ * whether a load balancer's PROXY header came before the request. */
+bool admin_connections_hold(struct admin_connections *connections, struct evhttp_request *request);
 
 /* Sends the response, after which the request is gone and its connection closes. */
 void admin_connections_respond(struct admin_connections *connections,

@@ -49,31 +49,22 @@ bool token_read(struct token *token, const char *state_dir, struct failure *fail
     return ok;
 }
 
-bool token_adopt(struct token *token, const char *path, const char *state_dir,
-                 struct failure *failure)
+bool token_establish(struct token *token, const char *state_dir, const char *given,
+                     struct failure *failure)
 {
-    if (!read_file(token, path, "openssl rand -hex 32 makes one", failure)) {
+    if (given == NULL) {
+        random_hex(token->text, NEW_LENGTH + 1);
+    } else if (!read_file(token, given, "openssl rand -hex 32 makes one", failure)) {
         return failure_wrap(failure, "admin_token_file");
     }
-    char *copy = path_in(state_dir);
-    char *line = mem_format("%s\n", token->text);
-    bool ok = file_replace(copy, slice_of(line), failure);
-    free(line);
-    free(copy);
-    return ok;
-}
-
-bool token_ensure(struct token *token, const char *state_dir, struct failure *failure)
-{
     char *path = path_in(state_dir);
     struct stat status;
     bool exists = stat(path, &status) == 0;
     bool ok = true;
-    if (!exists && errno == ENOENT) {
-        char line[NEW_LENGTH + 1];
-        random_hex(line, sizeof line);
-        line[NEW_LENGTH] = '\n';
-        ok = file_replace(path, (struct slice){(uint8_t *)line, sizeof line}, failure);
+    if (given != NULL || (!exists && errno == ENOENT)) {
+        char *line = mem_format("%s\n", token->text);
+        ok = file_replace(path, slice_of(line), failure);
+        free(line);
     } else if (exists && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0 &&
                chmod(path, S_IRUSR | S_IWUSR) != 0) {
         ok = failure_set(failure, "others can read %s, and its mode cannot be changed: %s", path,

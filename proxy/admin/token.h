@@ -13,12 +13,10 @@ struct token {
 
 MUST_USE bool token_read(struct token *token, const char *state_dir, struct failure *failure);
 
-/* Makes one first if there is none, and leaves the file readable by its owner only. */
-MUST_USE bool token_ensure(struct token *token, const char *state_dir, struct failure *failure);
-
-/* Reads the token in the file `path`, and makes it the state folder's, where commands look. */
-MUST_USE bool token_adopt(struct token *token, const char *path, const char *state_dir,
-                          struct failure *failure);
+/* Puts a token in the state folder, where commands look, and reads it. It is the one in the file
+ * `given`, or without that the one that is there, or a new one. Only its owner may read it. */
+MUST_USE bool token_establish(struct token *token, const char *state_dir, const char *given,
+                              struct failure *failure);
 
 /* The time taken says nothing of how much of `offered` is right. */
 bool token_matches(const struct token *token, const char *offered);

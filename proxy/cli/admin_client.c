@@ -23,7 +23,7 @@ enum {
     DIAL_MS = 5000,
     PATIENCE_MS = 1000, /* before a wait is shown */
     TICK_MS = 200,
-    ANSWER_BYTES_MAX = 1024 * 1024 * 1024,
+    RESPONSE_BYTES_MAX = 1024 * 1024 * 1024,
     TOO_LARGE = 413,
 };
 
@@ -48,6 +48,7 @@ static bool locate(struct invocation *call, struct round_trip *http)
     const struct settings *settings = config_locate(invocation_config(call), &errors);
     terminal_config_errors(&errors);
     if (settings == NULL) {
+        call->failure = EXIT_USAGE;
         return false;
     }
     http->address = settings->admin;
@@ -91,7 +92,7 @@ static void on_error(enum evhttp_request_error error, void *context)
     http->timed_out = error == EVREQ_HTTP_TIMEOUT;
 }
 
-static void on_answer(struct evhttp_request *request, void *context)
+static void on_response(struct evhttp_request *request, void *context)
 {
     struct round_trip *http = context;
     if (request != NULL) {
@@ -147,10 +148,10 @@ static void travel(struct round_trip *http, const char *target, const char *body
     CHECK(http->base != NULL);
     struct evhttp_connection *connection =
         evhttp_connection_base_new(http->base, NULL, ip.host, ip.port);
-    struct evhttp_request *request = evhttp_request_new(on_answer, http);
+    struct evhttp_request *request = evhttp_request_new(on_response, http);
     CHECK(connection != NULL && request != NULL);
     evhttp_connection_set_timeout(connection, TIMEOUT_S);
-    evhttp_connection_set_max_body_size(connection, ANSWER_BYTES_MAX);
+    evhttp_connection_set_max_body_size(connection, RESPONSE_BYTES_MAX);
     evhttp_connection_set_flags(connection, EVHTTP_CON_READ_ON_WRITE_ERROR);
     evhttp_request_set_error_cb(request, on_error);
 
@@ -214,7 +215,6 @@ static json_t *ask(struct invocation *call, const char *target, const char *body
 {
     struct round_trip http = {0};
     if (!locate(call, &http)) {
-        call->failure = EXIT_USAGE;
         return NULL;
     }
     travel(&http, target, body, &call->arena);
@@ -226,12 +226,11 @@ static json_t *ask(struct invocation *call, const char *target, const char *body
     return NULL;
 }
 
-enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_ms,
-                                        struct failure *cause)
+json_t *admin_client_await_ready(struct invocation *call, uint64_t wait_ms)
 {
     struct round_trip found = {0};
     if (!locate(call, &found)) {
-        return EXIT_USAGE;
+        return NULL;
     }
     found.token = NULL;
     uint64_t start_ms = clock_monotonic_ms();
@@ -249,10 +248,13 @@ enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_m
         usleep(TICK_MS * 1000);
     }
     progress_end();
-    failure_set(cause, "%.*s", SLICE_ARGS(slice_trim(slice_of(http.text.cause))));
-    return http.status == ADMIN_OK            ? EXIT_OK
-           : http.status == ADMIN_UNAVAILABLE ? EXIT_FAILED
-                                              : explain(&http, false);
+    if (http.status != ADMIN_OK && http.status != ADMIN_UNAVAILABLE) {
+        call->failure = explain(&http, false);
+        return NULL;
+    }
+    return json_pack("{s:b,s:o*}", "ready", http.status == ADMIN_OK, "cause",
+                     http.status == ADMIN_OK ? NULL
+                                             : json_text(slice_trim(slice_of(http.text.cause))));
 }
 
 json_t *admin_client_get(struct invocation *call, const char *path, const struct property *query)
@@ -299,4 +301,11 @@ enum exit_code admin_client_show(struct invocation *call, json_t *response,
     }
     json_decref(response);
     return EXIT_OK;
+}
+
+enum exit_code admin_client_judge(struct invocation *call, json_t *response,
+                                  void (*print)(json_t *response), bool passed)
+{
+    enum exit_code code = admin_client_show(call, response, print);
+    return code == EXIT_OK && !passed ? EXIT_FAILED : code;
 }

@@ -19,12 +19,14 @@ MUST_USE json_t *admin_client_get(struct invocation *call, const char *path,
                                   const struct property *query);
 MUST_USE json_t *admin_client_post(struct invocation *call, const char *path, json_t *body);
 
-/* Asks /readyz until it passes or the time is up. With EXIT_FAILED, `cause` is holdfast's; any
- * other failure has been printed. */
-enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_ms,
-                                        struct failure *cause);
+/* Asks /readyz until it passes or the time is up. Returns {"ready"} or {"ready", "cause"}. */
+MUST_USE json_t *admin_client_await_ready(struct invocation *call, uint64_t wait_ms);
 
 /* Ends most commands: prints `response` as JSON under --json and with `print` otherwise, releases
  * it, and returns the exit code. `response` may be NULL, from a call that failed. */
 enum exit_code admin_client_show(struct invocation *call, json_t *response,
                                  void (*print)(json_t *response));
+
+/* The same, and fails unless `passed`. */
+enum exit_code admin_client_judge(struct invocation *call, json_t *response,
+                                  void (*print)(json_t *response), bool passed);

@@ -22,11 +22,7 @@ enum exit_code check_run(struct invocation *call)
     json_t *given = input.echo = invocation_flag(call, "print") != NULL ? json_array() : NULL;
     const struct settings *settings = config_load(input, &errors);
     bool is_valid = settings != NULL;
-    json_t *warnings = json_array();
-    config_warn_of_variables(input, warnings);
-    if (is_valid) {
-        config_warn_of_credentials(settings, warnings);
-    }
+    json_t *warnings = config_warnings(&input, settings);
     if (invocation_flag(call, "json") != NULL) {
         json_t *report = json_pack("{s:b,s:o,s:O*,s:O*}", "valid", is_valid, "mistakes",
                                    config_errors_json(&errors), "settings", given, "warnings",

@@ -86,7 +86,15 @@ static const struct subcommand commands[] = {
 
 static const struct subcommand_set own_commands = {commands, COUNT_OF(commands)};
 
-const struct subcommand_set *const subcommand_sets[] = {
-    &own_commands,   &ledger_commands, &audit_commands, &permit_commands,
-    &queue_commands, &gate_commands,   &store_commands, NULL,
-};
+const struct subcommand *subcommand_at(size_t index)
+{
+    static const struct subcommand_set *const sets[] = {
+        &own_commands,   &ledger_commands, &audit_commands, &permit_commands,
+        &queue_commands, &gate_commands,   &store_commands, NULL,
+    };
+    const struct subcommand_set *const *set = sets;
+    for (; *set != NULL && index >= (*set)->count; set++) {
+        index -= (*set)->count;
+    }
+    return *set != NULL ? &(*set)->commands[index] : NULL;
+}

@@ -12,14 +12,6 @@ enum {
     RESTORED_PER_CALL = 8 /* few enough to show progress, and to stay within a call's time */
 };
 
-/* The same, and fails unless `passed`. */
-static enum exit_code show_judged(struct invocation *call, json_t *response,
-                                  void (*print)(json_t *response), bool passed)
-{
-    enum exit_code code = admin_client_show(call, response, print);
-    return code == EXIT_OK && !passed ? EXIT_FAILED : code;
-}
-
 static bool has_errors(const json_t *outcomes)
 {
     for (size_t i = 0; i < json_array_size(outcomes); i++) {
@@ -87,7 +79,7 @@ static enum exit_code run_check(struct invocation *call)
                             field_string(invocation_flag(call, "against"), SIZE_MAX / 2));
     }
     json_t *response = admin_client_post(call, ROUTES "/check", body);
-    return show_judged(call, response, print_check, field_flag(response, "passed"));
+    return admin_client_judge(call, response, print_check, field_flag(response, "passed"));
 }
 
 static void print_held(json_t *response)
@@ -162,8 +154,8 @@ static enum exit_code run_decide(struct invocation *call)
         json_pack("{s:s,s:s,s:o,s:o*}", "group", call->arguments[0], "decision", call->arguments[1],
                   "topics", topics, "time_ms", time_ms >= 0 ? json_integer(time_ms) : NULL);
     json_t *response = ledger_command_post(call, ROUTES "/decide", body);
-    return show_judged(call, response, print_decided,
-                       !has_errors(json_object_get(response, "groups")));
+    return admin_client_judge(call, response, print_decided,
+                              !has_errors(json_object_get(response, "groups")));
 }
 
 static void print_adopted(json_t *response)
@@ -270,7 +262,7 @@ static enum exit_code run_restore(struct invocation *call)
         }
     }
     json_object_set_new(plan, "dry_run", json_boolean(is_dry));
-    return show_judged(call, plan, print_restored, !has_errors(topics));
+    return admin_client_judge(call, plan, print_restored, !has_errors(topics));
 }
 
 static const struct subcommand commands[] = {

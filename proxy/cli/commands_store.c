@@ -66,12 +66,11 @@ static enum exit_code run_move(struct invocation *call)
         terminal_error("%s", failure.cause);
         return EXIT_FAILED;
     }
-    admin_client_show(call,
-                      json_pack("{s:s, s:b, s:I, s:I, s:I}", "id", move.id, "was_done",
-                                move.was_done, "spaces", (json_int_t)move.spaces, "entries",
-                                (json_int_t)move.entries, "bytes", (json_int_t)move.bytes),
-                      print_move);
-    return EXIT_OK;
+    return admin_client_show(call,
+                             json_pack("{s:s, s:b, s:I, s:I, s:I}", "id", move.id, "was_done",
+                                       move.was_done, "spaces", (json_int_t)move.spaces, "entries",
+                                       (json_int_t)move.entries, "bytes", (json_int_t)move.bytes),
+                             print_move);
 }
 
 static const struct subcommand commands[] = {

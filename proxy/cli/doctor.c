@@ -105,17 +105,15 @@ enum exit_code doctor_run(struct invocation *call)
         check_recovery(&d);
     }
     check_store(&d);
-    admin_client_show(call,
-                      json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
-                                json_text(slice_of(d.principal)), "checks", d.checks, "commands",
-                                d.commands, "recovery_commands", d.recovery_commands),
-                      print_report);
+    json_t *report = json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
+                               json_text(slice_of(d.principal)), "checks", d.checks, "commands",
+                               d.commands, "recovery_commands", d.recovery_commands);
 
     client_free(d.client);
     settings_source_free(d.env.settings);
     metrics_free(d.env.metrics);
     log_free(d.env.log);
-    return d.has_failed ? EXIT_FAILED : EXIT_OK;
+    return admin_client_judge(call, report, print_report, !d.has_failed);
 }
 
 static bool check_flags(const struct invocation *call)

@@ -1,5 +1,4 @@
-#include "proxy/cli/help.h"
-
+/* help: what --help prints. */
 #include "base/format.h"
 #include "proxy/cli/flags.h"
 #include "proxy/config/option.h"

@@ -38,62 +38,54 @@ static bool is_plain_setting(const char *text)
            (digits[0] != '0' && slice_to_int64(slice_of(text), &number));
 }
 
-static void emit_scalar(yaml_emitter_t *emitter, const char *text, bool is_plain)
+static int add_scalar(yaml_document_t *yaml, const char *text, bool is_plain)
 {
-    yaml_event_t event;
-    CHECK(yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text, -1, 1, 1,
-                                       is_plain ? YAML_ANY_SCALAR_STYLE
-                                                : YAML_DOUBLE_QUOTED_SCALAR_STYLE));
-    CHECK(yaml_emitter_emit(emitter, &event));
+    yaml_scalar_style_t style = is_plain ? YAML_ANY_SCALAR_STYLE : YAML_DOUBLE_QUOTED_SCALAR_STYLE;
+    return yaml_document_add_scalar(yaml, NULL, (const yaml_char_t *)text, -1, style);
 }
 
-static void emit(yaml_emitter_t *emitter, json_t *value, bool is_setting)
+/* Returns the node's id. */
+static int add_node(yaml_document_t *yaml, json_t *value, bool is_setting)
 {
-    yaml_event_t event;
+    int node = 0;
     if (json_is_object(value)) {
-        yaml_mapping_start_event_initialize(&event, NULL, NULL, 1, YAML_BLOCK_MAPPING_STYLE);
-        CHECK(yaml_emitter_emit(emitter, &event));
+        node = yaml_document_add_mapping(yaml, NULL, YAML_BLOCK_MAPPING_STYLE);
         for (void *at = json_object_iter(value); at != NULL;
              at = json_object_iter_next(value, at)) {
-            const char *key = json_object_iter_key(at);
-            emit_scalar(emitter, key, is_plain_word(key));
-            emit(emitter, json_object_iter_value(at),
-                 is_setting || json_is_object(json_object_iter_value(at)));
+            json_t *member = json_object_iter_value(at);
+            int key =
+                add_scalar(yaml, json_object_iter_key(at), is_plain_word(json_object_iter_key(at)));
+            int item = add_node(yaml, member, is_setting || json_is_object(member));
+            CHECK(yaml_document_append_mapping_pair(yaml, node, key, item));
         }
-        yaml_mapping_end_event_initialize(&event);
-        CHECK(yaml_emitter_emit(emitter, &event));
     } else if (json_is_array(value)) {
-        yaml_sequence_start_event_initialize(&event, NULL, NULL, 1, YAML_BLOCK_SEQUENCE_STYLE);
-        CHECK(yaml_emitter_emit(emitter, &event));
+        node = yaml_document_add_sequence(yaml, NULL, YAML_BLOCK_SEQUENCE_STYLE);
         for (size_t i = 0; i < json_array_size(value); i++) {
-            emit(emitter, json_array_get(value, i), false);
+            int item = add_node(yaml, json_array_get(value, i), false);
+            CHECK(yaml_document_append_sequence_item(yaml, node, item));
         }
-        yaml_sequence_end_event_initialize(&event);
-        CHECK(yaml_emitter_emit(emitter, &event));
     } else if (json_is_string(value)) {
         const char *text = json_string_value(value);
-        emit_scalar(emitter, text, is_plain_word(text) || (is_setting && is_plain_setting(text)));
+        node =
+            add_scalar(yaml, text, is_plain_word(text) || (is_setting && is_plain_setting(text)));
     } else {
         char *text = json_dumps(value, JSON_ENCODE_ANY);
-        emit_scalar(emitter, text != NULL ? text : "null", true);
+        node = add_scalar(yaml, text != NULL ? text : "null", true);
         free(text);
     }
+    return node;
 }
 
 void ledger_yaml_write(json_t *document, struct buffer *out)
 {
     yaml_emitter_t emitter;
-    yaml_event_t event;
+    yaml_document_t yaml;
     CHECK(yaml_emitter_initialize(&emitter));
+    CHECK(yaml_document_initialize(&yaml, NULL, NULL, NULL, 1, 1));
     yaml_emitter_set_output(&emitter, append_output, out);
     yaml_emitter_set_width(&emitter, -1);
-    yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING);
-    CHECK(yaml_emitter_emit(&emitter, &event));
-    yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1);
-    CHECK(yaml_emitter_emit(&emitter, &event));
-    emit(&emitter, document, false);
-    yaml_document_end_event_initialize(&event, 1);
-    CHECK(yaml_emitter_emit(&emitter, &event));
+    add_node(&yaml, document, false);
+    CHECK(yaml_emitter_dump(&emitter, &yaml)); /* which frees the document */
     yaml_emitter_delete(&emitter);
 }
 

@@ -4,7 +4,6 @@
 
 #include "base/format.h"
 #include "proxy/cli/flags.h"
-#include "proxy/cli/help.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/config/suggest.h"
 

@@ -32,7 +32,8 @@ enum state {
 };
 
 struct server {
-    const struct invocation *call;
+    struct config_input config;      /* read again on SIGHUP */
+    bool may_take_over;              /* from the process that is using the same state folder */
     const struct settings *settings; /* as at the start */
     struct context env;
     struct loop loop;
@@ -74,8 +75,7 @@ static void cut_connections(struct server *s);
 static void fail(struct server *s);
 static void free_services(struct server *s);
 static void enter(struct server *s, enum state state, uint64_t limit_ms);
-static void log_config_warnings(struct server *s, const struct settings *settings,
-                                json_t *warnings);
+static void log_config_warnings(struct server *s, json_t *warnings);
 static void on_log_flush(evutil_socket_t fd, short events, void *log);
 static int catch_signals(void);
 static bool is_ready(const struct admin_services *services, struct failure *cause);
@@ -90,7 +90,8 @@ enum exit_code serve_run(struct invocation *call)
     }
     int signals = catch_signals();
     struct server s = {
-        .call = call,
+        .config = invocation_config(call),
+        .may_take_over = invocation_flag(call, "take-over") != NULL,
         .settings = settings_retain(settings),
         .env = {.log = log_new(STDERR_FILENO),
                 .metrics = metrics_new(),
@@ -102,9 +103,7 @@ enum exit_code serve_run(struct invocation *call)
     s.env.store_health = store_health_new(s.env.metrics);
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);
-    json_t *warnings = json_array();
-    config_warn_of_variables(invocation_config(call), warnings);
-    log_config_warnings(&s, s.settings, warnings);
+    log_config_warnings(&s, config_warnings(&s.config, s.settings));
     loop_init(&s.loop);
     s.signals = loop_watch(&s.loop, signals, on_signal, &s);
     s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);
@@ -163,7 +162,7 @@ static bool request_handover(struct server *s)
         return failure_set(&s->failure, "cannot lock the state folder %s: %s", folder,
                            strerror(errno));
     }
-    if (invocation_flag(s->call, "take-over") == NULL) {
+    if (!s->may_take_over) {
         return failure_set(&s->failure,
                            "the state folder %s is locked by another holdfast; give this one its "
                            "own --state-dir, or replace that one with --take-over",
@@ -314,7 +313,7 @@ static void reload(struct server *s)
 {
     struct failure failure;
     struct config_errors errors = {0};
-    const struct settings *next = config_reload(invocation_config(s->call), s->settings, &errors);
+    const struct settings *next = config_reload(s->config, s->settings, &errors);
     if (next == NULL) {
         config_errors_summarise(&errors, &failure);
     }
@@ -326,7 +325,7 @@ static void reload(struct server *s)
     }
     enum log_level level = next->log_level;
     log_set_format(s->env.log, next->log_format);
-    log_config_warnings(s, next, json_array());
+    log_config_warnings(s, config_warnings(NULL, next));
     settings_publish(s->env.settings, next);
     cluster_monitor_hurry(s->cluster_monitor);
     log_info(s->env.log, "reloaded the configuration");
@@ -394,10 +393,9 @@ static void enter(struct server *s, enum state state, uint64_t limit_ms)
     }
 }
 
-/* Logs the warnings in the array, and those about the settings. Takes over the array. */
-static void log_config_warnings(struct server *s, const struct settings *settings, json_t *warnings)
+/* Takes over the array. */
+static void log_config_warnings(struct server *s, json_t *warnings)
 {
-    config_warn_of_credentials(settings, warnings);
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         log_warn(s->env.log, "ignored a part of the configuration",
                  log_text("cause", json_string_value(json_array_get(warnings, i))));

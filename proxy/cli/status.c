@@ -129,26 +129,19 @@ enum exit_code status_run(struct invocation *call)
     return admin_client_show(call, admin_client_get(call, "/api/v1/status", NULL), print_status);
 }
 
+static void print_readiness(json_t *report)
+{
+    bool is_ready = field_flag(report, "ready");
+    terminal_toned_line(is_ready ? TONE_GOOD : TONE_BAD, "%s",
+                        is_ready ? "ready" : field_text(report, "cause"));
+}
+
 enum exit_code status_ready(struct invocation *call)
 {
     uint64_t wait_ms = 0;
-    struct failure why;
-    enum exit_code code = invocation_duration(call, "wait", &wait_ms)
-                              ? admin_client_await_ready(call, wait_ms, &why)
-                              : EXIT_USAGE;
-    if (code != EXIT_OK && code != EXIT_FAILED) {
-        return code;
+    if (!invocation_duration(call, "wait", &wait_ms)) {
+        return EXIT_USAGE;
     }
-    if (invocation_flag(call, "json") != NULL) {
-        json_t *report =
-            json_pack("{s:b,s:o*}", "ready", code == EXIT_OK, "cause",
-                      code == EXIT_OK ? NULL : field_string(why.cause, sizeof why.cause));
-        terminal_json(report);
-        json_decref(report);
-    } else if (code == EXIT_OK) {
-        terminal_toned_line(TONE_GOOD, "ready");
-    } else {
-        terminal_toned_line(TONE_BAD, "%s", why.cause);
-    }
-    return code;
+    json_t *report = admin_client_await_ready(call, wait_ms);
+    return admin_client_judge(call, report, print_readiness, field_flag(report, "ready"));
 }

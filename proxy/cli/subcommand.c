@@ -9,15 +9,6 @@
 #include "proxy/config/value.h"
 #include "shadow/queue/header_value.h"
 
-const struct subcommand *subcommand_at(size_t index)
-{
-    const struct subcommand_set *const *set = subcommand_sets;
-    for (; *set != NULL && index >= (*set)->count; set++) {
-        index -= (*set)->count;
-    }
-    return *set != NULL ? &(*set)->commands[index] : NULL;
-}
-
 const struct subcommand *subcommand_find(const char *first, const char *second)
 {
     const struct subcommand *command = NULL;

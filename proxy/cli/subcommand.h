@@ -61,10 +61,7 @@ struct subcommand_set {
     size_t count;
 };
 
-/* Every set, in the order of --help. Ends with NULL. */
-extern const struct subcommand_set *const subcommand_sets[];
-
-/* The commands of all sets, one after the other; NULL past the last. */
+/* The commands of all sets, in the order of --help; NULL past the last. */
 const struct subcommand *subcommand_at(size_t index);
 
 /* The command that a line with these first words names, or NULL. */

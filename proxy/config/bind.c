@@ -6,19 +6,6 @@
 #include "proxy/config/sources.h"
 #include "proxy/config/value.h"
 
-/* One struct being filled: the whole configuration, or an item of a list. */
-struct option_scope {
-    const struct sources *sources;
-    struct arena *arena;
-    const struct flat_options *flat_options;
-    char *target;
-    const char *path;             /* its name in errors: "", or such as "queues[2]." */
-    struct config_position place; /* of an item */
-    bool is_inherited;
-    struct given *given;
-    const char *prefix; /* of the table being checked */
-};
-
 /* One value on its way into a field. */
 struct piece {
     const char *text;
@@ -226,7 +213,7 @@ static void fill_list(const struct option_scope *scope, const struct slot *slot,
         struct option_scope item = {
             .sources = sources,
             .arena = scope->arena,
-            .flat_options = &flat_options,
+            .flat_options = flat_options,
             .target = items + index * row->item_size,
             .path = arena_format(sources->scratch, "%s%s[%zu].", scope->path, slot->name, index),
             .place = {sources->input.path, entry->line},
@@ -241,7 +228,7 @@ static void fill_list(const struct option_scope *scope, const struct slot *slot,
             memcpy(item.target, scope->target + slot->base + row->defaults_offset, row->item_size);
         }
         item.given = mem_array(flat_options.count, sizeof *item.given);
-        source_match_file(sources, &flat_options, entry->value, item.path, item.given);
+        source_match_file(&item, entry->value, "");
         fill_struct(&item, row->table);
         free(item.given);
     }
@@ -302,9 +289,9 @@ static bool check_table(struct option_scope *scope, const struct option_table *t
 
 static void fill_struct(struct option_scope *scope, const struct option_table *table)
 {
-    for (size_t i = 0; i < scope->flat_options->count; i++) {
+    for (size_t i = 0; i < scope->flat_options.count; i++) {
         size_t errors_before = scope->sources->errors->count;
-        fill_slot(scope, &scope->flat_options->slots[i], scope->given[i]);
+        fill_slot(scope, &scope->flat_options.slots[i], scope->given[i]);
         scope->given[i].has_error = scope->sources->errors->count > errors_before;
     }
     check_table(scope, table, "", scope->target, &(const struct given *){scope->given});
@@ -313,24 +300,23 @@ static void fill_struct(struct option_scope *scope, const struct option_table *t
 void config_bind(const struct option_table *table, const struct sources *sources,
                  const struct node *root, void *target, struct arena *arena)
 {
-    struct flat_options flat_options = flat_options_of(table, sources->scratch);
     struct option_scope scope = {
         .sources = sources,
         .arena = arena,
-        .flat_options = &flat_options,
+        .flat_options = flat_options_of(table, sources->scratch),
         .target = target,
         .path = "",
-        .given = arena_array(sources->scratch, flat_options.count, sizeof *scope.given),
     };
+    scope.given = arena_array(sources->scratch, scope.flat_options.count, sizeof *scope.given);
     if (root != NULL && root->kind == NODE_MAP) {
-        source_match_file(sources, &flat_options, root, "", scope.given);
+        source_match_file(&scope, root, "");
     } else if (root != NULL && root->kind != NODE_NULL) {
         config_errors_add(sources->errors,
                           (struct config_position){sources->input.path, root->line},
                           "the file must hold KEY: VALUE lines");
         return;
     }
-    source_match_outside(sources, &flat_options, scope.given);
+    source_match_outside(&scope);
     fill_struct(&scope, table);
 }
 
@@ -341,8 +327,8 @@ static const char *whole_name(const struct option_scope *scope, const char *name
 
 bool option_given(const struct option_scope *scope, const char *name)
 {
-    size_t index = flat_options_find(scope->flat_options, whole_name(scope, name));
-    CHECK(index < scope->flat_options->count);
+    size_t index = flat_options_find(&scope->flat_options, whole_name(scope, name));
+    CHECK(index < scope->flat_options.count);
     return scope->given[index].node != NULL;
 }
 
@@ -354,8 +340,8 @@ void option_error(struct option_scope *scope, const char *name, const char *form
     va_end(arguments);
 
     name = whole_name(scope, name);
-    size_t index = flat_options_find(scope->flat_options, name);
-    bool is_given = index < scope->flat_options->count && scope->given[index].node != NULL;
+    size_t index = flat_options_find(&scope->flat_options, name);
+    bool is_given = index < scope->flat_options.count && scope->given[index].node != NULL;
     report(scope, name, is_given ? scope->given[index].place : scope->place, failure.cause);
 }
 

@@ -127,12 +127,12 @@ static bool names_setting(const struct flat_options *flat_options, struct sugges
     return false;
 }
 
-void config_warn_of_variables(struct config_input input, json_t *warnings)
+static void warn_of_variables(const char *path, json_t *warnings)
 {
     struct buffer file = {0};
     struct failure reported_by_load;
-    if (input.path != NULL) {
-        (void)!file_read(input.path, FILE_BYTES_MAX, &file, &reported_by_load);
+    if (path != NULL) {
+        (void)!file_read(path, FILE_BYTES_MAX, &file, &reported_by_load);
     }
     struct arena scratch = {0};
     struct flat_options flat_options = flat_options_of(&settings_options, &scratch);
@@ -179,9 +179,13 @@ static const char *const effective_credentials[] = {
     NULL,
 };
 
-void config_warn_of_credentials(const struct settings *settings, json_t *warnings)
+json_t *config_warnings(const struct config_input *input, const struct settings *settings)
 {
-    for (size_t i = 0; i < settings->upstream.credential_count; i++) {
+    json_t *warnings = json_array();
+    if (input != NULL) {
+        warn_of_variables(input->path, warnings);
+    }
+    for (size_t i = 0; settings != NULL && i < settings->upstream.credential_count; i++) {
         const char *name = settings->upstream.credentials[i].name;
         if (!matches_any(name, effective_credentials)) {
             char *text = mem_format("%s in upstream.credentials has no effect: holdfast connects "
@@ -191,4 +195,5 @@ void config_warn_of_credentials(const struct settings *settings, json_t *warning
             free(text);
         }
     }
+    return warnings;
 }

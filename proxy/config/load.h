@@ -31,7 +31,6 @@ MUST_USE const struct settings *config_reload(struct config_input input,
 MUST_USE const struct settings *config_locate(struct config_input input,
                                               struct config_errors *errors);
 
-/* These add a sentence to `warnings` for each HOLDFAST_* variable, and for each property of
- * upstream.credentials, that has no effect. */
-void config_warn_of_variables(struct config_input input, json_t *warnings);
-void config_warn_of_credentials(const struct settings *settings, json_t *warnings);
+/* A sentence for each HOLDFAST_* variable, and for each property of upstream.credentials, that has
+ * no effect. It passes over the first without `input`, and the second without `settings`. */
+MUST_USE json_t *config_warnings(const struct config_input *input, const struct settings *settings);

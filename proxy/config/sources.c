@@ -6,13 +6,6 @@
 #include "proxy/config/suggest.h"
 #include "proxy/config/value.h"
 
-struct match {
-    const struct sources *sources;
-    const struct flat_options *flat_options;
-    const char *path;
-    struct given *given;
-};
-
 static bool is_section(const struct flat_options *flat_options, const char *name)
 {
     size_t length = strlen(name);
@@ -25,20 +18,21 @@ static bool is_section(const struct flat_options *flat_options, const char *name
     return false;
 }
 
-static void report_unknown(const struct match *m, const char *prefix, const struct entry *entry)
+static void report_unknown(const struct option_scope *scope, const char *prefix,
+                           const struct entry *entry)
 {
-    const struct sources *sources = m->sources;
+    const struct sources *sources = scope->sources;
     struct config_position place = {sources->input.path, entry->line};
     int length = (int)strcspn(entry->key, ":="); /* what follows may be a secret */
     if (entry->key[length] != '\0' || sources->errors->count >= CONFIG_ERRORS_KEPT_MAX) {
         config_errors_add(sources->errors, place, "%s%s%.*s: write KEY: VALUE, with the space",
-                          m->path, prefix, length, entry->key);
+                          scope->path, prefix, length, entry->key);
         return;
     }
     struct suggestion suggestion = {.typed = entry->key};
     const char *elsewhere = NULL;
-    for (size_t i = 0; i < m->flat_options->count; i++) {
-        const char *name = m->flat_options->slots[i].name;
+    for (size_t i = 0; i < scope->flat_options.count; i++) {
+        const char *name = scope->flat_options.slots[i].name;
         if (slice_starts_with(slice_of(name), slice_of(prefix))) {
             struct slice rest = slice_of(name + strlen(prefix));
             suggest_consider(&suggestion,
@@ -52,45 +46,39 @@ static void report_unknown(const struct match *m, const char *prefix, const stru
     if (elsewhere != NULL && (suggestion.best == NULL || suggestion.distance > 1)) {
         config_errors_add(sources->errors, place,
                           "unknown key \"%s%s%s\"; did you mean \"%s%s\"? Check the indentation",
-                          m->path, prefix, entry->key, m->path, elsewhere);
+                          scope->path, prefix, entry->key, scope->path, elsewhere);
     } else {
-        config_errors_add(sources->errors, place, "unknown key \"%s%s%s\"%s", m->path, prefix,
+        config_errors_add(sources->errors, place, "unknown key \"%s%s%s\"%s", scope->path, prefix,
                           entry->key, suggest_text(&suggestion, ""));
     }
 }
 
-static void match_map(const struct match *m, const struct node *map, const char *prefix)
+void source_match_file(const struct option_scope *scope, const struct node *map, const char *prefix)
 {
-    const struct sources *sources = m->sources;
+    const struct sources *sources = scope->sources;
     for (const struct entry *entry = map->first; entry != NULL; entry = entry->next) {
         const char *name = arena_format(sources->scratch, "%s%s", prefix, entry->key);
         struct config_position place = {sources->input.path, entry->line};
-        size_t index = flat_options_find(m->flat_options, name);
-        if (index < m->flat_options->count && m->given[index].node != NULL) {
+        size_t index = flat_options_find(&scope->flat_options, name);
+        if (index < scope->flat_options.count && scope->given[index].node != NULL) {
             config_errors_add(sources->errors, place,
-                              "\"%s%s\" is repeated; it was first on line %u", m->path, name,
-                              m->given[index].place.line);
-        } else if (index < m->flat_options->count) {
-            m->given[index] = (struct given){entry->value, .place = place};
-        } else if (!is_section(m->flat_options, name)) {
+                              "\"%s%s\" is repeated; it was first on line %u", scope->path, name,
+                              scope->given[index].place.line);
+        } else if (index < scope->flat_options.count) {
+            scope->given[index] = (struct given){entry->value, .place = place};
+        } else if (!is_section(&scope->flat_options, name)) {
             /* As in Compose files, a key that starts with x- is a place for anchors. */
             if (!sources->skips_unknown_keys && strncmp(name, "x-", 2) != 0) {
-                report_unknown(m, prefix, entry);
+                report_unknown(scope, prefix, entry);
             }
         } else if (entry->value->kind == NODE_MAP) {
-            match_map(m, entry->value, arena_format(sources->scratch, "%s.", name));
+            source_match_file(scope, entry->value, arena_format(sources->scratch, "%s.", name));
         } else if (entry->value->kind != NODE_NULL) {
             config_errors_add(sources->errors, place,
-                              "%s%s: this is a section; put KEY: VALUE lines under it", m->path,
+                              "%s%s: this is a section; put KEY: VALUE lines under it", scope->path,
                               name);
         }
     }
-}
-
-void source_match_file(const struct sources *sources, const struct flat_options *flat_options,
-                       const struct node *map, const char *path, struct given *given)
-{
-    match_map(&(struct match){sources, flat_options, path, given}, map, "");
 }
 
 static const struct node *text_node(const struct sources *sources, const char *text)
@@ -150,23 +138,24 @@ static void match_entries(const struct sources *sources, const char *name, struc
     }
 }
 
-void source_match_outside(const struct sources *sources, const struct flat_options *flat_options,
-                          struct given *given)
+void source_match_outside(const struct option_scope *scope)
 {
-    for (size_t i = 0; i < flat_options->count; i++) {
-        const struct slot *slot = &flat_options->slots[i];
+    const struct sources *sources = scope->sources;
+    for (size_t i = 0; i < scope->flat_options.count; i++) {
+        const struct slot *slot = &scope->flat_options.slots[i];
+        struct given *given = &scope->given[i];
         const char *flag = slot->flag;
         if (slot->row->type == OPTION_MAP) {
-            match_entries(sources, slot->name, &given[i]);
+            match_entries(sources, slot->name, given);
         }
         if (flag == NULL) {
             continue;
         }
-        match_variable(sources, slot->name, &given[i]);
-        match_variable(sources, flag, &given[i]);
+        match_variable(sources, slot->name, given);
+        match_variable(sources, flag, given);
         for (size_t j = 0; j < sources->input.flag_count; j++) {
             if (strcmp(sources->input.flags[j].name, flag) == 0) {
-                given[i] =
+                *given =
                     (struct given){text_node(sources, sources->input.flags[j].value),
                                    .place.source = arena_format(sources->scratch, "--%s", flag)};
             }

@@ -24,15 +24,27 @@ struct given {
     bool has_error;
 };
 
-/* Sets `given`, which has an item for each slot, from one map of the file, and reports the keys
- * that match no slot. `path` is the map's own name in errors: "", or such as "queues[2].". */
-void source_match_file(const struct sources *sources, const struct flat_options *flat_options,
-                       const struct node *map, const char *path, struct given *given);
+/* One struct being filled: the whole configuration, or an item of a list. */
+struct option_scope {
+    const struct sources *sources;
+    struct arena *arena;
+    struct flat_options flat_options;
+    char *target;
+    const char *path;             /* its name in errors: "", or such as "queues[2]." */
+    struct config_position place; /* of an item */
+    bool is_inherited;
+    struct given *given; /* an item for each slot */
+    const char *prefix;  /* of the table being checked */
+};
+
+/* Sets the scope's `given` from one map of the file, and reports the keys that match no slot.
+ * `prefix` is "", or the map's section within the scope and a dot. */
+void source_match_file(const struct option_scope *scope, const struct node *map,
+                       const char *prefix);
 
 /* Then puts flags and variables over it. Their nodes and entries have line 0. A map takes its
  * entries from variables one by one: HOLDFAST_PORTS_1 is the key 1 of `ports`. */
-void source_match_outside(const struct sources *sources, const struct flat_options *flat_options,
-                          struct given *given);
+void source_match_outside(const struct option_scope *scope);
 
 /* bind.c: fills a struct from its option table and these sources. `root` is the file's tree, or
  * NULL. `target` starts zeroed, and its strings and arrays go in `arena`. It is fit for use only if

@@ -14,6 +14,7 @@ enum {
 #define PASTED "as text that is copied from a web page can have"
 
 struct anchor {
+    const char *name;
     const struct node *node;
     size_t weight;
     size_t height;
@@ -129,83 +130,74 @@ static void drop_repeats(struct parse *p, struct node *map, size_t own_count)
     name_map_clear(&lines);
 }
 
-static void append(struct parse *p, struct node *node, struct entry ***end, struct entry entry)
+/* Returns the new end of the node's entries. */
+static struct entry **append(struct parse *p, struct node *node, struct entry **end,
+                             struct entry entry)
 {
-    entry.next = NULL;
-    **end = arena_array(p->arena, 1, sizeof entry);
-    ***end = entry;
-    *end = &(**end)->next;
+    *end = arena_array(p->arena, 1, sizeof entry);
+    **end = (struct entry){entry.key, entry.line, entry.value, NULL};
     node->count++;
+    return &(*end)->next;
 }
 
-/* `merged` is a map, or a list of them. */
-static bool merge(struct parse *p, struct node *map, struct entry **end, const struct node *merged)
+/* `merged` is what `<<` gave: a map, a list of them, or NULL. */
+static bool finish_map(struct parse *p, struct node *map, struct entry **end,
+                       const struct node *merged)
 {
     const struct entry only = {.value = merged};
-    for (const struct entry *from = merged->kind == NODE_LIST ? merged->first : &only; from != NULL;
-         from = from->next) {
+    const struct entry *from = merged == NULL              ? NULL
+                               : merged->kind == NODE_LIST ? merged->first
+                                                           : &only;
+    size_t own_count = map->count;
+    for (; from != NULL; from = from->next) {
         if (from->value->kind != NODE_MAP) {
             return config_errors_add(p->errors, (struct config_position){p->source, map->line},
                                      "\"<<\" merges only maps");
         }
         for (const struct entry *entry = from->value->first; entry != NULL; entry = entry->next) {
-            append(p, map, &end, *entry);
+            end = append(p, map, end, *entry);
         }
     }
+    drop_repeats(p, map, own_count);
     return true;
 }
 
 static const struct node *read_node(struct parse *p, size_t depth);
 
-static bool read_list(struct parse *p, struct node *list, size_t depth)
+/* Reads a map's key and advances to its value. */
+static bool read_key(struct parse *p, struct entry *entry, size_t depth)
 {
-    struct entry **end = &list->first;
+    struct config_position place = here(p);
+    const struct node *key = read_node(p, depth + 1);
+    if (key != NULL && key->text == NULL) {
+        return config_errors_add(p->errors, place, "a key must be a word, not a list or a map");
+    }
+    entry->key = key != NULL ? key->text : NULL;
+    return key != NULL && advance(p);
+}
+
+/* Of a list or a map. */
+static bool read_entries(struct parse *p, struct node *node, size_t depth)
+{
+    struct entry **end = &node->first;
+    const struct node *merged = NULL;
     while (advance(p)) {
         if (p->event.type == YAML_SEQUENCE_END_EVENT) {
             return true;
         }
-        struct entry item = {.line = here(p).line};
-        item.value = read_node(p, depth + 1);
-        if (item.value == NULL) {
-            break;
-        }
-        append(p, list, &end, item);
-    }
-    return false;
-}
-
-static bool read_entry(struct parse *p, struct entry *entry, size_t depth)
-{
-    struct config_position place = here(p);
-    const struct node *key = read_node(p, depth + 1);
-    if (key == NULL) {
-        return false;
-    }
-    if (key->text == NULL) {
-        return config_errors_add(p->errors, place, "a key must be a word, not a list or a map");
-    }
-    *entry = (struct entry){.key = key->text, .line = place.line};
-    entry->value = advance(p) ? read_node(p, depth + 1) : NULL;
-    return entry->value != NULL;
-}
-
-static bool read_map(struct parse *p, struct node *map, size_t depth)
-{
-    struct entry **end = &map->first;
-    const struct node *merged = NULL;
-    for (;;) {
-        struct entry entry = {0};
-        if (!advance(p)) {
-            return false;
-        }
         if (p->event.type == YAML_MAPPING_END_EVENT) {
+            return finish_map(p, node, end, merged);
+        }
+        struct entry entry = {.line = here(p).line};
+        if (node->kind == NODE_MAP && !read_key(p, &entry, depth)) {
             break;
         }
-        if (!read_entry(p, &entry, depth) || entry.key == NULL) {
-            return false;
+        entry.value = read_node(p, depth + 1);
+        if (entry.value == NULL) {
+            break;
         }
-        if (strcmp(entry.key, "<<") != 0) {
-            append(p, map, &end, entry);
+        if (!slice_is(slice_of(entry.key), "<<")) {
+            end = append(p, node, end, entry);
         } else if (merged == NULL) {
             merged = entry.value;
         } else {
@@ -213,12 +205,7 @@ static bool read_map(struct parse *p, struct node *map, size_t depth)
                                      "\"<<\" is repeated; write <<: [*first, *second]");
         }
     }
-    size_t own_count = map->count;
-    if (merged != NULL && !merge(p, map, end, merged)) {
-        return false;
-    }
-    drop_repeats(p, map, own_count);
-    return true;
+    return false;
 }
 
 /* YAML takes these for part of the word, which then names another group or file than was meant. */
@@ -277,18 +264,6 @@ static const struct node *read_alias(struct parse *p, size_t depth)
     return reach(p, depth + anchor->height) ? anchor->node : NULL;
 }
 
-static void set_anchor(struct parse *p, const char *name, struct anchor value)
-{
-    struct anchor *anchor = arena_array(p->arena, 1, sizeof *anchor);
-    struct anchor *old = NULL;
-    *anchor = value;
-    HASH_FIND_STR(p->anchors, name, old);
-    if (old != NULL) {
-        HASH_REMOVE(p->anchors, old);
-    }
-    HASH_ADD_KEYPTR(hh, p->anchors, name, strlen(name), anchor);
-}
-
 /* Reads the node that the current event starts. */
 static const struct node *read_node(struct parse *p, size_t depth)
 {
@@ -313,16 +288,16 @@ static const struct node *read_node(struct parse *p, size_t depth)
     struct node *node = arena_array(p->arena, 1, sizeof *node);
     node->line = here(p).line;
     node->kind = type == YAML_SEQUENCE_START_EVENT ? NODE_LIST : NODE_MAP;
-    if (!reach(p, depth) || !(type == YAML_SCALAR_EVENT ? read_scalar(p, node)
-                              : node->kind == NODE_LIST ? read_list(p, node, depth)
-                                                        : read_map(p, node, depth))) {
+    if (!reach(p, depth) ||
+        !(type == YAML_SCALAR_EVENT ? read_scalar(p, node) : read_entries(p, node, depth))) {
         return NULL;
     }
     if (anchor != NULL) {
-        set_anchor(p, anchor,
-                   (struct anchor){.node = node,
-                                   .weight = p->weight - weight_before,
-                                   .height = p->deepest - depth});
+        struct anchor *added = arena_array(p->arena, 1, sizeof *added);
+        struct anchor *replaced = NULL;
+        *added =
+            (struct anchor){anchor, node, p->weight - weight_before, .height = p->deepest - depth};
+        HASH_REPLACE_STR(p->anchors, name, added, replaced);
     }
     p->deepest = deepest_before > p->deepest ? deepest_before : p->deepest;
     return node;

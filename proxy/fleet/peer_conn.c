@@ -39,8 +39,7 @@ struct peer_conn {
     struct lookup *lookup;
     struct endpoints *endpoints; /* while it dials */
     size_t endpoints_tried;
-    struct event *deadline;    /* of a dial */
-    struct event *memory_poll; /* or NULL */
+    struct event *timer; /* the deadline of a dial, and later the poll for memory */
     struct peer_tls_keys keys;
     struct transport transport;
 
@@ -74,10 +73,7 @@ static void stop_dialling(struct peer_conn *conn)
         resolver_cancel(conn->fleet->resolver, conn->lookup);
         conn->lookup = NULL;
     }
-    if (conn->deadline != NULL) {
-        event_free(conn->deadline);
-        conn->deadline = NULL;
-    }
+    event_del(conn->timer);
     free(conn->endpoints);
     conn->endpoints = NULL;
 }
@@ -87,9 +83,7 @@ void peer_conn_free(struct peer_conn *conn)
     conn->events = NULL;
     if (!conn->is_running) {
         stop_dialling(conn);
-        if (conn->memory_poll != NULL) {
-            event_free(conn->memory_poll);
-        }
+        event_free(conn->timer);
         transport_close(&conn->transport);
         buffer_fini(&conn->in);
         buffer_fini(&conn->out);
@@ -178,12 +172,6 @@ static size_t take_frames(struct peer_conn *conn)
 
 static void on_ready(void *context);
 
-static void on_memory_poll(evutil_socket_t fd, short events, void *context)
-{
-    (void)fd, (void)events;
-    on_ready(context);
-}
-
 /* A large frame is given all its memory at once, so that frames cannot wait for each other. */
 static bool make_room(struct peer_conn *conn, size_t lacking)
 {
@@ -198,10 +186,7 @@ static bool make_room(struct peer_conn *conn, size_t lacking)
     }
     metric_add(conn->fleet->memory_waits, !conn->awaits_memory);
     conn->awaits_memory = true;
-    if (conn->memory_poll == NULL) {
-        conn->memory_poll = loop_timer(conn->loop, 0, on_memory_poll, conn);
-    }
-    loop_timer_set(conn->memory_poll, MEMORY_POLL_MS);
+    loop_timer_set(conn->timer, MEMORY_POLL_MS);
     return false;
 }
 
@@ -250,7 +235,7 @@ static void dial_next(struct peer_conn *conn, const char *cause)
             transport_open(&conn->transport, conn->loop->base, fd, on_ready, conn);
             transport_watch(&conn->transport);
             bool is_last = conn->endpoints_tried == conn->endpoints->count;
-            loop_timer_set(conn->deadline, is_last ? DIAL_MS : EARLY_DIAL_MS);
+            loop_timer_set(conn->timer, is_last ? DIAL_MS : EARLY_DIAL_MS);
             return;
         }
         cause = refusal.cause;
@@ -266,7 +251,7 @@ static void establish(struct peer_conn *conn)
             dial_next(conn, failure.cause);
             return;
         }
-        loop_timer_set(conn->deadline, DIAL_MS);
+        loop_timer_set(conn->timer, DIAL_MS);
         conn->transport.writable = true;
         secure(conn, PEER_TLS_CONNECTOR);
     }
@@ -301,6 +286,19 @@ static void on_ready(void *context)
     }
 }
 
+static void on_timer(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct peer_conn *conn = context;
+    if (conn->phase == PEER_CONN_OPEN) {
+        on_ready(conn);
+    } else if (transport_awaits_turn(&conn->transport)) {
+        loop_timer_set(conn->timer, DIAL_MS);
+    } else {
+        dial_next(conn, "it did not accept a connection within 3 s");
+    }
+}
+
 static struct peer_conn *peer_conn_new(struct fleet *fleet, struct loop *loop,
                                        struct uuid peer_token,
                                        const struct peer_conn_events *events, void *context)
@@ -313,6 +311,7 @@ static struct peer_conn *peer_conn_new(struct fleet *fleet, struct loop *loop,
         .context = context,
         .peer_token = peer_token,
         .frame_bytes_max = HELLO_BYTES_MAX,
+        .timer = loop_timer(loop, 0, on_timer, conn),
     };
     return conn;
 }
@@ -351,17 +350,6 @@ static void on_looked_up(void *context, const struct endpoints *found,
     dial_next(conn, "its name has no address");
 }
 
-static void on_deadline(evutil_socket_t fd, short events, void *context)
-{
-    (void)fd, (void)events;
-    struct peer_conn *conn = context;
-    if (transport_awaits_turn(&conn->transport)) {
-        loop_timer_set(conn->deadline, DIAL_MS);
-    } else {
-        dial_next(conn, "it did not accept a connection within 3 s");
-    }
-}
-
 struct peer_conn *peer_conn_dial(struct fleet *fleet, struct loop *loop,
                                  const struct address *address, struct uuid peer_token,
                                  const struct peer_conn_events *events, void *context)
@@ -371,7 +359,6 @@ struct peer_conn *peer_conn_dial(struct fleet *fleet, struct loop *loop,
     conn->port = address->port;
     conn->lookup =
         resolver_look_up(fleet->resolver, address->host, loop->mailbox, on_looked_up, conn);
-    conn->deadline = loop_timer(loop, 0, on_deadline, conn);
-    loop_timer_set(conn->deadline, DIAL_MS);
+    loop_timer_set(conn->timer, DIAL_MS);
     return conn;
 }

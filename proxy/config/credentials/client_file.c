@@ -57,7 +57,7 @@ static const struct {
 struct client_file_reader {
     struct settings *settings;
     const struct client_file_use *use;
-    const struct properties *entries;
+    struct name_map entries;
     struct arena scratch;
     struct failure *failure;
 };
@@ -65,15 +65,15 @@ struct client_file_reader {
 /* NULL when the key is missing or its value is empty. */
 static const char *value_of(const struct client_file_reader *r, const char *name)
 {
-    const struct properties *entry = properties_find(r->entries, name);
-    return entry != NULL && entry->value[0] != '\0' ? entry->value : NULL;
+    const struct name_entry *entry = name_map_find(&r->entries, slice_of(name));
+    return entry != NULL && entry->text[0] != '\0' ? entry->text : NULL;
 }
 
 /* Puts a key's place before the cause that is in the failure. Returns false. */
 static bool blame(const struct client_file_reader *r, const char *name)
 {
     return failure_wrap(r->failure, "%s:%u: %s", r->settings->upstream.client_properties,
-                        properties_find(r->entries, name)->line, name);
+                        (uint32_t)name_map_find(&r->entries, slice_of(name))->number, name);
 }
 
 static bool refuse(const struct client_file_reader *r, const char *name, const char *cause)
@@ -148,8 +148,7 @@ static void pass_on(const struct client_file_reader *r, const char *name)
 static bool has_key_of(const struct client_file_reader *r, enum client_kind client_kind)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (keys[i].client_kind == client_kind &&
-            properties_find(r->entries, keys[i].name) != NULL) {
+        if (keys[i].client_kind == client_kind && name_map_has(&r->entries, keys[i].name)) {
             return true;
         }
     }
@@ -176,7 +175,8 @@ static bool parse(struct client_file_reader *r, struct slice text)
 /* Clients pass over a key that they do not know, but one that is nearly a key here is a typo. */
 static bool check_spelling(const struct client_file_reader *r)
 {
-    for (const struct properties *entry = r->entries; entry != NULL; entry = entry->earlier) {
+    bool ok = true;
+    NAME_MAP_EACH (entry, &r->entries) {
         struct suggestion suggestion = {.typed = entry->name};
         long length = (long)strlen(entry->name);
         for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -188,10 +188,10 @@ static bool check_spelling(const struct client_file_reader *r)
             strcmp(suggestion.best, entry->name) != 0 &&
             strcmp(suggestion.best, "bootstrap.servers") != 0) {
             failure_set(r->failure, "unknown key%s", suggest_text(&suggestion, ""));
-            return blame(r, entry->name);
+            ok = blame(r, entry->name);
         }
     }
-    return true;
+    return ok;
 }
 
 static bool take_jaas(struct client_file_reader *r)
@@ -320,10 +320,10 @@ static bool take_tls(struct client_file_reader *r)
                       "holdfast always checks the brokers' certificates; give their authority as "
                       "upstream.tls.ca");
     }
-    const struct properties *check =
-        properties_find(r->entries, "ssl.endpoint.identification.algorithm");
+    const struct name_entry *check =
+        name_map_find(&r->entries, slice_of("ssl.endpoint.identification.algorithm"));
     if (check != NULL && !r->use->keeps_verify_hostname) {
-        tls->verify_hostname = check->value[0] != '\0' && strcasecmp(check->value, "none") != 0;
+        tls->verify_hostname = check->text[0] != '\0' && strcasecmp(check->text, "none") != 0;
     }
     const char *versions = value_of(r, "ssl.enabled.protocols");
     if (versions != NULL && strcmp(versions, "TLSv1.3") == 0 && !r->use->keeps_min_version) {
@@ -374,6 +374,7 @@ bool client_file_apply(struct settings *settings, const struct client_file_use *
     bool ok = use->read(settings->upstream.client_properties, FILE_BYTES_MAX, &text, failure) &&
               parse(&r, buffer_slice(&text)) && check_spelling(&r) && take_all(&r);
     buffer_fini(&text);
+    name_map_clear(&r.entries);
     arena_fini(&r.scratch);
     return ok;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/buffer.h"
+#include "base/settings.h"
 #include "base/utf8.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -116,7 +117,7 @@ static const char *take_escaped(const struct properties_scanner *s, const char *
     return result;
 }
 
-static bool read_java(struct properties_scanner *s, struct slice line, struct properties *entry)
+static bool read_java(struct properties_scanner *s, struct slice line, struct property *entry)
 {
     struct buffer whole = {0};
     for (; is_continued(line); line = take_line(s)) {
@@ -132,13 +133,13 @@ static bool read_java(struct properties_scanner *s, struct slice line, struct pr
     return entry->value != NULL;
 }
 
-bool properties_parse(struct slice text, enum dialect dialect, struct arena *arena,
-                      const struct properties **last, struct failure *failure)
+bool properties_parse(struct slice text, enum dialect dialect, struct arena *scratch,
+                      struct name_map *entries, struct failure *failure)
 {
     bool is_marked = slice_starts_with(text, slice_of(BYTE_ORDER_MARK));
     struct properties_scanner s = {slice_skip(text, is_marked ? strlen(BYTE_ORDER_MARK) : 0), 0,
-                                   is_marked, arena};
-    *last = NULL;
+                                   is_marked, scratch};
+    name_map_clear(entries);
     if (slice_contains(text, '\0')) {
         return failure_set(failure, "1: this is not plain text; save it as ASCII or UTF-8");
     }
@@ -147,26 +148,18 @@ bool properties_parse(struct slice text, enum dialect dialect, struct arena *are
         if (line.size == 0 || line.data[0] == '#' || line.data[0] == '!') {
             continue;
         }
-        struct properties *entry = arena_array(arena, 1, sizeof *entry);
-        *entry = (struct properties){.line = s.line, .earlier = *last};
+        uint32_t first_line = s.line;
+        struct property entry;
         if (dialect == DIALECT_LIBRDKAFKA) {
-            entry->name = arena_string(arena, slice_trim(slice_split(&line, '=')));
-            entry->value = arena_string(arena, slice_trim(line));
-        } else if (!read_java(&s, line, entry)) {
+            entry.name = arena_string(scratch, slice_trim(slice_split(&line, '=')));
+            entry.value = arena_string(scratch, slice_trim(line));
+        } else if (!read_java(&s, line, &entry)) {
             return failure_set(failure,
                                "%u: \\u is not followed by a character's four hex digits; write a "
                                "backslash as \\\\",
-                               entry->line);
+                               first_line);
         }
-        *last = entry;
+        name_map_put(entries, entry.name, entry.value, first_line);
     }
     return true;
-}
-
-const struct properties *properties_find(const struct properties *last, const char *name)
-{
-    while (last != NULL && strcmp(last->name, name) != 0) {
-        last = last->earlier;
-    }
-    return last;
 }

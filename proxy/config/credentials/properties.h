@@ -9,22 +9,14 @@
 
 #include "base/arena.h"
 #include "base/failure.h"
+#include "base/name_map.h"
 
 enum dialect {
     DIALECT_JAVA,
     DIALECT_LIBRDKAFKA,
 };
 
-struct properties {
-    const char *name;
-    const char *value;
-    uint32_t line;
-    const struct properties *earlier;
-};
-
-/* Sets `last` to the file's last entry, or NULL. A failure is "LINE: cause", and quotes nothing. */
-MUST_USE bool properties_parse(struct slice text, enum dialect dialect, struct arena *arena,
-                               const struct properties **last, struct failure *failure);
-
-/* The entry with that name, or NULL. */
-const struct properties *properties_find(const struct properties *last, const char *name);
+/* Fills `entries` anew: each key, with its value as the text and its line as the number. A failure
+ * is "LINE: cause", and quotes nothing. */
+MUST_USE bool properties_parse(struct slice text, enum dialect dialect, struct arena *scratch,
+                               struct name_map *entries, struct failure *failure);

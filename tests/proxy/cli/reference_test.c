@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "proxy/cli/flags.h"
-#include "proxy/cli/help.h"
 #include "proxy/config/value.h"
 #include "tests/proxy/cli/loading.h"
 #include "tests/support/unit.h"
@@ -126,11 +125,9 @@ static void the_commands_page_is_current(void **state)
     (void)state;
     struct arena arena = {0};
     struct buffer text = {0};
-    for (const struct subcommand_set *const *set = subcommand_sets; *set != NULL; set++) {
-        for (size_t i = 0; i < (*set)->count; i++) {
-            assert_flags_differ(&(*set)->commands[i], &arena);
-            add_command(&text, &(*set)->commands[i], &arena);
-        }
+    for (size_t i = 0; subcommand_at(i) != NULL; i++) {
+        assert_flags_differ(subcommand_at(i), &arena);
+        add_command(&text, subcommand_at(i), &arena);
     }
     assert_page_ends_with("docs/commands.md", &text);
     arena_fini(&arena);

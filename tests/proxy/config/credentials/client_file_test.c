@@ -64,11 +64,12 @@ static void values_are_read_as_java_reads_them(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct arena arena = {0};
         struct failure failure;
-        const struct properties *last = NULL;
+        struct name_map entries = {0};
         assert_true(
-            properties_parse(slice_of(cases[i].name), DIALECT_JAVA, &arena, &last, &failure));
-        assert_non_null(properties_find(last, "k"));
-        assert_string_equal(properties_find(last, "k")->value, cases[i].value);
+            properties_parse(slice_of(cases[i].name), DIALECT_JAVA, &arena, &entries, &failure));
+        assert_true(name_map_has(&entries, "k"));
+        assert_string_equal(name_map_find(&entries, slice_of("k"))->text, cases[i].value);
+        name_map_clear(&entries);
         arena_fini(&arena);
     }
 }
