@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "base/wire/api.h"
+#include "base/wire/schema.h"
 
 /* Kafka's numbers for the kinds of thing that have a configuration. */
 enum config_resource {
@@ -87,6 +87,14 @@ struct admin_part {
 
     bool omitted; /* the encoder leaves this entry out of its list */
 };
+
+struct admin_layout {
+    const struct schema_field *request;
+    const struct schema_field *response;
+};
+
+/* Both are NULL for a key that has no layout. */
+const struct admin_layout *admin_layout(enum api_key key);
 
 /* These four take only a key that has a layout. */
 MUST_USE bool admin_request_decode(struct reader *r, enum api_key key, int16_t version,

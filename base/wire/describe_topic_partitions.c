@@ -1,6 +1,28 @@
 #include "base/wire/describe_topic_partitions.h"
 
 #include "base/wire/errors.h"
+#include "base/wire/schema.h"
+
+/* clang-format off */
+static const struct schema_field response_topic[] = {
+    {TYPE_INT16, MEMBER(metadata_topic, error_code)},
+    {TYPE_STRING, MEMBER(metadata_topic, name), .nullable = true},
+    {TYPE_UUID, MEMBER(metadata_topic, topic_id)},
+    {TYPE_BOOL, MEMBER(metadata_topic, is_internal)},
+    {TYPE_STRUCTS, ARRAY(metadata_topic, partitions, partition_count), FIELDS(
+        {TYPE_INT16, MEMBER(metadata_partition, error_code)},
+        {TYPE_INT32, MEMBER(metadata_partition, partition_index)},
+        {TYPE_INT32, MEMBER(metadata_partition, leader_id)},
+        {TYPE_INT32, MEMBER(metadata_partition, leader_epoch)},
+        {TYPE_INT32S, MEMBER(metadata_partition, replica_nodes)},
+        {TYPE_INT32S, MEMBER(metadata_partition, isr_nodes)},
+        {TYPE_INT32S, .name = "EligibleLeaderReplicas", .null_is_empty = true},
+        {TYPE_INT32S, .name = "LastKnownElr", .null_is_empty = true},
+        {TYPE_INT32S, MEMBER(metadata_partition, offline_replicas)})},
+    {TYPE_INT32, MEMBER(metadata_topic, topic_authorized_operations)},
+    {0},
+};
+/* clang-format on */
 
 bool describe_topic_partitions_request_decode(struct reader *r, struct arena *arena,
                                               struct topic_ref **topics, size_t *count)
@@ -13,58 +35,6 @@ bool describe_topic_partitions_request_decode(struct reader *r, struct arena *ar
     return reader_ok(r);
 }
 
-static void skip_nullable_nodes(struct reader *r)
-{
-    size_t count_plus_one = reader_uvarint(r);
-    (void)reader_take(r, count_plus_one > 0 ? (count_plus_one - 1) * sizeof(int32_t) : 0);
-}
-
-static void read_topic(struct reader *r, struct metadata_topic *t)
-{
-    t->error_code = reader_int16(r);
-    t->name = reader_nullable_string(r);
-    t->topic_id = reader_uuid(r);
-    t->is_internal = reader_bool(r);
-    for (size_t partitions = reader_array(r); partitions > 0 && reader_ok(r); partitions--) {
-        (void)reader_int16(r);      /* ErrorCode */
-        (void)reader_int32(r);      /* PartitionIndex */
-        (void)reader_int32(r);      /* LeaderId */
-        (void)reader_int32(r);      /* LeaderEpoch */
-        (void)reader_int32_list(r); /* ReplicaNodes */
-        (void)reader_int32_list(r); /* IsrNodes */
-        skip_nullable_nodes(r);     /* EligibleLeaderReplicas */
-        skip_nullable_nodes(r);     /* LastKnownElr */
-        (void)reader_int32_list(r); /* OfflineReplicas */
-        reader_tags(r);
-    }
-    t->topic_authorized_operations = reader_int32(r);
-    reader_tags(r);
-}
-
-static void write_topic(struct writer *w, const struct metadata_topic *t)
-{
-    writer_int16(w, t->error_code);
-    writer_nullable_string(w, t->name);
-    writer_uuid(w, t->topic_id);
-    writer_bool(w, t->is_internal);
-    writer_array(w, t->partition_count);
-    for (size_t i = 0; i < t->partition_count; i++) {
-        const struct metadata_partition *p = &t->partitions[i];
-        writer_int16(w, p->error_code);
-        writer_int32(w, p->partition_index);
-        writer_int32(w, p->leader_id);
-        writer_int32(w, p->leader_epoch);
-        writer_int32_list(w, p->replica_nodes);
-        writer_int32_list(w, p->isr_nodes);
-        writer_array(w, 0); /* EligibleLeaderReplicas */
-        writer_array(w, 0); /* LastKnownElr */
-        writer_int32_list(w, p->offline_replicas);
-        writer_tags(w);
-    }
-    writer_int32(w, t->topic_authorized_operations);
-    writer_tags(w);
-}
-
 bool describe_topic_partitions_response_amend(struct reader *r, topic_replace_fn *replace,
                                               void *context, struct buffer *out)
 {
@@ -74,13 +44,15 @@ bool describe_topic_partitions_response_amend(struct reader *r, topic_replace_fn
     writer_array(&w, count);
     for (size_t i = 0; i < count && reader_ok(r); i++) {
         struct slice mark = r->rest;
-        struct metadata_topic topic = {0};
-        read_topic(r, &topic);
-        if (reader_ok(r) && topic.error_code != ERROR_NONE && replace(context, &topic)) {
-            write_topic(&w, &topic);
+        struct arena arena = {0};
+        struct metadata_topic topic;
+        if (schema_decode(r, 0, response_topic, &arena, &topic, sizeof topic) &&
+            topic.error_code != ERROR_NONE && replace(context, &topic)) {
+            schema_encode(API_DESCRIBE_TOPIC_PARTITIONS, 0, response_topic, &topic, out);
         } else {
             writer_raw(&w, reader_since(r, mark));
         }
+        arena_fini(&arena);
     }
     writer_raw(&w, r->rest); /* NextCursor */
     return reader_ok(r);

@@ -7,9 +7,8 @@ enum {
     FETCH_RECORD_BATCH_VERSION = 4, /* earlier versions carry messages that have no headers */
     FETCH_OLDEST_SENT_VERSION = 4,
     FETCH_NEWEST_SENT_VERSION = 12,
+    NO_SESSION_EPOCH = -1,
 };
-
-/* Serving a client. */
 
 struct fetch_request {
     int32_t max_wait_ms;
@@ -21,7 +20,10 @@ struct fetch_request {
 struct fetch_response {
     int16_t error_code;
     struct topic_list list;
+    int32_t throttle_time_ms;
 };
+
+/* Serving a client. */
 
 MUST_USE bool fetch_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                    struct fetch_request *m);
@@ -29,57 +31,9 @@ void fetch_response_encode(const struct fetch_response *m, int16_t version, stru
 
 /* Sending as a read_committed consumer. */
 
-struct fetch_request_partition {
-    int32_t partition;
-    int32_t current_leader_epoch;
-    int64_t fetch_offset;
-    int32_t partition_max_bytes;
-};
-
-struct fetch_request_topic {
-    struct slice topic;
-    struct fetch_request_partition *partitions;
-    size_t partition_count;
-};
-
-struct consumer_fetch_request {
-    int32_t max_wait_ms;
-    int32_t max_bytes;
-    struct fetch_request_topic *topics;
-    size_t topic_count;
-};
-
-struct fetch_response_aborted {
-    int64_t producer_id;
-    int64_t first_offset;
-};
-
-struct fetch_response_partition {
-    int32_t partition_index;
-    int16_t error_code;
-    int64_t last_stable_offset;
-    struct fetch_response_aborted *aborted_transactions;
-    size_t aborted_count;
-    struct slice records;
-};
-
-struct fetch_response_topic {
-    struct slice topic;
-    struct fetch_response_partition *partitions;
-    size_t partition_count;
-};
-
-struct consumer_fetch_response {
-    int32_t throttle_time_ms;
-    int16_t error_code;
-    struct fetch_response_topic *responses;
-    size_t response_count;
-};
-
-void fetch_request_encode(const struct consumer_fetch_request *m, int16_t version,
-                          struct buffer *out);
+void fetch_request_encode(const struct fetch_request *m, int16_t version, struct buffer *out);
 MUST_USE bool fetch_response_decode(struct reader *r, int16_t version, struct arena *arena,
-                                    struct consumer_fetch_response *m);
+                                    struct fetch_response *m);
 
 /* Relaying some topics, and refusing the others. */
 

@@ -6,6 +6,7 @@
  * Message files all have one shape. `X_decode(reader, version, arena, message)` fills a struct
  * from a body and returns whether it was well formed; the cause is then in the reader. Slices
  * point into the body, and arrays into the arena. `X_encode(message, version, out)` appends a body.
+ * A message that is both read and written, or that has a topic_list, is a table: see schema.h.
  */
 #pragma once
 

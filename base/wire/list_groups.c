@@ -2,6 +2,21 @@
 
 #include <strings.h>
 
+#include "base/wire/schema.h"
+
+/* clang-format off */
+static const struct schema_field response[] = {
+    {TYPE_INT32, MEMBER(list_groups_response, throttle_time_ms), .since = 1},
+    {TYPE_INT16, MEMBER(list_groups_response, error_code)},
+    {TYPE_STRUCTS, ARRAY(list_groups_response, groups, group_count), FIELDS(
+        {TYPE_STRING, MEMBER(listed_group, group_id)},
+        {TYPE_STRING, MEMBER(listed_group, protocol_type)},
+        {TYPE_STRING, MEMBER(listed_group, group_state), .since = 4},
+        {TYPE_STRING, MEMBER(listed_group, group_type), .since = 5})},
+    {0},
+};
+/* clang-format on */
+
 bool list_groups_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                 struct list_groups_request *m)
 {
@@ -19,42 +34,13 @@ bool list_groups_request_decode(struct reader *r, int16_t version, struct arena 
 bool list_groups_response_decode(struct reader *r, int16_t version, struct arena *arena,
                                  struct list_groups_response *m)
 {
-    m->throttle_time_ms = version >= 1 ? reader_int32(r) : 0;
-    m->error_code = reader_int16(r);
-    m->groups = reader_items(r, arena, sizeof *m->groups, &m->group_count);
-    for (size_t i = 0; i < m->group_count && reader_ok(r); i++) {
-        struct listed_group *g = &m->groups[i];
-        g->group_id = reader_string(r);
-        g->protocol_type = reader_string(r);
-        g->group_state = version >= 4 ? reader_string(r) : SLICE_NULL;
-        g->group_type = version >= 5 ? reader_string(r) : SLICE_NULL;
-        reader_tags(r);
-    }
-    reader_tags(r);
-    return reader_ok(r);
+    return schema_decode(r, version, response, arena, m, sizeof *m);
 }
 
 void list_groups_response_encode(const struct list_groups_response *m, int16_t version,
                                  struct buffer *out)
 {
-    struct writer w = api_writer(API_LIST_GROUPS, version, out);
-    if (version >= 1) {
-        writer_int32(&w, m->throttle_time_ms);
-    }
-    writer_int16(&w, m->error_code);
-    writer_array(&w, m->group_count);
-    for (size_t i = 0; i < m->group_count; i++) {
-        writer_string(&w, m->groups[i].group_id);
-        writer_string(&w, m->groups[i].protocol_type);
-        if (version >= 4) {
-            writer_string(&w, m->groups[i].group_state);
-        }
-        if (version >= 5) {
-            writer_string(&w, m->groups[i].group_type);
-        }
-        writer_tags(&w);
-    }
-    writer_tags(&w);
+    schema_encode(API_LIST_GROUPS, version, response, m, out);
 }
 
 static bool matches(const struct slice *filter, size_t count, const char *value)

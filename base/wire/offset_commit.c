@@ -1,95 +1,77 @@
 #include "base/wire/offset_commit.h"
 
-static void read_request_partition(struct reader *r, int16_t version, struct partition_entry *p)
-{
-    p->offset = reader_int64(r);
-    if (version >= 6) {
-        (void)reader_int32(r); /* CommittedLeaderEpoch */
-    }
-    if (version == 1) {
-        (void)reader_int64(r); /* CommitTimestamp */
-    }
-    p->metadata = reader_nullable_string(r);
-    reader_tags(r);
-}
+/* clang-format off */
+static const struct schema_field request[] = {
+    {TYPE_STRING, MEMBER(offset_commit_request, group_id)},
+    {TYPE_INT32, MEMBER(offset_commit_request, generation_id_or_member_epoch),
+     .since = 1, .fallback = -1},
+    {TYPE_STRING, MEMBER(offset_commit_request, member_id), .since = 1},
+    {TYPE_STRING, MEMBER(offset_commit_request, group_instance_id), .since = 7, .nullable = true},
+    {TYPE_INT64, .name = "RetentionTimeMs", .since = 2, .before = 5, .fallback = -1},
+    {TYPE_INLINE, MEMBER(offset_commit_request, list), TOPIC_LIST(10, TYPE_STRUCTS,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT64, MEMBER(partition_entry, offset)},
+        {TYPE_INT32, .name = "CommittedLeaderEpoch", .since = 6},
+        {TYPE_INT64, .name = "CommitTimestamp", .since = 1, .before = 2},
+        {TYPE_STRING, MEMBER(partition_entry, metadata), .nullable = true})},
+    {0},
+};
 
-static void read_txn_partition(struct reader *r, int16_t version, struct partition_entry *p)
-{
-    p->offset = reader_int64(r);
-    if (version >= 2) {
-        (void)reader_int32(r); /* CommittedLeaderEpoch */
-    }
-    p->metadata = reader_nullable_string(r);
-    reader_tags(r);
-}
+static const struct schema_field response[] = {
+    {TYPE_INT32, .name = "ThrottleTimeMs", .since = 3},
+    {TYPE_INLINE, TOPIC_LIST(10, TYPE_STRUCTS,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT16, MEMBER(partition_entry, error_code)})},
+    {0},
+};
 
-static void write_response_partition(struct writer *w, int16_t version,
-                                     const struct partition_entry *p)
-{
-    (void)version;
-    writer_int16(w, p->error_code);
-    writer_tags(w);
-}
+static const struct schema_field txn_request[] = {
+    {TYPE_STRING, .name = "TransactionalId"},
+    {TYPE_STRING, MEMBER(offset_commit_request, group_id)},
+    {TYPE_INT64, .name = "ProducerId"},
+    {TYPE_INT16, .name = "ProducerEpoch"},
+    {TYPE_INT32, MEMBER(offset_commit_request, generation_id_or_member_epoch),
+     .since = 3, .fallback = -1},
+    {TYPE_STRING, MEMBER(offset_commit_request, member_id), .since = 3},
+    {TYPE_STRING, MEMBER(offset_commit_request, group_instance_id), .since = 3, .nullable = true},
+    {TYPE_INLINE, MEMBER(offset_commit_request, list), TOPIC_LIST(6, TYPE_STRUCTS,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT64, MEMBER(partition_entry, offset)},
+        {TYPE_INT32, .name = "CommittedLeaderEpoch", .since = 2},
+        {TYPE_STRING, MEMBER(partition_entry, metadata), .nullable = true})},
+    {0},
+};
 
-static const struct partition_format served_format = {10, read_request_partition,
-                                                      write_response_partition};
-static const struct partition_format txn_format = {6, read_txn_partition, write_response_partition};
+static const struct schema_field txn_response[] = {
+    {TYPE_INT32, .name = "ThrottleTimeMs"},
+    {TYPE_INLINE, TOPIC_LIST(6, TYPE_STRUCTS,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT16, MEMBER(partition_entry, error_code)})},
+    {0},
+};
+/* clang-format on */
 
 bool offset_commit_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                   struct offset_commit_request *m)
 {
-    *m = (struct offset_commit_request){.generation_id_or_member_epoch = -1};
-    m->group_id = reader_string(r);
-    if (version >= 1) {
-        m->generation_id_or_member_epoch = reader_int32(r);
-        m->member_id = reader_string(r);
-    }
-    if (version >= 7) {
-        m->group_instance_id = reader_nullable_string(r);
-    }
-    if (version >= 2 && version <= 4) {
-        (void)reader_int64(r); /* RetentionTimeMs */
-    }
-    topic_list_read(r, version, &served_format, arena, &m->list);
-    reader_tags(r);
-    return reader_ok(r);
+    return schema_decode(r, version, request, arena, m, sizeof *m);
 }
 
 void offset_commit_response_encode(const struct topic_list *m, int16_t version, struct buffer *out)
 {
-    struct writer w = api_writer(API_OFFSET_COMMIT, version, out);
-    if (version >= 3) {
-        writer_int32(&w, 0); /* ThrottleTimeMs */
-    }
-    topic_list_write(&w, version, &served_format, m);
-    writer_tags(&w);
+    schema_encode(API_OFFSET_COMMIT, version, response, m, out);
 }
 
 bool txn_offset_commit_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                       struct offset_commit_request *m)
 {
-    *m = (struct offset_commit_request){.generation_id_or_member_epoch = -1};
-    (void)reader_string(r); /* TransactionalId */
-    m->group_id = reader_string(r);
-    (void)reader_int64(r); /* ProducerId */
-    (void)reader_int16(r); /* ProducerEpoch */
-    if (version >= TXN_OFFSET_COMMIT_MEMBER_VERSION) {
-        m->generation_id_or_member_epoch = reader_int32(r);
-        m->member_id = reader_string(r);
-        m->group_instance_id = reader_nullable_string(r);
-    }
-    topic_list_read(r, version, &txn_format, arena, &m->list);
-    reader_tags(r);
-    return reader_ok(r);
+    return schema_decode(r, version, txn_request, arena, m, sizeof *m);
 }
 
 void txn_offset_commit_response_encode(const struct topic_list *m, int16_t version,
                                        struct buffer *out)
 {
-    struct writer w = api_writer(API_TXN_OFFSET_COMMIT, version, out);
-    writer_int32(&w, 0); /* ThrottleTimeMs */
-    topic_list_write(&w, version, &txn_format, m);
-    writer_tags(&w);
+    schema_encode(API_TXN_OFFSET_COMMIT, version, txn_response, m, out);
 }
 
 bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t version)
@@ -104,37 +86,14 @@ bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t ver
            reader_int32(&r) >= 0 && reader_ok(&r);
 }
 
-static void write_request_partition(struct writer *w, int16_t version,
-                                    const struct partition_entry *p)
-{
-    (void)version;
-    writer_int64(w, p->offset);
-    writer_nullable_string(w, p->metadata);
-}
-
-static void read_response_partition(struct reader *r, int16_t version, struct partition_entry *p)
-{
-    (void)version;
-    p->error_code = reader_int16(r);
-}
-
-static const struct partition_format sent_format = {INT16_MAX, read_response_partition,
-                                                    write_request_partition};
-
 void offset_commit_request_encode(struct slice group_id, const struct topic_list *m,
                                   struct buffer *out)
 {
-    struct writer w = api_writer(API_OFFSET_COMMIT, OFFSET_COMMIT_SENT_VERSION, out);
-    writer_string(&w, group_id);
-    writer_int32(&w, -1);            /* no generation */
-    writer_string(&w, slice_of("")); /* and no member */
-    writer_int64(&w, -1);            /* RetentionTimeMs: the broker's */
-    topic_list_write(&w, OFFSET_COMMIT_SENT_VERSION, &sent_format, m);
+    struct offset_commit_request sent = {group_id, .generation_id_or_member_epoch = -1, .list = *m};
+    schema_encode(API_OFFSET_COMMIT, OFFSET_COMMIT_SENT_VERSION, request, &sent, out);
 }
 
 bool offset_commit_response_decode(struct reader *r, struct arena *arena, struct topic_list *m)
 {
-    (void)reader_int32(r); /* ThrottleTimeMs */
-    topic_list_read(r, OFFSET_COMMIT_SENT_VERSION, &sent_format, arena, m);
-    return reader_ok(r);
+    return schema_decode(r, OFFSET_COMMIT_SENT_VERSION, response, arena, m, sizeof *m);
 }

@@ -1,41 +1,37 @@
 #include "base/wire/offset_fetch.h"
 
-static void read_request_partition(struct reader *r, int16_t version, struct partition_entry *p)
-{
-    (void)r; /* the request has only the index */
-    (void)version;
-    p->offset = -1;
-}
+/* clang-format off */
+/* These two are of one group. From version 8 on, a message has an array of such. */
+static const struct schema_field request_group[] = {
+    {TYPE_STRING, MEMBER(offset_fetch, group_id)},
+    {TYPE_STRING, .name = "MemberId", .since = 9, .nullable = true},
+    {TYPE_INT32, .name = "MemberEpoch", .since = 9},
+    {TYPE_INLINE, MEMBER(offset_fetch, list), TOPIC_LIST(10, TYPE_VALUES,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT64, MEMBER(partition_entry, offset), .since = NO_VERSION, .fallback = -1})},
+    {0},
+};
 
-static void write_response_partition(struct writer *w, int16_t version,
-                                     const struct partition_entry *p)
-{
-    writer_int64(w, p->offset);
-    if (version >= 5) {
-        writer_int32(w, -1); /* CommittedLeaderEpoch */
-    }
-    writer_string(w, p->metadata);
-    writer_int16(w, p->error_code);
-    writer_tags(w);
-}
-
-static const struct partition_format served_format = {10, read_request_partition,
-                                                      write_response_partition};
+static const struct schema_field response_group[] = {
+    {TYPE_STRING, MEMBER(offset_fetch, group_id), .since = 8},
+    {TYPE_INLINE, MEMBER(offset_fetch, list), TOPIC_LIST(10, TYPE_STRUCTS,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT64, MEMBER(partition_entry, offset)},
+        {TYPE_INT32, .name = "CommittedLeaderEpoch", .since = 5, .fallback = -1},
+        {TYPE_STRING, MEMBER(partition_entry, metadata), .null_is_empty = true},
+        {TYPE_INT16, MEMBER(partition_entry, error_code)})},
+    {TYPE_INT16, MEMBER(offset_fetch, error_code), .since = 2},
+    {0},
+};
+/* clang-format on */
 
 bool offset_fetch_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                  struct offset_fetch *m)
 {
     *m = (struct offset_fetch){0};
-    if (version >= 8 && reader_array(r) != 1) {
-        return reader_ok(r);
-    }
-    m->group_id = reader_string(r);
-    if (version >= 9) {
-        (void)reader_nullable_string(r); /* MemberId */
-        (void)reader_int32(r);           /* MemberEpoch */
-    }
-    topic_list_read(r, version, &served_format, arena, &m->list);
-    return reader_ok(r);
+    return version >= 8 && reader_array(r) != 1
+               ? reader_ok(r)
+               : schema_read(r, version, request_group, arena, m, sizeof *m);
 }
 
 void offset_fetch_response_encode(const struct offset_fetch *m, int16_t version, struct buffer *out)
@@ -46,16 +42,11 @@ void offset_fetch_response_encode(const struct offset_fetch *m, int16_t version,
     }
     if (version >= 8) {
         writer_array(&w, 1);
-        writer_string(&w, m->group_id);
     }
-    topic_list_write(&w, version, &served_format, &m->list);
-    if (version >= 2) {
-        writer_int16(&w, m->error_code);
-    }
+    schema_encode(API_OFFSET_FETCH, version, response_group, m, out);
     if (version >= 8) {
         writer_tags(&w);
     }
-    writer_tags(&w);
 }
 
 struct admin_list offset_fetch_groups(struct admin_part *message, int16_t version)
@@ -83,37 +74,21 @@ const struct slice *offset_fetch_whole_groups(struct reader *r, int16_t version,
     return names;
 }
 
-static void write_request_partition(struct writer *w, int16_t version,
-                                    const struct partition_entry *p)
-{
-    (void)w, (void)version, (void)p; /* the request has only the index */
-}
-
-static void read_response_partition(struct reader *r, int16_t version, struct partition_entry *p)
-{
-    (void)version;
-    p->offset = reader_int64(r);
-    p->metadata = reader_nullable_string(r);
-    p->error_code = reader_int16(r);
-}
-
-static const struct partition_format sent_format = {INT16_MAX, read_response_partition,
-                                                    write_request_partition};
-
 void offset_fetch_request_encode(struct slice group_id, const struct topic_list *m,
                                  struct buffer *out)
 {
-    struct writer w = api_writer(API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION, out);
-    writer_string(&w, group_id);
-    topic_list_write(&w, OFFSET_FETCH_SENT_VERSION, &sent_format, m);
+    schema_encode(API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION, request_group,
+                  &(struct offset_fetch){group_id, .list = *m}, out);
 }
 
 bool offset_fetch_response_decode(struct reader *r, struct arena *arena, struct topic_list *m,
                                   int16_t *error_code)
 {
+    struct offset_fetch group;
     (void)reader_int32(r); /* ThrottleTimeMs */
-    topic_list_read(r, OFFSET_FETCH_SENT_VERSION, &sent_format, arena, m);
-    *error_code = reader_int16(r);
+    schema_read(r, OFFSET_FETCH_SENT_VERSION, response_group, arena, &group, sizeof group);
+    *m = group.list;
+    *error_code = group.error_code;
     return reader_ok(r);
 }
 

@@ -39,49 +39,35 @@ bool offset_for_leader_epoch_response_decode(struct reader *r,
     return reader_ok(r);
 }
 
-static void read_request_partition(struct reader *r, int16_t version, struct partition_entry *p)
-{
-    (void)p;
-    if (version >= 2) {
-        (void)reader_int32(r); /* CurrentLeaderEpoch */
-    }
-    (void)reader_int32(r); /* LeaderEpoch */
-    reader_tags(r);
-}
+/* clang-format off */
+static const struct schema_field served_request[] = {
+    {TYPE_INT32, .name = "ReplicaId", .since = 3},
+    {TYPE_INLINE, TOPIC_LIST(NO_VERSION, TYPE_STRUCTS,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT32, .name = "CurrentLeaderEpoch", .since = 2},
+        {TYPE_INT32, .name = "LeaderEpoch"})},
+    {0},
+};
+
+static const struct schema_field refusal[] = {
+    {TYPE_INT32, .name = "ThrottleTimeMs", .since = 2},
+    {TYPE_INLINE, TOPIC_LIST(NO_VERSION, TYPE_STRUCTS,
+        {TYPE_INT16, MEMBER(partition_entry, error_code)},
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_INT32, .name = "LeaderEpoch", .since = 1, .fallback = -1},
+        {TYPE_INT64, .name = "EndOffset", .fallback = -1})},
+    {0},
+};
+/* clang-format on */
 
 bool offset_for_leader_epoch_topics_decode(struct reader *r, int16_t version, struct arena *arena,
                                            struct topic_list *m)
 {
-    static const struct partition_format format = {INT16_MAX, read_request_partition, NULL};
-    if (version >= 3) {
-        (void)reader_int32(r); /* ReplicaId */
-    }
-    topic_list_read(r, version, &format, arena, m);
-    return reader_ok(r);
+    return schema_read(r, version, served_request, arena, m, sizeof *m);
 }
 
 void offset_for_leader_epoch_refusal_encode(const struct topic_list *m, int16_t version,
                                             struct buffer *out)
 {
-    struct writer w = api_writer(API_OFFSET_FOR_LEADER_EPOCH, version, out);
-    if (version >= 2) {
-        writer_int32(&w, 0); /* ThrottleTimeMs */
-    }
-    writer_array(&w, m->topic_count);
-    for (size_t i = 0; i < m->topic_count; i++) {
-        const struct topic_entry *t = &m->topics[i];
-        writer_string(&w, t->ref.name);
-        writer_array(&w, t->partition_count);
-        for (size_t k = 0; k < t->partition_count; k++) {
-            writer_int16(&w, t->partitions[k].error_code);
-            writer_int32(&w, t->partitions[k].index);
-            if (version >= 1) {
-                writer_int32(&w, -1); /* LeaderEpoch */
-            }
-            writer_int64(&w, -1); /* EndOffset */
-            writer_tags(&w);
-        }
-        writer_tags(&w);
-    }
-    writer_tags(&w);
+    schema_encode(API_OFFSET_FOR_LEADER_EPOCH, version, refusal, m, out);
 }

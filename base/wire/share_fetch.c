@@ -135,27 +135,25 @@ void share_acknowledge_response_encode(const struct share_response *m, int16_t v
                    version >= SHARE_RENEW_VERSION, write_acknowledged);
 }
 
-static void skip_acknowledgements(struct reader *r, int16_t version, struct partition_entry *p)
-{
-    (void)version;
-    (void)p;
-    for (size_t i = 0, count = reader_array(r); i < count && reader_ok(r); i++) {
-        (void)reader_take(r, 2 * sizeof(int64_t)); /* FirstOffset, LastOffset */
-        (void)reader_bytes(r);                     /* AcknowledgeTypes */
-        reader_tags(r);
-    }
-    reader_tags(r);
-}
+/* clang-format off */
+static const struct schema_field head_topics[] = {
+    {TYPE_INLINE, TOPIC_LIST(-1, TYPE_STRUCTS,
+        {TYPE_INT32, MEMBER(partition_entry, index)},
+        {TYPE_STRUCTS, .name = "AcknowledgementBatches", FIELDS(
+            {TYPE_INT64, .name = "FirstOffset"},
+            {TYPE_INT64, .name = "LastOffset"},
+            {TYPE_BYTES, .name = "AcknowledgeTypes"})})},
+    {0},
+};
+/* clang-format on */
 
 bool share_fetch_head_decode(struct reader *r, int16_t version, struct arena *arena,
                              struct share_fetch_head *m)
 {
-    static const struct partition_format format = {0, skip_acknowledgements, NULL};
     m->group_id = reader_nullable_string(r);
     (void)reader_nullable_string(r); /* MemberId */
     m->share_session_epoch = reader_int32(r);
     (void)reader_take(r, 5 * sizeof(int32_t));  /* MaxWaitMs to BatchSize */
     (void)reader_take(r, version >= 2 ? 2 : 0); /* ShareAcquireMode, IsRenewAck */
-    topic_list_read(r, version, &format, arena, &m->list);
-    return reader_ok(r);
+    return schema_read(r, version, head_topics, arena, &m->list, sizeof m->list);
 }

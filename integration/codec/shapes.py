@@ -49,11 +49,14 @@ def asks_for_all_topics(request: Node) -> bool:
 def partitions(**used: Source) -> dict[str, Source]:
     """For the topic_list of topic_list.h, of which each message uses a part."""
     unused = (
+        "current_leader_epoch",
         "offset",
         "max_bytes",
         "metadata",
         "error_code",
         "high_watermark",
+        "last_stable_offset",
+        "aborted_transactions",
         "records",
         "timestamp_ms",
     )
@@ -67,6 +70,7 @@ def partitions(**used: Source) -> dict[str, Source]:
     }
 
 
+FETCH = partitions(current_leader_epoch="", offset="fetch_offset", max_bytes="partition_max_bytes")
 COMMIT = partitions(offset="committed_offset", metadata="committed_metadata")
 OFFSET_FETCH: Mapping[str, Source] = {
     "group_id": first_of(at("groups", 0, "group_id"), at("group_id")),
@@ -163,9 +167,7 @@ SHAPES: Mapping[str, Shape] = {
         versions=range(1, 5),
     ),
     "describe_topic_partitions_request": Shape({"id": None}),
-    "fetch_request_decode": Shape(
-        partitions(offset="fetch_offset", max_bytes="partition_max_bytes")
-    ),
+    "fetch_request_decode": Shape(FETCH),
     "fetch_response_encode": Shape(
         partitions(error_code="", high_watermark="", records=""),
         constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
@@ -209,9 +211,9 @@ SHAPES: Mapping[str, Shape] = {
         versions=range(2, 12),
     ),
     "fetch_request_encode": Shape(
-        constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
+        FETCH, constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
     ),
-    "fetch_response_decode": Shape(versions=range(4, 13)),
+    "fetch_response_decode": Shape(partitions(error_code="", high_watermark="", last_stable_offset="", aborted_transactions="", records=""), versions=range(4, 13)),
     "offset_commit_request_encode": Shape(COMMIT, versions=[3]),
     "offset_commit_response_decode": Shape(partitions(error_code=""), versions=[3]),
     "find_coordinator": Shape(versions=[1]),

@@ -24,12 +24,6 @@ enum {
     ADVANCE_COUNT_MASK = 0xff,
 };
 
-struct committed {
-    struct slice topic;
-    int32_t partition;
-    int64_t offset;
-};
-
 /* It lives in its request's arena. */
 struct reset {
     const struct guard *guard;
@@ -41,8 +35,7 @@ struct reset {
     bool is_refusable; /* by the group's rule */
     bool has_queue;
 
-    struct committed *before; /* sorted */
-    size_t before_count;
+    struct partition_lookup before;
     bool is_before_known;
 };
 
@@ -72,21 +65,6 @@ static void fail(struct reset *s, int16_t error_code)
     request_ctx_respond(s->ctx, request_ctx_keep(s->ctx, &body));
 }
 
-static int by_partition(const void *left, const void *right)
-{
-    const struct committed *a = left;
-    const struct committed *b = right;
-    int order = slice_compare(a->topic, b->topic);
-    return order != 0 ? order : (a->partition > b->partition) - (a->partition < b->partition);
-}
-
-static int64_t offset_before(const struct reset *s, struct slice topic, int32_t partition)
-{
-    const struct committed *found = bsearch(&(struct committed){topic, partition, 0}, s->before,
-                                            s->before_count, sizeof *found, by_partition);
-    return found != NULL ? found->offset : -1;
-}
-
 static void add_saturating(uint64_t *sum, int64_t amount)
 {
     *sum = *sum + (uint64_t)amount < *sum ? UINT64_MAX : *sum + (uint64_t)amount;
@@ -100,7 +78,9 @@ static void add_topic(const struct reset *s, const struct topic_entry *topic, st
     buffer_format(&effect->new_value, "%s%.*s", gap, SLICE_ARGS(topic->ref.name));
     for (size_t i = 0; i < topic->partition_count; i++) {
         const struct partition_entry *p = &topic->partitions[i];
-        int64_t from = offset_before(s, topic->ref.name, p->index);
+        const struct partition_entry *old =
+            partition_lookup_find(s->before, topic->ref.name, p->index);
+        int64_t from = old != NULL ? old->offset : -1;
         char number[24];
         (void)snprintf(number, sizeof number, "%" PRId64, from);
         const char *from_text = from >= 0 ? number : missing;
@@ -162,23 +142,6 @@ static bool keeps_advancing(const struct reset *s)
     uint64_t count = (seen & ~(uint64_t)ADVANCE_COUNT_MASK) == tag ? seen & ADVANCE_COUNT_MASK : 0;
     *slot = tag | (count < ADVANCES_SHOWN_MAX ? count + 1 : count);
     return count == ADVANCES_SHOWN_MAX;
-}
-
-static void note_offsets(struct reset *s, const struct topic_list *list)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < list->topic_count; i++) {
-        count += list->topics[i].partition_count;
-    }
-    s->before = arena_array(s->arena, count, sizeof *s->before);
-    for (size_t i = 0; i < list->topic_count; i++) {
-        const struct topic_entry *topic = &list->topics[i];
-        for (size_t k = 0; k < topic->partition_count; k++) {
-            const struct partition_entry *p = &topic->partitions[k];
-            s->before[s->before_count++] = (struct committed){topic->ref.name, p->index, p->offset};
-        }
-    }
-    qsort(s->before, s->before_count, sizeof *s->before, by_partition);
 }
 
 /* While a group has members the broker refuses a commit from no member, unless it is part of a
@@ -287,7 +250,7 @@ static void on_offsets(void *context, const struct slice *body)
         fail(s, error_code);
     } else {
         s->is_before_known = error_code == ERROR_NONE;
-        note_offsets(s, &list);
+        s->before = partition_lookup_of(&list, s->arena);
         start_guarded_request(s);
     }
 }

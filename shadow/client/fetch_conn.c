@@ -1,13 +1,11 @@
 #include "shadow/client/fetch_conn.h"
 
-#include <stdio.h>
-
+#include "base/format.h"
 #include "base/wire/errors.h"
 #include "base/wire/fetch.h"
 
 enum {
     TIMEOUT_MS = 15000,
-    CAUSE_SIZE = 96,
 };
 
 struct fetch_conn {
@@ -17,8 +15,8 @@ struct fetch_conn {
 };
 
 struct fetch_call {
-    struct consumer_fetch_request request;
-    struct consumer_fetch_response response;
+    struct fetch_request request;
+    struct fetch_response response;
 };
 
 struct fetch_conn *fetch_conn_open(const struct client *client, const struct address *broker,
@@ -62,15 +60,13 @@ static enum fetch_conn_outcome outcome_of(int16_t error_code)
     }
 }
 
-static void take_partition(struct fetch_conn_read *read,
-                           const struct fetch_response_partition *data, struct arena *arena)
+static void take_partition(struct fetch_conn_read *read, const struct partition_entry *data,
+                           struct arena *arena)
 {
     read->outcome = outcome_of(data->error_code);
     if (read->outcome != FETCH_CONN_READ) {
-        char *cause = arena_array(arena, CAUSE_SIZE, 1);
-        snprintf(cause, CAUSE_SIZE, "the broker answered with error %d (%s)", data->error_code,
-                 error_name(data->error_code));
-        read->cause = cause;
+        read->cause = arena_format(arena, "the broker responded with error %d (%s)",
+                                   data->error_code, error_name(data->error_code));
         return;
     }
     read->stable_end = data->last_stable_offset;
@@ -83,28 +79,6 @@ static void take_partition(struct fetch_conn_read *read,
     }
 }
 
-static int by_partition(const void *left, const void *right)
-{
-    int32_t a = ((const struct fetch_response_partition *)left)->partition_index;
-    int32_t b = ((const struct fetch_response_partition *)right)->partition_index;
-    return (a > b) - (a < b);
-}
-
-/* A broker that throttles leaves partitions out, and they count as having nothing yet. */
-static void take_topic(struct fetch_response_topic *topic, struct fetch_conn_read *reads,
-                       size_t count, struct arena *arena)
-{
-    qsort(topic->partitions, topic->partition_count, sizeof *topic->partitions, by_partition);
-    for (size_t i = 0; i < count; i++) {
-        const struct fetch_response_partition key = {.partition_index = reads[i].partition};
-        const struct fetch_response_partition *data =
-            bsearch(&key, topic->partitions, topic->partition_count, sizeof key, by_partition);
-        if (data != NULL) {
-            take_partition(&reads[i], data, arena);
-        }
-    }
-}
-
 static void encode(const struct kafka_request *request, struct buffer *body)
 {
     const struct fetch_call *call = request->context;
@@ -113,7 +87,7 @@ static void encode(const struct kafka_request *request, struct buffer *body)
 
 static bool decode(struct kafka_request *request, struct call_ctx *ctx)
 {
-    struct consumer_fetch_response *response = &((struct fetch_call *)request->context)->response;
+    struct fetch_response *response = &((struct fetch_call *)request->context)->response;
     if (!fetch_response_decode(&request->response, request->version, request->arena, response)) {
         return false;
     }
@@ -127,15 +101,19 @@ bool fetch_conn_fetch(struct fetch_conn *conn, const struct fetch_conn_request *
 {
     struct fetch_conn_read *reads = request->reads;
     size_t count = request->count;
-    struct fetch_request_topic asked = {slice_of(request->topic),
-                                        arena_array(arena, count, sizeof *asked.partitions), count};
+    struct topic_entry asked = {.ref.name = slice_of(request->topic),
+                                .partitions = arena_array(arena, count, sizeof *asked.partitions),
+                                .partition_count = count};
     for (size_t i = 0; i < count; i++) {
-        asked.partitions[i] = (struct fetch_request_partition){
-            reads[i].partition, reads[i].leader_epoch, reads[i].offset, request->max_bytes};
+        asked.partitions[i] =
+            (struct partition_entry){reads[i].partition, reads[i].leader_epoch, reads[i].offset,
+                                     .max_bytes = request->max_bytes};
         reads[i].outcome = FETCH_CONN_READ;
         reads[i].stable_end = -1;
     }
-    struct fetch_call call = {.request = {request->wait_ms, request->max_bytes, &asked, 1}};
+    struct fetch_call call = {
+        .request = {
+            request->wait_ms, request->max_bytes, NO_SESSION_EPOCH, {&asked, .topic_count = 1}}};
     struct kafka_request fetch = {
         .key = API_FETCH,
         .min_version = FETCH_OLDEST_SENT_VERSION,
@@ -150,11 +128,15 @@ bool fetch_conn_fetch(struct fetch_conn *conn, const struct fetch_conn_request *
         *failure = ctx.failure;
         return false;
     }
-    struct consumer_fetch_response response = call.response;
+    struct fetch_response response = call.response;
     conn->throttle_ms = response.throttle_time_ms > 0 ? (uint64_t)response.throttle_time_ms : 0;
-    for (size_t i = 0; i < response.response_count; i++) {
-        if (slice_equal(response.responses[i].topic, asked.topic)) {
-            take_topic(&response.responses[i], reads, count, arena);
+    /* A broker that throttles leaves partitions out, and they count as having nothing yet. */
+    struct partition_lookup found = partition_lookup_of(&response.list, arena);
+    for (size_t i = 0; i < count; i++) {
+        const struct partition_entry *data =
+            partition_lookup_find(found, asked.ref.name, reads[i].partition);
+        if (data != NULL) {
+            take_partition(&reads[i], data, arena);
         }
     }
     return true;

@@ -13,8 +13,8 @@ static void encode(const struct kafka_request *request, struct buffer *body)
     };
     for (size_t i = 0; i < offsets->count; i++) {
         const struct partition_offset *item = &offsets->items[i];
-        topic.partitions[i] =
-            (struct partition_entry){item->partition, item->offset, .metadata = item->metadata};
+        topic.partitions[i] = (struct partition_entry){item->partition, .offset = item->offset,
+                                                       .metadata = item->metadata};
     }
     struct topic_list list = {.topics = &topic, .topic_count = 1};
     if (request->key == API_OFFSET_COMMIT) {
@@ -24,30 +24,21 @@ static void encode(const struct kafka_request *request, struct buffer *body)
     }
 }
 
-static int compare_partitions(const void *left, const void *right)
-{
-    int32_t a = ((const struct partition_entry *)left)->index;
-    int32_t b = ((const struct partition_entry *)right)->index;
-    return (a > b) - (a < b);
-}
-
-/* Stops at the first error. Returns false if these are not the partitions of the request. */
+/* Stops at the first error. Returns false if a partition of the request is missing. */
 static bool take_partitions(struct kafka_request *request, const struct topic_list *list)
 {
     struct committed_offsets *offsets = request->context;
-    if (list->topic_count != 1 || list->topics[0].partition_count != offsets->count) {
-        return false;
-    }
-    struct partition_entry *entries = list->topics[0].partitions;
-    qsort(entries, offsets->count, sizeof *entries, compare_partitions);
+    struct partition_lookup found = partition_lookup_of(list, request->arena);
     for (size_t i = 0; i < offsets->count && request->error_code == ERROR_NONE; i++) {
-        if (entries[i].index != offsets->items[i].partition) {
+        const struct partition_entry *entry =
+            partition_lookup_find(found, slice_of(offsets->topic), offsets->items[i].partition);
+        if (entry == NULL) {
             return false;
         }
-        request->error_code = entries[i].error_code;
+        request->error_code = entry->error_code;
         if (request->key == API_OFFSET_FETCH) {
-            offsets->items[i].offset = entries[i].offset;
-            offsets->items[i].metadata = entries[i].metadata;
+            offsets->items[i].offset = entry->offset;
+            offsets->items[i].metadata = entry->metadata;
         }
     }
     return true;
@@ -64,7 +55,7 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
         return ok;
     }
     return take_partitions(request, &list) ||
-           call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker's answer is not complete");
+           call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker's response is not complete");
 }
 
 static bool send_to_coordinator(const struct client *client, enum api_key key, int16_t version,

@@ -1,6 +1,5 @@
 /* The layouts are stated here a second time, in another notation. */
 #include "base/wire/admin.h"
-#include "base/wire/admin_layouts.h"
 #include "proxy/guard/api_table.h"
 #include "tests/base/wire/wire_sample.h"
 #include "tests/support/unit.h"

@@ -2,7 +2,7 @@
  * The first byte picks an admin API, or a setting; the second a version. The rest is that API's
  * request, taken all the way to a verdict and a response, and also its response; or the value.
  */
-#include "base/wire/admin_layouts.h"
+#include "base/wire/admin.h"
 #include "base/wire/errors.h"
 #include "policy/refusal.h"
 #include "proxy/guard/api_table.h"

@@ -57,9 +57,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } else if (data[0] <= FETCH_NEWEST_SENT_VERSION + 1) {
         int16_t version = (int16_t)(data[0] - 1);
         struct reader r = api_reader(API_FETCH, version, input);
-        struct consumer_fetch_response response;
+        struct fetch_response response;
         CHECK(!fetch_response_decode(&r, version, &arena, &response) ||
-              response.response_count <= size);
+              response.list.topic_count <= size);
     } else if (data[0] == 'g') {
         read_group_responses(input, &arena);
     } else {
