@@ -59,7 +59,8 @@ static const struct admin_layout layouts[API_KEY_COUNT] = {
     },
     [API_OFFSET_FETCH] = { /* its items are topics, and from version 8 groups that have topics */
         LAYOUT({AS(STRING, name), .before = 8},
-               {LIST(STRUCTS, items), .before = 8, .nullable = true, .fields = LAYOUT(NAME, INDEXES)},
+               {LIST(STRUCTS, items), .before = 8, .nullable = true,
+                .fields = LAYOUT(NAME, INDEXES)},
                {LIST(STRUCTS, items), .since = 8,
                 .fields = LAYOUT(NAME,
                                  {AS(UNREAD, unread), .since = 9, /* MemberId, MemberEpoch */

@@ -24,16 +24,22 @@ static void skip_rows(struct reader *r)
     }
 }
 
-/* `r` stands after the rows of a flexible response. */
+/* `r` stands after the rows of a flexible response. A field that is missing reads as empty. */
+static struct reader read_tagged_field(struct reader *r, uint32_t wanted)
+{
+    struct slice found = SLICE_NULL;
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    for (size_t left = reader_tag_count(r); left > 0 && reader_ok(r); left--) {
+        uint32_t tag = 0;
+        struct slice field = reader_tag(r, &tag);
+        found = tag == wanted ? field : found;
+    }
+    return reader_of(found, true);
+}
+
 static bool has_feature(struct reader r, const char *feature)
 {
-    struct reader features = {0};
-    (void)reader_int32(&r); /* ThrottleTimeMs */
-    for (size_t left = reader_tag_count(&r); left > 0 && reader_ok(&r); left--) {
-        uint32_t tag = 0;
-        struct slice field = reader_tag(&r, &tag);
-        features = tag == TAG_FINALIZED_FEATURES ? reader_of(field, true) : features;
-    }
+    struct reader features = read_tagged_field(&r, TAG_FINALIZED_FEATURES);
     for (size_t left = reader_array(&features); left > 0 && reader_ok(&features); left--) {
         struct slice name = reader_string(&features);
         int16_t level = reader_int16(&features);
@@ -174,12 +180,8 @@ bool api_versions_features_epoch_decode(struct reader *r, int64_t *epoch)
         return reader_ok(r);
     }
     skip_rows(r);
-    (void)reader_int32(r); /* ThrottleTimeMs */
-    for (size_t left = reader_tag_count(r); left > 0 && reader_ok(r); left--) {
-        uint32_t tag = 0;
-        struct reader field = reader_of(reader_tag(r, &tag), true);
-        int64_t value = tag == TAG_FINALIZED_FEATURES_EPOCH ? reader_int64(&field) : *epoch;
-        *epoch = reader_ok(&field) ? value : -1;
-    }
+    struct reader field = read_tagged_field(r, TAG_FINALIZED_FEATURES_EPOCH);
+    int64_t value = reader_int64(&field);
+    *epoch = reader_ok(&field) ? value : -1;
     return reader_ok(r);
 }

@@ -105,7 +105,7 @@ static bool run_round(struct restart_check *r, const struct settings *settings,
     if (!round->has_gone_back) {
         return true;
     }
-    if (!round->is_other_cluster && !client_confirm_brokers(r->client, failure)) {
+    if (!round->is_other_cluster && !client_confirm_view(r->client, NULL, failure)) {
         if (r->state != CHECK_UNCONFIRMED) {
             log_warn(r->env->log,
                      "the cluster may have gone back; clients wait until that is known",

@@ -1,47 +1,36 @@
 #include "shadow/client/acls.h"
 
+#include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
 #include "base/wire/heartbeat.h"
 
-static bool decode_heartbeat(struct kafka_request *request, struct call_ctx *ctx)
+/* Version 0 of Heartbeat, or of DescribeGroups, whose first group opens with its error. */
+static bool decode_error(struct kafka_request *request, struct call_ctx *ctx)
 {
     (void)ctx;
+    if (request->key == API_DESCRIBE_GROUPS) {
+        reader_array(&request->response);
+    }
     return heartbeat_probe_decode(&request->response, &request->error_code);
 }
 
-/* Each item of a DescribeGroups v0 response opens with an error. */
-static bool decode_describe_groups(struct kafka_request *request, struct call_ctx *ctx)
-{
-    (void)ctx;
-    reader_array(&request->response);
-    request->error_code = reader_int16(&request->response);
-    return reader_ok(&request->response);
-}
-
-static bool probe_group(const struct client *client, const char *name, uint32_t *allowed,
-                        struct call_ctx *ctx)
+static bool probe_group(const struct client *client, const char *name, enum acl_operation operation,
+                        uint32_t *allowed, struct call_ctx *ctx)
 {
     struct arena arena = {0};
-    struct buffer heartbeat_body = {0};
-    heartbeat_probe_encode(slice_of(name), slice_of("holdfast-doctor"), &heartbeat_body);
-    struct kafka_request heartbeat = {API_HEARTBEAT, .arena = &arena,
-                                      .body = buffer_slice(&heartbeat_body),
-                                      .decode = decode_heartbeat};
-
-    struct buffer describe_body = {0};
-    struct writer w = api_writer(API_DESCRIBE_GROUPS, 0, &describe_body);
-    writer_array(&w, 1);
-    writer_string(&w, slice_of(name));
-    struct kafka_request describe = {API_DESCRIBE_GROUPS, .arena = &arena,
-                                     .body = buffer_slice(&describe_body),
-                                     .decode = decode_describe_groups};
-
-    bool ok = client_request(client, TO_ANY_BROKER, &heartbeat, ctx, NULL) &&
-              client_request(client, TO_ANY_BROKER, &describe, ctx, NULL);
-    *allowed = (heartbeat.error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(ACL_READ) : 0) |
-               (describe.error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(ACL_DESCRIBE) : 0);
-    buffer_fini(&heartbeat_body);
-    buffer_fini(&describe_body);
+    struct buffer body = {0};
+    struct slice group = slice_of(name);
+    if (operation == ACL_READ) {
+        heartbeat_probe_encode(group, slice_of("holdfast-doctor"), &body);
+    } else {
+        describe_groups_request_encode(&group, 1, 0, &body);
+    }
+    struct kafka_request request = {operation == ACL_READ ? API_HEARTBEAT : API_DESCRIBE_GROUPS,
+                                    .arena = &arena, .body = buffer_slice(&body),
+                                    .decode = decode_error};
+    bool ok = client_request(client, TO_ANY_BROKER, &request, ctx, NULL);
+    *allowed |= request.error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(operation) : 0;
+    buffer_fini(&body);
     arena_fini(&arena);
     return ok;
 }
@@ -59,7 +48,6 @@ static bool probe_topic(const struct client *client, const char *name, uint32_t 
     bool ok = client_request_metadata(client, TO_ANY_BROKER, &request, &arena, &response, ctx) &&
               (response.topic_count == 1 ||
                call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker did not describe %s", name));
-    *allowed = 0;
     if (ok && response.topics[0].error_code != ERROR_TOPIC_AUTHORIZATION_FAILED) {
         *allowed = (uint32_t)response.topics[0].topic_authorized_operations;
         ok = response.topics[0].topic_authorized_operations != OPERATIONS_OMITTED ||
@@ -72,9 +60,11 @@ static bool probe_topic(const struct client *client, const char *name, uint32_t 
 bool client_allowed_operations(const struct client *client, enum acl_resource kind,
                                const char *name, uint32_t *allowed, struct call_ctx *ctx)
 {
+    *allowed = 0;
     if (kind == ACL_ON_TOPIC) {
         return probe_topic(client, name, allowed, ctx);
     }
     CHECK(kind == ACL_ON_GROUP);
-    return probe_group(client, name, allowed, ctx);
+    return probe_group(client, name, ACL_READ, allowed, ctx) &&
+           probe_group(client, name, ACL_DESCRIBE, allowed, ctx);
 }

@@ -2,9 +2,14 @@
 #include "base/wire/errors.h"
 #include "shadow/client/client.h"
 
+enum {
+    LISTING_TIMEOUT_MS = 5000,
+};
+
 struct admin_request_call {
     const struct admin_part *body;
-    struct admin_result *result;
+    struct admin_result *result; /* NULL unless the request is about one topic */
+    struct admin_part response;
 };
 
 static void encode(const struct kafka_request *request, struct buffer *body)
@@ -30,16 +35,17 @@ static const struct admin_part *first_error(const struct admin_part *response)
 
 static bool decode(struct kafka_request *request, struct call_ctx *ctx)
 {
-    const struct admin_request_call *call = request->context;
-    struct admin_part response;
-    if (!admin_response_decode(&request->response, request->key, request->version, request->arena,
-                               &response)) {
-        return false;
+    struct admin_request_call *call = request->context;
+    struct admin_part *response = &call->response;
+    bool ok = admin_response_decode(&request->response, request->key, request->version,
+                                    request->arena, response);
+    if (!ok || call->result == NULL) {
+        return ok;
     }
-    if (response.error_code == ERROR_NONE && response.items.count != 1) {
-        return call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker's answer is not complete");
+    if (response->error_code == ERROR_NONE && response->items.count != 1) {
+        return call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker's response is not complete");
     }
-    const struct admin_part *part = first_error(&response);
+    const struct admin_part *part = first_error(response);
     request->error_code = (int16_t)part->error_code;
     failure_set(&call->result->message, "%.*s", SLICE_ARGS(part->error_message));
     return true;
@@ -58,11 +64,50 @@ bool client_admin_request(const struct client *client, struct client_target targ
         .arena = &arena,
         .encode = encode,
         .decode = decode,
-        .context = &(struct admin_request_call){body, result},
+        .context = &(struct admin_request_call){body, .result = result},
     };
     *result = (struct admin_result){0};
     bool ok = client_request(client, target, &request, ctx, &ctx->failure);
     result->error_code = request.error_code;
     arena_fini(&arena);
     return ok;
+}
+
+bool client_list_reassignments(const struct client *client, struct arena *arena,
+                               struct reassignment **reassignments, size_t *count,
+                               struct failure *failure)
+{
+    struct admin_request_call call = {.body =
+                                          &(struct admin_part){.timeout_ms = LISTING_TIMEOUT_MS}};
+    struct kafka_request request = {
+        .key = API_LIST_PARTITION_REASSIGNMENTS,
+        .max_version = KAFKA_NEWEST_VERSION,
+        .arena = arena,
+        .encode = encode,
+        .decode = decode,
+        .context = &call,
+    };
+    if (!client_request(client, TO_ANY_BROKER, &request, NULL, failure)) {
+        return false;
+    }
+    if (call.response.error_code != ERROR_NONE) {
+        return failure_set(failure, "ListPartitionReassignments failed: %s",
+                           error_name((int16_t)call.response.error_code));
+    }
+    const struct admin_list *topics = &call.response.items;
+    size_t room = 0;
+    for (size_t i = 0; i < topics->count; i++) {
+        room += topics->parts[i].items.count;
+    }
+    *reassignments = arena_array(arena, room, sizeof **reassignments);
+    *count = 0;
+    for (size_t i = 0; i < topics->count; i++) {
+        for (size_t j = 0; j < topics->parts[i].items.count; j++) {
+            const struct admin_part *p = &topics->parts[i].items.parts[j];
+            (*reassignments)[(*count)++] = (struct reassignment){
+                topics->parts[i].name, (int32_t)int32_list_count(p->replicas) -
+                                           (int32_t)int32_list_count(p->adding_replicas)};
+        }
+    }
+    return true;
 }

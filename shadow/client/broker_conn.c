@@ -172,7 +172,7 @@ static bool receive_frame(struct broker_conn *conn, struct arena *arena, struct 
     if (size > RESPONSE_BYTES_MAX) {
         return call_ctx_fail(
             ctx, ERROR_KIND_OTHER,
-            "the answer claims %u bytes, over the limit of %d; is this Kafka's port?", size,
+            "the response claims %u bytes, over the limit of %d; is this Kafka's port?", size,
             RESPONSE_BYTES_MAX);
     }
     uint8_t *bytes = arena_room(arena, size);
@@ -188,13 +188,13 @@ static bool round_trip(struct broker_conn *conn, struct kafka_request *request,
         return false;
     }
     if (response_header_decode(response, request->key, request->version) != conn->correlation_id) {
-        reader_fail(response, "it answers another request");
+        reader_fail(response, "it is for another request");
     }
     if (reader_ok(response) && (request->decode == NULL || request->decode(request, ctx))) {
         return true;
     }
     if (!reader_ok(response)) {
-        call_ctx_fail(ctx, ERROR_KIND_OTHER, "the answer is not Kafka's: %s", response->error);
+        call_ctx_fail(ctx, ERROR_KIND_OTHER, "the response is not Kafka's: %s", response->error);
     }
     return false;
 }

@@ -11,8 +11,6 @@ enum {
     LEAST_TRY_MS = 500, /* so that the cause is the broker's error, and not a timeout */
 };
 
-static bool route(const struct client *client, struct client_target target,
-                  struct kafka_request *request, struct call_ctx *ctx);
 static bool send_with_lookup(const struct client *client, struct client_target target,
                              struct kafka_request *request, struct call_ctx *ctx);
 static bool find_coordinator(const struct client *client, const char *group,
@@ -47,7 +45,10 @@ bool client_request(const struct client *client, struct client_target target,
 {
     struct call_ctx standard = call_ctx_within(CLIENT_TIMEOUT_MS, client->stop_fd);
     ctx = ctx != NULL ? ctx : &standard;
-    if (call_ctx_check_stop(ctx) && route(client, target, request, ctx)) {
+    if (call_ctx_check_stop(ctx) &&
+        (target.kind == CLIENT_TO_BROKER
+             ? broker_pool_request(client->pool, target.address, request, ctx)
+             : send_with_lookup(client, target, request, ctx))) {
         return true;
     }
     if (failure != NULL) {
@@ -57,20 +58,7 @@ bool client_request(const struct client *client, struct client_target target,
     return false;
 }
 
-static bool route(const struct client *client, struct client_target target,
-                  struct kafka_request *request, struct call_ctx *ctx)
-{
-    if (target.kind == CLIENT_TO_COORDINATOR || target.kind == CLIENT_TO_CONTROLLER) {
-        return send_with_lookup(client, target, request, ctx);
-    }
-    if (target.kind == CLIENT_TO_LEADER && target.address == NULL) {
-        return call_ctx_fail(ctx, ERROR_KIND_OTHER, "the partition has no leader");
-    }
-    return broker_pool_request(client->pool, target.address, request, ctx);
-}
-
-/* Returns false if too little time is left for another try, or the call is cancelled. */
-static bool pause_before_retry(const struct call_ctx *ctx)
+bool client_pause_before_retry(const struct call_ctx *ctx)
 {
     if (clock_monotonic_ms() + RETRY_MS + LEAST_TRY_MS > ctx->deadline_ms) {
         return false;
@@ -103,7 +91,7 @@ static bool send_with_lookup(const struct client *client, struct client_target t
         /* KRaft names a random broker as the controller, so the next one may be reachable. */
         bool may_retry = ok || (to_controller && is_looked_up && *error_code == ERROR_NONE &&
                                 ctx->error_kind != ERROR_KIND_LOCKED_OUT);
-        if (!may_retry || !pause_before_retry(ctx)) {
+        if (!may_retry || !client_pause_before_retry(ctx)) {
             return ok;
         }
     }

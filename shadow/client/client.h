@@ -4,8 +4,8 @@
  *
  * client_request() is the one way to the cluster, but for the callers of client_connect(). It finds
  * the target's broker, takes a connection from the pool, chooses the version, retries, and words
- * the failure. The typed functions below it only encode and decode, each in the file that is named
- * for its API.
+ * the failure. The typed functions below it only encode and decode, in the files that are named
+ * beside them.
  *
  * Invariants  A request may be sent more than once, so a repeat must do no harm.
  *             Each new connection uses the newest settings, so a reload needs no call here.
@@ -26,20 +26,16 @@ void client_free(struct client *client);
 
 struct client_target {
     enum {
-        CLIENT_TO_ANY_BROKER,
         CLIENT_TO_BROKER,
-        CLIENT_TO_LEADER,
         CLIENT_TO_COORDINATOR,
         CLIENT_TO_CONTROLLER,
     } kind;
-    const struct address *address; /* of a broker or a leader */
+    const struct address *address; /* of a broker; NULL for any */
     const char *group;             /* of a coordinator */
 };
 
-#define TO_ANY_BROKER ((struct client_target){.kind = CLIENT_TO_ANY_BROKER})
+#define TO_ANY_BROKER TO_BROKER(NULL)
 #define TO_BROKER(at) ((struct client_target){CLIENT_TO_BROKER, .address = (at)})
-#define TO_LEADER(partition_view) \
-    ((struct client_target){CLIENT_TO_LEADER, .address = (partition_view)->leader_address})
 #define TO_COORDINATOR(name) ((struct client_target){CLIENT_TO_COORDINATOR, .group = (name)})
 #define TO_CONTROLLER ((struct client_target){.kind = CLIENT_TO_CONTROLLER})
 
@@ -77,19 +73,17 @@ MUST_USE bool client_describe_topics(const struct client *client, const char *co
                                      size_t topic_count, struct arena *arena,
                                      struct cluster_view *view, struct failure *failure);
 
-/* Fails unless every broker in `view` responds, and none has a later epoch for its one topic. A
- * broker that is cut off from the controllers goes on describing the past. */
-MUST_USE bool client_confirm_view(const struct client *client, const struct cluster_view *view,
-                                  struct failure *failure);
-
-/* api_versions.c */
+/* metadata_lag.c */
 
 /* How far a broker has read the cluster's metadata log, or -1: see base/wire/api_versions.h. */
 MUST_USE bool client_metadata_offset(const struct client *client, int64_t *offset,
                                      struct failure *failure);
 
-/* Fails unless every broker responds, and none lags behind the others in that log. */
-MUST_USE bool client_confirm_brokers(const struct client *client, struct failure *failure);
+/* A broker that is cut off from the controllers goes on describing the past. So this fails unless
+ * every broker in `view` responds, none has a later epoch for its one topic, and none stays behind
+ * the others in that log. With NULL it asks which brokers there are, and checks no topic. */
+MUST_USE bool client_confirm_view(const struct client *client, const struct cluster_view *view,
+                                  struct failure *failure);
 
 /* offset_for_leader_epoch.c */
 
@@ -144,7 +138,7 @@ struct log_offsets {
 MUST_USE bool client_log_offsets(const struct client *client, const struct address *leader,
                                  struct log_offsets *logs, size_t count, struct failure *failure);
 
-/* list_reassignments.c */
+/* admin_request.c */
 
 /* A partition that is being reassigned. Metadata lists its old and its new replicas together. */
 struct reassignment {
@@ -182,8 +176,8 @@ MUST_USE bool client_fetch_offsets(const struct client *client, struct committed
 MUST_USE bool client_commit_offsets(const struct client *client, struct committed_offsets *offsets,
                                     struct failure *failure);
 
-/* admin_request.c: the requests that base/wire/admin.h encodes, about one topic each. They succeed
- * also with an `error_code`. After a failure, the cause is in `ctx`. */
+/* admin_request.c: the other requests that base/wire/admin.h encodes, about one topic each. They
+ * succeed also with an `error_code`. After a failure, the cause is in `ctx`. */
 
 struct admin_result {
     int16_t error_code;     /* the first at any level; see also kafka_request */
@@ -195,16 +189,18 @@ MUST_USE bool client_admin_request(const struct client *client, struct client_ta
                                    const struct admin_part *body, struct admin_result *result,
                                    struct call_ctx *ctx);
 
-/* create_topics.c. `topic` is an entry of the request. */
+/* topic_admin.c */
+
+/* `topic` is an entry of the request. */
 MUST_USE bool client_create_topic(const struct client *client, struct admin_part *topic,
                                   struct admin_result *result, struct call_ctx *ctx);
 
-/* alter_configs.c. Sets one of a topic's settings, and keeps the others. */
+/* Sets one of a topic's settings, and keeps the others. */
 MUST_USE bool client_set_topic_config(const struct client *client, const char *topic,
                                       struct property setting, struct admin_result *result,
                                       struct call_ctx *ctx);
 
-/* offset_delete.c. Deletes a group's offsets in `count` partitions, from `first` on. */
+/* Deletes a group's offsets in `count` partitions, from `first` on. */
 MUST_USE bool client_delete_offsets(const struct client *client, const char *group,
                                     const char *topic, size_t first, size_t count,
                                     struct admin_result *result, struct call_ctx *ctx);

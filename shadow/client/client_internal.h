@@ -14,3 +14,6 @@ struct client {
     struct broker_pool *pool;
     int stop_fd;
 };
+
+/* Waits 100 ms. False if too little time is left for another try, or the call is cancelled. */
+bool client_pause_before_retry(const struct call_ctx *ctx);

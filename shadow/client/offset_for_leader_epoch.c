@@ -27,7 +27,7 @@ bool client_epoch_end(const struct client *client, const struct topic_view *topi
     CHECK(partition >= 0 && (size_t)partition < topic->partition_count);
     const struct partition_view *found = &topic->partitions[partition];
 
-    /* With the current epoch in the request, a leader that has been replaced cannot answer. */
+    /* With the current epoch in the request, a leader that has been replaced cannot respond. */
     struct leader_epoch_call call = {
         .request = {slice_of(topic->name), partition, found->leader_epoch, leader_epoch}};
     struct arena arena = {0};
@@ -41,7 +41,9 @@ bool client_epoch_end(const struct client *client, const struct topic_view *topi
         .context = &call,
     };
     struct call_ctx ctx = call_ctx_within(CLIENT_TIMEOUT_MS, client->stop_fd);
-    bool ok = client_request(client, TO_LEADER(found), &request, &ctx, NULL);
+    bool ok = found->leader_address != NULL
+                  ? client_request(client, TO_BROKER(found->leader_address), &request, &ctx, NULL)
+                  : failure_set(&ctx.failure, "the partition has no leader");
     arena_fini(&arena);
     *end = (struct epoch_end){call.response.leader_epoch, call.response.end_offset};
     return (ok && call.response.error_code == ERROR_NONE) ||

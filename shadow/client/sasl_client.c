@@ -1,5 +1,6 @@
 #include "shadow/client/sasl_client.h"
 
+#include "base/format.h"
 #include "base/random.h"
 #include "base/wire/errors.h"
 #include "base/wire/sasl.h"
@@ -17,66 +18,73 @@ struct sasl_client {
     struct security_config config;
     struct arena arena;
     struct call_ctx *ctx;
-};
 
-struct sasl_step {
-    struct slice token;
+    /* Of the latest exchange. */
+    struct slice sent;
     struct sasl_response response;
+    const char *offered; /* the broker's mechanisms, as a list */
 };
 
-static bool decode_handshake(struct kafka_request *request, struct call_ctx *ctx)
+static void encode(const struct kafka_request *request, struct buffer *body)
 {
-    (void)ctx;
-    return sasl_handshake_response_decode(&request->response, request->context);
+    const struct sasl_client *sasl = request->context;
+    if (request->key == API_SASL_HANDSHAKE) {
+        sasl_handshake_request_encode(sasl->sent, body);
+    } else {
+        sasl_authenticate_request_encode(sasl->sent, request->version, body);
+    }
 }
 
-/* True if the broker responded, also with an error. `offered` gets its mechanisms, as a list. */
-static bool handshake(struct sasl_client *sasl, const char *mechanism, int16_t *error_code,
-                      struct buffer *offered)
+static bool decode(struct kafka_request *request, struct call_ctx *ctx)
 {
-    struct buffer body = {0};
-    struct sasl_response response;
-    sasl_handshake_request_encode(slice_of(mechanism), &body);
+    (void)ctx;
+    struct sasl_client *sasl = request->context;
+    if (request->key == API_SASL_AUTHENTICATE) {
+        return sasl_authenticate_response_decode(&request->response, &sasl->response);
+    }
+    bool ok = sasl_handshake_response_decode(&request->response, &sasl->response);
+    struct reader rest = request->response;
+    for (size_t i = 0, count = reader_array(&rest); i < count && i < MECHANISMS_SHOWN_MAX; i++) {
+        struct slice name = reader_string(&rest);
+        sasl->offered = arena_format(&sasl->arena, "%s%s%.*s", sasl->offered, i > 0 ? ", " : "",
+                                     SLICE_ARGS(name));
+    }
+    return ok;
+}
+
+/* Sends a mechanism's name or a token. True if the broker responded, also with an error. */
+static bool exchange(struct sasl_client *sasl, enum api_key key, struct slice sent)
+{
     struct kafka_request request = {
-        .key = API_SASL_HANDSHAKE,
-        .min_version = HANDSHAKE_VERSION,
-        .max_version = HANDSHAKE_VERSION,
+        .key = key,
+        .min_version = key == API_SASL_HANDSHAKE ? HANDSHAKE_VERSION : 0,
+        .max_version = key == API_SASL_HANDSHAKE ? HANDSHAKE_VERSION : KAFKA_NEWEST_VERSION,
         .arena = &sasl->arena,
-        .body = buffer_slice(&body),
-        .decode = decode_handshake,
-        .context = &response,
+        .encode = encode,
+        .decode = decode,
+        .context = sasl,
     };
-    bool ok = broker_conn_request(sasl->conn, &request, sasl->ctx);
-    buffer_fini(&body);
-    if (!ok) {
-        return false;
-    }
-    *error_code = response.error_code;
-    size_t count = reader_array(&request.response);
-    for (size_t i = 0; i < count && i < MECHANISMS_SHOWN_MAX; i++) {
-        struct slice name = reader_string(&request.response);
-        buffer_format(offered, "%s%.*s", i > 0 ? ", " : "", SLICE_ARGS(name));
-    }
-    return true;
+    sasl->sent = sent;
+    sasl->offered = "";
+    return broker_conn_request(sasl->conn, &request, sasl->ctx);
 }
 
 static bool choose_mechanism(struct sasl_client *sasl)
 {
-    int16_t error_code = ERROR_NONE;
-    struct buffer offered = {0};
-    bool ok = handshake(sasl, sasl->config.mechanism, &error_code, &offered);
-    if (ok && error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
-        ok = call_ctx_fail(sasl->ctx, ERROR_KIND_LOCKED_OUT,
-                           "sasl.mechanism under upstream.credentials is %s, but the broker has %s",
-                           sasl->config.mechanism, buffer_string(&offered));
-    } else if (ok && error_code != ERROR_NONE) {
-        ok = call_ctx_fail(sasl->ctx, ERROR_KIND_LOCKED_OUT,
-                           "the broker takes no SASL on this port (%s); "
-                           "remove the sasl.* properties from upstream.credentials",
-                           error_name(error_code));
+    if (!exchange(sasl, API_SASL_HANDSHAKE, slice_of(sasl->config.mechanism))) {
+        return false;
     }
-    buffer_fini(&offered);
-    return ok;
+    if (sasl->response.error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
+        return call_ctx_fail(
+            sasl->ctx, ERROR_KIND_LOCKED_OUT,
+            "sasl.mechanism under upstream.credentials is %s, but the broker has %s",
+            sasl->config.mechanism, sasl->offered);
+    }
+    return sasl->response.error_code == ERROR_NONE ||
+           call_ctx_fail(sasl->ctx, ERROR_KIND_LOCKED_OUT,
+                         "the broker takes no SASL on this port (%s); "
+                         "remove the sasl.* properties from upstream.credentials",
+                         error_name(sasl->response.error_code));
 }
 
 static bool refused(struct sasl_client *sasl, struct slice reason)
@@ -87,51 +95,22 @@ static bool refused(struct sasl_client *sasl, struct slice reason)
                          sasl->config.username, SLICE_ARGS(reason));
 }
 
-static void encode_step(const struct kafka_request *request, struct buffer *body)
-{
-    const struct sasl_step *step = request->context;
-    sasl_authenticate_request_encode(step->token, request->version, body);
-}
-
-static bool decode_step(struct kafka_request *request, struct call_ctx *ctx)
-{
-    (void)ctx;
-    struct sasl_step *step = request->context;
-    return sasl_authenticate_response_decode(&request->response, &step->response);
-}
-
 /* Sends `token` in a SaslAuthenticate request, and empties it. */
-static bool authenticate(struct sasl_client *sasl, struct buffer *token, struct slice *reply)
+static bool authenticate(struct sasl_client *sasl, struct buffer *token)
 {
-    struct sasl_step step = {.token = buffer_slice(token)};
-    struct kafka_request request = {
-        .key = API_SASL_AUTHENTICATE,
-        .max_version = KAFKA_NEWEST_VERSION,
-        .arena = &sasl->arena,
-        .encode = encode_step,
-        .decode = decode_step,
-        .context = &step,
-    };
-    bool ok = broker_conn_request(sasl->conn, &request, sasl->ctx);
+    bool ok = exchange(sasl, API_SASL_AUTHENTICATE, buffer_slice(token));
     buffer_fini(token);
-    if (!ok) {
-        return false;
-    }
-    *reply = step.response.token;
-    struct slice message = step.response.error_message;
-    return step.response.error_code == ERROR_NONE ||
-           refused(sasl,
-                   message.size > 0 ? message : slice_of(error_name(step.response.error_code)));
+    const struct sasl_response *r = &sasl->response;
+    return ok && (r->error_code == ERROR_NONE ||
+                  refused(sasl, r->error_message.size > 0 ? r->error_message
+                                                          : slice_of(error_name(r->error_code))));
 }
 
 static bool log_in_plain(struct sasl_client *sasl)
 {
     struct buffer token = {0};
-    struct slice reply = SLICE_NULL;
     buffer_format(&token, "%c%s%c%s", '\0', sasl->config.username, '\0', sasl->config.password);
-    bool ok = authenticate(sasl, &token, &reply);
-    buffer_fini(&token);
-    return ok;
+    return authenticate(sasl, &token);
 }
 
 static bool log_in_scram(struct sasl_client *sasl)
@@ -139,15 +118,15 @@ static bool log_in_scram(struct sasl_client *sasl)
     char nonce[NONCE_SIZE];
     random_hex(nonce, sizeof nonce);
     struct buffer token = {0};
-    struct slice reply = SLICE_NULL;
     struct failure failure;
     struct scram scram;
     scram_init(&scram, sasl->config.mechanism, sasl->config.username, nonce, &token);
-    bool ok = authenticate(sasl, &token, &reply) &&
-              (scram_prove(&scram, reply, sasl->config.password, &token, &failure) ||
+    bool ok = authenticate(sasl, &token) &&
+              (scram_prove(&scram, sasl->response.token, sasl->config.password, &token, &failure) ||
                refused(sasl, slice_of(failure.cause))) &&
-              authenticate(sasl, &token, &reply) &&
-              (scram_verify(&scram, reply, &failure) || refused(sasl, slice_of(failure.cause)));
+              authenticate(sasl, &token) &&
+              (scram_verify(&scram, sasl->response.token, &failure) ||
+               refused(sasl, slice_of(failure.cause)));
     scram_fini(&scram);
     buffer_fini(&token);
     return ok;
@@ -180,16 +159,13 @@ void sasl_client_explain_close(const struct settings *settings, const struct add
     struct call_ctx second = *ctx;
     struct sasl_client sasl = {.conn = broker_conn_open(settings, address, &second),
                                .ctx = &second};
-    int16_t error_code = ERROR_NONE;
-    struct buffer offered = {0};
-    if (sasl.conn != NULL && handshake(&sasl, "NONE", &error_code, &offered) &&
-        error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
+    if (sasl.conn != NULL && exchange(&sasl, API_SASL_HANDSHAKE, slice_of("NONE")) &&
+        sasl.response.error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
         call_ctx_fail(ctx, ERROR_KIND_LOCKED_OUT,
                       "the broker wants SASL (%s); set sasl.mechanism, sasl.username and "
                       "sasl.password under upstream.credentials",
-                      buffer_string(&offered));
+                      sasl.offered);
     }
-    buffer_fini(&offered);
     arena_fini(&sasl.arena);
     broker_conn_close(sasl.conn);
 }

@@ -1,5 +1,7 @@
 #include "shadow/client/topic_facts.h"
 
+#include "base/name_map.h"
+
 enum {
     OFFSETS_PER_REQUEST = 2000,
 };
@@ -73,44 +75,30 @@ static bool may_be_reassigning(const struct cluster_snapshot *snapshot)
     return false;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return slice_compare(((const struct reassignment *)a)->topic,
-                         ((const struct reassignment *)b)->topic);
-}
-
-static int compare_reassignments(const void *a, const void *b)
-{
-    int order = compare_names(a, b);
-    int32_t left = ((const struct reassignment *)a)->old_replicas;
-    int32_t right = ((const struct reassignment *)b)->old_replicas;
-    return order != 0 ? order : (left > right) - (left < right);
-}
-
 void topic_facts_read_reassignments(const struct client *client, struct cluster_snapshot *snapshot)
 {
     struct arena arena = {0};
     struct failure ignored;
     struct reassignment *reassignments = NULL;
     size_t count = 0;
-    if (may_be_reassigning(snapshot) &&
-        client_list_reassignments(client, &arena, &reassignments, &count, &ignored)) {
-        qsort(reassignments, count, sizeof *reassignments, compare_reassignments);
-        for (size_t i = 0; i < snapshot->topic_count; i++) {
-            struct topic_facts *topic = &snapshot->topics[i].facts;
-            struct reassignment name = {.topic = slice_of(topic->name)};
-            const struct reassignment *fewest =
-                bsearch(&name, reassignments, count, sizeof name, compare_names);
-            while (fewest != NULL && fewest > reassignments &&
-                   compare_names(fewest - 1, &name) == 0) {
-                fewest--;
-            }
-            if (fewest != NULL && fewest->old_replicas > 0 &&
-                fewest->old_replicas < topic->replicas) {
-                topic->replicas = fewest->old_replicas;
-            }
+    struct name_map fewest = {0}; /* old replicas, by topic */
+    bool is_listed = may_be_reassigning(snapshot) &&
+                     client_list_reassignments(client, &arena, &reassignments, &count, &ignored);
+    for (size_t i = 0; is_listed && i < count; i++) {
+        const struct reassignment *r = &reassignments[i];
+        const struct name_entry *seen = name_map_find(&fewest, r->topic);
+        if (seen == NULL || r->old_replicas < seen->number) {
+            name_map_put(&fewest, arena_string(&arena, r->topic), "", r->old_replicas);
         }
     }
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        struct topic_facts *topic = &snapshot->topics[i].facts;
+        const struct name_entry *old = name_map_find(&fewest, slice_of(topic->name));
+        if (old != NULL && old->number > 0 && old->number < topic->replicas) {
+            topic->replicas = (int32_t)old->number;
+        }
+    }
+    name_map_clear(&fewest);
     arena_fini(&arena);
 }
 
@@ -122,7 +110,7 @@ struct offsets_request {
     bool is_complete; /* so far, of all leaders */
 };
 
-/* Returns whether the leader answered. */
+/* Returns whether the leader responded. */
 static bool send_request(const struct client *client, struct offsets_request *r)
 {
     struct failure ignored;

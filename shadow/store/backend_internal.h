@@ -73,14 +73,10 @@ MUST_USE struct store *store_open_sqlite(const char *folder, struct failure *fai
 MUST_USE bool store_retire_sqlite(struct store *store, struct failure *failure);
 
 /* `master` is where Redis is; with NULL, the settings or their Sentinels say. `health` may be
- * NULL too. */
+ * NULL too. Unless it `creates` a store where there is none, the handle can only be inspected. */
 MUST_USE struct store *store_open_redis(const struct store_settings *settings,
                                         struct store_health *health, const struct address *master,
-                                        struct failure *failure);
-
-/* The same, but where there is no store it creates none, and the handle can only be inspected. */
-MUST_USE struct store *store_look_at_redis(const struct store_settings *settings,
-                                           struct failure *failure);
+                                        bool creates, struct failure *failure);
 
 /* Gives it an id, and marks it as being filled or not. Another id than its own is a conflict,
  * unless the store is empty. */

@@ -161,7 +161,7 @@ static void end_attempt(struct store_health *h, const struct address *master,
     pthread_mutex_unlock(&h->lock);
 }
 
-struct store *health_open_redis(struct store_health *h, const struct store_settings *settings,
+static struct store *open_redis(struct store_health *h, const struct store_settings *settings,
                                 struct failure *failure)
 {
     struct address master;
@@ -169,13 +169,22 @@ struct store *health_open_redis(struct store_health *h, const struct store_setti
         return NULL;
     }
     struct store *store = store_unless_in_move(
-        store_open_redis(settings, h, master.port != 0 ? &master : NULL, failure), failure);
+        store_open_redis(settings, h, master.port != 0 ? &master : NULL, true, failure), failure);
     end_attempt(h, &master, store != NULL ? NULL : failure);
     return store;
 }
 
-void health_note_open(struct store_health *h, struct store *store, const struct failure *failure)
+struct store *store_connect(const struct context *env, struct failure *failure)
 {
+    const struct settings *settings = settings_acquire(env->settings);
+    struct store_health *h = env->store_health;
+    struct store *store = h != NULL && store_is_shared(settings)
+                              ? open_redis(h, &settings->store, failure)
+                              : store_open(settings, failure);
+    settings_release(settings);
+    if (h == NULL) {
+        return store;
+    }
     note(h, store != NULL ? STORE_OK : STORE_FAILED, failure);
     if (store != NULL) {
         store->health = h;
@@ -183,6 +192,7 @@ void health_note_open(struct store_health *h, struct store *store, const struct 
         (void)snprintf(h->report.id, sizeof h->report.id, "%s", store->id);
         pthread_mutex_unlock(&h->lock);
     }
+    return store;
 }
 
 bool health_allows(const struct store *store, struct failure *failure)

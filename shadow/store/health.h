@@ -39,14 +39,6 @@ void store_health_hurry(struct store_health *health);
 MUST_USE bool health_waits_on(struct store_health *health, const struct address *server,
                               uint64_t waited_ms, struct failure *failure);
 
-MUST_USE struct store *health_open_redis(struct store_health *health,
-                                         const struct store_settings *settings,
-                                         struct failure *failure);
-
-/* `store` is NULL if it could not be opened. */
-void health_note_open(struct store_health *health, struct store *store,
-                      const struct failure *failure);
-
 /* These take a handle without a health, too. */
 MUST_USE bool health_allows(const struct store *store, struct failure *failure);
 /* Every call to the backend ends here. What a replaced master said counts for nothing. */

@@ -156,7 +156,7 @@ bool store_move(const struct settings *settings, struct store_move *move, struct
 {
     struct store *from = store_open_sqlite(settings->state_dir, failure);
     struct store *to =
-        from != NULL ? store_open_redis(&settings->store, NULL, NULL, failure) : NULL;
+        from != NULL ? store_open_redis(&settings->store, NULL, NULL, true, failure) : NULL;
     bool ok = to != NULL && carry_out(from, to, move, failure);
     if (ok) {
         (void)snprintf(move->id, sizeof move->id, "%s", from->id);

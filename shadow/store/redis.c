@@ -300,8 +300,8 @@ static bool find_master(const struct store_settings *settings, struct store_heal
     return ok;
 }
 
-static struct store *open_store(const struct store_settings *settings, struct store_health *health,
-                                const struct address *master, bool creates, struct failure *failure)
+struct store *store_open_redis(const struct store_settings *settings, struct store_health *health,
+                               const struct address *master, bool creates, struct failure *failure)
 {
     struct address found;
     if (master == NULL && !find_master(settings, health, &found, failure)) {
@@ -317,15 +317,4 @@ static struct store *open_store(const struct store_settings *settings, struct st
         return NULL;
     }
     return &r->store;
-}
-
-struct store *store_open_redis(const struct store_settings *settings, struct store_health *health,
-                               const struct address *master, struct failure *failure)
-{
-    return open_store(settings, health, master, true, failure);
-}
-
-struct store *store_look_at_redis(const struct store_settings *settings, struct failure *failure)
-{
-    return open_store(settings, NULL, NULL, false, failure);
 }

@@ -25,23 +25,9 @@ struct store *store_unless_in_move(struct store *store, struct failure *failure)
 struct store *store_open(const struct settings *settings, struct failure *failure)
 {
     return store_unless_in_move(store_is_shared(settings)
-                                    ? store_open_redis(&settings->store, NULL, NULL, failure)
+                                    ? store_open_redis(&settings->store, NULL, NULL, true, failure)
                                     : store_open_sqlite(settings->state_dir, failure),
                                 failure);
-}
-
-struct store *store_connect(const struct context *env, struct failure *failure)
-{
-    const struct settings *settings = settings_acquire(env->settings);
-    struct store_health *health = env->store_health;
-    struct store *store = health != NULL && store_is_shared(settings)
-                              ? health_open_redis(health, &settings->store, failure)
-                              : store_open(settings, failure);
-    settings_release(settings);
-    if (health != NULL) {
-        health_note_open(health, store, failure);
-    }
-    return store;
 }
 
 bool store_is_shared(const struct settings *settings)
@@ -187,7 +173,8 @@ bool store_examine(const struct settings *settings, struct store_warnings *warni
     }
     struct store *store =
         store_is_shared(settings)
-            ? store_unless_in_move(store_look_at_redis(&settings->store, failure), failure)
+            ? store_unless_in_move(store_open_redis(&settings->store, NULL, NULL, false, failure),
+                                   failure)
             : store_open(settings, failure);
     bool ok = store != NULL && store_inspect(store, warnings, failure) == STORE_OK;
     store_close(store);

@@ -21,14 +21,7 @@ bool client_describe_topics(const struct client *client, const char *const *topi
 bool client_confirm_view(const struct client *client, const struct cluster_view *view,
                          struct failure *failure)
 {
-    return CALL_HOOK(client, confirm_view, failure, view);
-}
-
-bool client_confirm_brokers(const struct client *client, struct failure *failure)
-{
-    (void)client;
-    (void)failure;
-    return true;
+    return view == NULL || CALL_HOOK(client, confirm_view, failure, view);
 }
 
 bool client_metadata_offset(const struct client *client, int64_t *offset, struct failure *failure)

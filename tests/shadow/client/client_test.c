@@ -1,4 +1,4 @@
-/* The client's routing, against one scripted broker on loopback that names itself the controller.
+/* The client's routing, against scripted brokers on loopback that name themselves the controller.
  */
 #include "shadow/client/client.h"
 
@@ -17,6 +17,7 @@ enum {
     PATIENCE_MS = 60 * 1000,
     METADATA_VERSION = 4,
     CREATE_TOPICS_VERSION = 3,
+    FEATURES_EPOCH_TAG = 1,
 };
 
 struct scripted_broker {
@@ -29,14 +30,27 @@ struct scripted_broker {
     atomic_int not_controller_count; /* how many more CreateTopics get NOT_CONTROLLER */
     atomic_int metadata_count;
     atomic_int create_version;
+
+    struct scripted_broker *other; /* a second broker, which this one lists */
+    _Atomic int64_t *metadata_log; /* its end, which each look at it moves on; NULL if cut off */
 };
 
 static void write_response(struct scripted_broker *b, const struct request_header *header,
                            struct buffer *body)
 {
-    if (header->api_key == API_API_VERSIONS) {
+    if (header->api_key == API_API_VERSIONS && header->version > 0) {
+        struct writer w = api_writer(API_API_VERSIONS, header->version, body);
+        writer_int16(&w, ERROR_NONE);
+        writer_array(&w, 0);
+        writer_int32(&w, 0);
+        writer_uvarint(&w, 1);
+        writer_uvarint(&w, FEATURES_EPOCH_TAG);
+        writer_uvarint(&w, sizeof(int64_t));
+        writer_int64(&w, b->metadata_log != NULL ? (*b->metadata_log += 100) : 1);
+    } else if (header->api_key == API_API_VERSIONS) {
         static const int16_t ranges[] = {API_METADATA,      0, METADATA_VERSION,
-                                         API_CREATE_TOPICS, 0, CREATE_TOPICS_VERSION};
+                                         API_CREATE_TOPICS, 0, CREATE_TOPICS_VERSION,
+                                         API_API_VERSIONS,  0, 3};
         struct writer w = api_writer(API_API_VERSIONS, 0, body);
         writer_int16(&w, ERROR_NONE);
         writer_array(&w, COUNT_OF(ranges) / 3);
@@ -45,8 +59,12 @@ static void write_response(struct scripted_broker *b, const struct request_heade
         }
     } else if (header->api_key == API_METADATA) {
         b->metadata_count++;
-        struct broker_entry self = {7, slice_of(b->address.host), .port = b->address.port};
-        struct metadata_response m = {.brokers = &self, .broker_count = 1, .controller_id = 7};
+        struct broker_entry all[2] = {{7, slice_of(b->address.host), .port = b->address.port}};
+        struct metadata_response m = {.brokers = all, .broker_count = 1, .controller_id = 7};
+        if (b->other != NULL) {
+            all[m.broker_count++] =
+                (struct broker_entry){8, all[0].host, .port = b->other->address.port};
+        }
         metadata_response_encode(&m, header->version, body);
     } else {
         b->create_version = header->version;
@@ -139,6 +157,34 @@ static void an_api_that_the_broker_lacks_fails_at_once_and_is_named(void **state
     assert_int_equal(b->metadata_count, 1);
 }
 
+static int set_up_pair(void **state)
+{
+    void *other = NULL;
+    int error = set_up(&other) | set_up(state);
+    ((struct scripted_broker *)*state)->other = other;
+    return error;
+}
+
+static int tear_down_pair(void **state)
+{
+    void *other = ((struct scripted_broker *)*state)->other;
+    tear_down(state); /* first, since its client has the connections to both */
+    return tear_down(&other);
+}
+
+static void brokers_are_confirmed_however_fast_the_metadata_changes(void **state)
+{
+    struct scripted_broker *b = *state;
+    static _Atomic int64_t log_end;
+    struct failure failure;
+    b->metadata_log = b->other->metadata_log = &log_end;
+    assert_true(client_confirm_view(b->client, NULL, &failure));
+
+    b->other->metadata_log = NULL;
+    assert_false(client_confirm_view(b->client, NULL, &failure));
+    assert_contains(failure.cause, "lags behind");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +192,8 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_api_that_the_broker_lacks_fails_at_once_and_is_named,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(brokers_are_confirmed_however_fast_the_metadata_changes,
+                                        set_up_pair, tear_down_pair),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
