@@ -25,7 +25,7 @@ struct admin {
     const struct context *env;
     struct loop *loop;
     const struct admin_route *routes;
-    const struct admin_services *services;
+    const struct services *services;
     struct token token;
     struct metric *denied;
     struct admin_connections *connections;
@@ -251,7 +251,7 @@ static void on_request(struct evhttp_request *http, void *context)
 }
 
 struct admin *admin_new(const struct context *env, struct loop *loop,
-                        const struct admin_route *routes, const struct admin_services *services)
+                        const struct admin_route *routes, const struct services *services)
 {
     struct admin *admin = mem_alloc(sizeof *admin);
     *admin = (struct admin){

@@ -52,19 +52,19 @@ enum admin_method {
     ADMIN_POST, /* takes a JSON object */
 };
 
-struct admin_services;
+struct services;
 
 /* A path has one route. */
 struct admin_route {
     enum admin_method method;
     const char *path; /* whole, such as "/api/v1/queues/pause": names go in the query or body */
-    void (*handle)(const struct admin_services *services, struct admin_request *request);
+    void (*handle)(const struct services *services, struct admin_request *request);
     int kind; /* tells apart the routes that share a handler */
 };
 
 /* `routes` ends with one that has no path. It and `services` are borrowed. */
 struct admin *admin_new(const struct context *env, struct loop *loop,
-                        const struct admin_route *routes, const struct admin_services *services);
+                        const struct admin_route *routes, const struct services *services);
 
 /* Every request must have had its response, so stop the services first. */
 void admin_free(struct admin *admin);

@@ -17,13 +17,13 @@ enum {
 
 static const char TEXT[] = "text/plain; charset=utf-8";
 
-static void get_health(const struct admin_services *s, struct admin_request *request)
+static void get_health(const struct services *s, struct admin_request *request)
 {
     (void)s;
     admin_respond_text(request, ADMIN_OK, TEXT, slice_of("ok\n"));
 }
 
-static void get_readiness(const struct admin_services *s, struct admin_request *request)
+static void get_readiness(const struct services *s, struct admin_request *request)
 {
     struct failure unready = {""};
     bool is_ready = s->is_ready(s, &unready);
@@ -32,7 +32,7 @@ static void get_readiness(const struct admin_services *s, struct admin_request *
     free(line);
 }
 
-static void get_metrics(const struct admin_services *s, struct admin_request *request)
+static void get_metrics(const struct services *s, struct admin_request *request)
 {
     struct failure unready = {""};
     process_stats_measure(s->env, s->started_unix_ms, s->is_ready(s, &unready));
@@ -45,7 +45,7 @@ static void get_metrics(const struct admin_services *s, struct admin_request *re
 
 /* `holdfast status` prints each member of each section on a line. A member named "warnings" is an
  * array of sentences, and is printed last and stands out. */
-static void get_status(const struct admin_services *s, struct admin_request *request)
+static void get_status(const struct services *s, struct admin_request *request)
 {
     struct failure unready = {""};
     bool is_ready = s->is_ready(s, &unready);
@@ -90,7 +90,7 @@ static bool check_exclusive_members(struct command *c, enum ledger_command_kind 
     return true;
 }
 
-static void to_ledger(const struct admin_services *s, struct admin_request *request)
+static void to_ledger(const struct services *s, struct admin_request *request)
 {
     struct command *command = &request->command;
     if (check_exclusive_members(command, (enum ledger_command_kind)request->kind)) {
@@ -100,7 +100,7 @@ static void to_ledger(const struct admin_services *s, struct admin_request *requ
     }
 }
 
-static void to_gate(const struct admin_services *s, struct admin_request *request)
+static void to_gate(const struct services *s, struct admin_request *request)
 {
     gate_commands_submit(s->gate_commands, (enum gate_command_kind)request->kind,
                          &request->command);
@@ -167,7 +167,7 @@ static bool read_queue_arguments(struct admin_request *request, struct queue_com
     return q->group != NULL || failure_set(&c->failure, "\"group\" is missing");
 }
 
-static void to_queue(const struct admin_services *s, struct admin_request *request)
+static void to_queue(const struct services *s, struct admin_request *request)
 {
     struct command *command = &request->command;
     struct queue_command q = {.command = {.peer = command->peer, .done = on_queue_done},
@@ -181,12 +181,12 @@ static void to_queue(const struct admin_services *s, struct admin_request *reque
     fleet_submit_command(s->fleet, &pending->queue);
 }
 
-static void list_queues(const struct admin_services *s, struct admin_request *request)
+static void list_queues(const struct services *s, struct admin_request *request)
 {
     fleet_list_queues(s->fleet, &request->command);
 }
 
-static void show_fleet(const struct admin_services *s, struct admin_request *request)
+static void show_fleet(const struct services *s, struct admin_request *request)
 {
     struct command *c = &request->command;
     if (!fleet_is_shared(s->fleet)) {

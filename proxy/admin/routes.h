@@ -3,21 +3,26 @@
 
 #include "proxy/admin/admin.h"
 
-/* What the routes report on, and who carries out their commands. */
-struct admin_services {
+/* All that `serve` runs. The routes report on them, and give them their commands. */
+struct services {
     const struct context *env;
     uint64_t started_ms;
     int64_t started_unix_ms;
     /* Whether clients can connect. When they cannot, it fills in the cause. */
-    bool (*is_ready)(const struct admin_services *services, struct failure *cause);
+    bool (*is_ready)(const struct services *services, struct failure *cause);
 
     struct cluster_monitor *cluster_monitor;
     struct relay *relay;
     struct store_monitor *store_monitor;
     struct ledger *ledger;
     struct gate *gate;
+    struct restart_check *restart_check;
+    struct gate_filter *gate_filter;
     struct gate_commands *gate_commands;
+    struct guard *guard;
+    struct runner *runner;
     struct fleet *fleet; /* gives a queue's command to the runner of the instance that owns it */
+    struct queue_frontends *queue_frontends;
 };
 
 extern const struct admin_route admin_routes[];

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/net/handover.h"
-#include "proxy/admin/routes.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/serve_services.h"
 #include "proxy/cli/terminal.h"
@@ -45,11 +44,8 @@ struct server {
     int admin_socket;
 
     struct listeners *listeners;
-    struct relay *relay;
-    struct cluster_monitor *cluster_monitor;
     struct admin *admin;
     struct services services;
-    struct admin_services admin_services;
     struct handover *handover;
 
     enum state state;
@@ -78,7 +74,7 @@ static void enter(struct server *s, enum state state, uint64_t limit_ms);
 static void log_config_warnings(struct server *s, json_t *warnings);
 static void on_log_flush(evutil_socket_t fd, short events, void *log);
 static int catch_signals(void);
-static bool is_ready(const struct admin_services *services, struct failure *cause);
+static bool is_ready(const struct services *services, struct failure *cause);
 static bool try_lock(const struct server *s);
 static void close_if_open(int fd);
 
@@ -96,6 +92,7 @@ enum exit_code serve_run(struct invocation *call)
         .env = {.log = log_new(STDERR_FILENO),
                 .metrics = metrics_new(),
                 .settings = settings_source_new(settings)},
+        .services = {&s.env, clock_monotonic_ms(), clock_unix_ms(), .is_ready = is_ready},
         .lock = -1,
         .predecessor = -1,
     };
@@ -182,27 +179,15 @@ static bool create_services(struct server *s)
     if (s->admin_socket < 0) {
         return failure_wrap(&s->failure, "admin");
     }
-    s->relay = relay_new(&s->env, &s->loop, s->listeners, &s->failure);
-    if (s->relay == NULL) {
+    s->services.relay = relay_new(&s->env, &s->loop, s->listeners, &s->failure);
+    if (s->services.relay == NULL) {
         return false;
     }
-    s->cluster_monitor = cluster_monitor_new(&s->env, relay_on_cluster_report, s->relay);
-    services_init(&s->services, &s->env, cluster_monitor_client(s->cluster_monitor), s->relay);
-    s->admin_services = (struct admin_services){
-        .env = &s->env,
-        .started_ms = clock_monotonic_ms(),
-        .started_unix_ms = clock_unix_ms(),
-        .is_ready = is_ready,
-        .cluster_monitor = s->cluster_monitor,
-        .relay = s->relay,
-        .store_monitor = s->services.store_monitor,
-        .ledger = s->services.ledger,
-        .gate = s->services.gate,
-        .gate_commands = s->services.gate_commands,
-        .fleet = s->services.fleet,
-    };
-    s->admin = admin_new(&s->env, &s->loop, admin_routes, &s->admin_services);
-    cluster_monitor_start(s->cluster_monitor);
+    s->services.cluster_monitor =
+        cluster_monitor_new(&s->env, relay_on_cluster_report, s->services.relay);
+    services_init(&s->services);
+    s->admin = admin_new(&s->env, &s->loop, admin_routes, &s->services);
+    cluster_monitor_start(s->services.cluster_monitor);
     return true;
 }
 
@@ -211,7 +196,7 @@ static bool own_state_folder(struct server *s)
     if (!services_start(&s->services, &s->failure)) {
         return false;
     }
-    relay_keep_state(s->relay);
+    relay_keep_state(s->services.relay);
     struct failure failure;
     s->handover = handover_offer(s->settings->state_dir, &s->loop, s->listeners, s->env.log,
                                  on_replaced, s, &failure);
@@ -228,7 +213,7 @@ static bool begin_accepting(struct server *s)
     if (!admin_start(s->admin, s->admin_socket, &s->failure)) {
         return false;
     }
-    relay_start(s->relay, s->cluster_monitor);
+    relay_start(s->services.relay, s->services.cluster_monitor);
     char listen[ADDRESS_TEXT_SIZE];
     char advertise[ADDRESS_TEXT_SIZE];
     char admin[ADDRESS_TEXT_SIZE];
@@ -249,7 +234,7 @@ static void on_poll(evutil_socket_t fd, short events, void *context)
         prepare(s, is_late);
     } else if (s->state == STATE_INHERITING) {
         inherit(s);
-    } else if (relay_connections(s->relay) == 0) {
+    } else if (relay_connections(s->services.relay) == 0) {
         loop_break(&s->loop);
     } else if (is_late && s->state == STATE_DRAINING) {
         cut_connections(s);
@@ -263,7 +248,7 @@ static void on_poll(evutil_socket_t fd, short events, void *context)
 
 static void prepare(struct server *s, bool is_late)
 {
-    if (!relay_is_ready(s->relay, &s->failure)) {
+    if (!relay_is_ready(s->services.relay, &s->failure)) {
         if (is_late) {
             failure_wrap(&s->failure, "did not take over, and the old process goes on serving");
             fail(s);
@@ -302,7 +287,7 @@ static void on_signal(evutil_socket_t fd, short events, void *context)
         reload(s);
     } else if (s->state < STATE_DRAINING) {
         log_info(s->env.log, "stopping",
-                 log_number("connections", (int64_t)relay_connections(s->relay)));
+                 log_number("connections", (int64_t)relay_connections(s->services.relay)));
         begin_stopping(s);
     } else if (s->state == STATE_DRAINING && info.ssi_signo == SIGINT) {
         cut_connections(s); /* a second Ctrl-C */
@@ -318,7 +303,7 @@ static void reload(struct server *s)
         config_errors_summarise(&errors, &failure);
     }
     config_errors_fini(&errors);
-    if (next == NULL || !relay_reload(s->relay, next, &failure)) {
+    if (next == NULL || !relay_reload(s->services.relay, next, &failure)) {
         settings_release(next);
         log_error(s->env.log, "kept the old configuration", log_text("cause", failure.cause));
         return;
@@ -327,7 +312,7 @@ static void reload(struct server *s)
     log_set_format(s->env.log, next->log_format);
     log_config_warnings(s, config_warnings(NULL, next));
     settings_publish(s->env.settings, next);
-    cluster_monitor_hurry(s->cluster_monitor);
+    cluster_monitor_hurry(s->services.cluster_monitor);
     log_info(s->env.log, "reloaded the configuration");
     log_set_level(s->env.log, level);
 }
@@ -336,7 +321,7 @@ static void on_replaced(void *context)
 {
     struct server *s = context;
     log_info(s->env.log, "a new process has taken over; stopping",
-             log_number("connections", (int64_t)relay_connections(s->relay)));
+             log_number("connections", (int64_t)relay_connections(s->services.relay)));
     s->is_replaced = true;
     admin_stop_accepting(s->admin);
     begin_stopping(s);
@@ -346,7 +331,7 @@ static void begin_stopping(struct server *s)
 {
     handover_free(s->handover);
     s->handover = NULL;
-    relay_drain(s->relay);
+    relay_drain(s->services.relay);
     fleet_drain(s->services.fleet);
     const struct settings *settings = settings_acquire(s->env.settings);
     enter(s, STATE_DRAINING, settings->limits.drain_timeout_ms);
@@ -355,7 +340,7 @@ static void begin_stopping(struct server *s)
 
 static void cut_connections(struct server *s)
 {
-    relay_cut(s->relay);
+    relay_cut(s->services.relay);
     enter(s, STATE_CUTTING, LAST_WAIT_MS);
 }
 
@@ -369,14 +354,14 @@ static void free_services(struct server *s)
 {
     close_if_open(s->predecessor);
     handover_free(s->handover);
-    if (s->relay != NULL) {
+    if (s->services.relay != NULL) {
         /* First, so that no service waits for a cluster that is down. */
-        cluster_monitor_stop(s->cluster_monitor);
+        cluster_monitor_stop(s->services.cluster_monitor);
         services_stop(&s->services);
         admin_free(s->admin);
-        relay_free(s->relay);
+        relay_free(s->services.relay);
         services_fini(&s->services);
-        cluster_monitor_free(s->cluster_monitor);
+        cluster_monitor_free(s->services.cluster_monitor);
     }
     listeners_free(s->listeners);
     close_if_open(s->lock);
@@ -423,13 +408,13 @@ static int catch_signals(void)
     return fd;
 }
 
-static bool is_ready(const struct admin_services *services, struct failure *cause)
+static bool is_ready(const struct services *services, struct failure *cause)
 {
-    const struct server *s = CONTAINER_OF(services, struct server, admin_services);
+    const struct server *s = CONTAINER_OF(services, struct server, services);
     if (s->is_replaced) {
         return true; /* asked on a connection from before: the ports are being served */
     }
-    return s->state < STATE_DRAINING ? relay_is_ready(s->relay, cause)
+    return s->state < STATE_DRAINING ? relay_is_ready(s->services.relay, cause)
                                      : failure_set(cause, "holdfast is stopping");
 }
 

@@ -16,10 +16,11 @@ static bool has_group(void *fleet, struct slice group_id)
     return fleet_has_group(fleet, group_id);
 }
 
-void services_init(struct services *s, const struct context *env, const struct client *client,
-                   struct relay *relay)
+void services_init(struct services *s)
 {
-    s->client = client;
+    const struct context *env = s->env;
+    const struct client *client = cluster_monitor_client(s->cluster_monitor);
+    struct relay *relay = s->relay;
     s->store_monitor = store_monitor_new(env);
     s->ledger = ledger_new(env, client);
     s->gate = gate_new(env, s->ledger, relay_on_gate_change, relay);
@@ -48,7 +49,7 @@ bool services_start(struct services *s, struct failure *failure)
     gate_start(s->gate);
     restart_check_start(s->restart_check);
     ledger_start(s->ledger);
-    runner_start(s->runner, s->client);
+    runner_start(s->runner, cluster_monitor_client(s->cluster_monitor));
     queue_frontends_start(s->queue_frontends);
     gate_commands_start(s->gate_commands);
     return fleet_start(s->fleet, failure);

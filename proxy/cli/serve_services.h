@@ -8,24 +8,11 @@
  */
 #pragma once
 
+#include "proxy/admin/routes.h"
 #include "proxy/relay/relay.h"
 
-struct services {
-    const struct client *client;
-    struct store_monitor *store_monitor;
-    struct ledger *ledger;
-    struct gate *gate;
-    struct restart_check *restart_check;
-    struct gate_filter *gate_filter;
-    struct gate_commands *gate_commands;
-    struct guard *guard;
-    struct runner *runner;
-    struct fleet *fleet;
-    struct queue_frontends *queue_frontends;
-};
-
-void services_init(struct services *s, const struct context *env, const struct client *client,
-                   struct relay *relay);
+/* Makes the rest, once the relay and the cluster monitor are there. */
+void services_init(struct services *s);
 MUST_USE bool services_start(struct services *s, struct failure *failure);
 
 /* Call when no connection is left, whether or not they were started. */

@@ -35,7 +35,8 @@ struct grid {
     size_t column_count;
     bool aligns_right[COLUMNS_MAX];
     bool has_headings;
-    struct buffer cells; /* of struct cell, the headings first */
+    struct cell *cells; /* the headings first */
+    size_t cell_count;
 };
 
 /* Besides controls: spaces that pass for the ordinary one, marks with no width, and those that
@@ -198,16 +199,17 @@ void grid_cell(struct grid *grid, const char *format, ...)
     va_start(arguments, format);
     format_escaped(&text, format, arguments);
     va_end(arguments);
-    struct cell cell = {arena_string(&grid->arena, buffer_slice(&text)),
-                        width_of(grid, buffer_slice(&text)), TONE_PLAIN};
-    buffer_append(&grid->cells, (struct slice){(const uint8_t *)&cell, sizeof cell});
+    grid->cells = arena_grow(&grid->arena, grid->cells, grid->cell_count, sizeof *grid->cells);
+    grid->cells[grid->cell_count++] =
+        (struct cell){arena_string(&grid->arena, buffer_slice(&text)),
+                      width_of(grid, buffer_slice(&text)), TONE_PLAIN};
     buffer_fini(&text);
 }
 
 void grid_tone(struct grid *grid, enum tone tone)
 {
-    CHECK(grid->cells.size > 0);
-    ((struct cell *)(grid->cells.data + grid->cells.size))[-1].tone = tone;
+    CHECK(grid->cell_count > 0);
+    grid->cells[grid->cell_count - 1].tone = tone;
 }
 
 static void print_row(const struct grid *grid, const struct cell *row, const size_t *widths)
@@ -229,8 +231,8 @@ static void print_row(const struct grid *grid, const struct cell *row, const siz
 
 void grid_print(struct grid *grid)
 {
-    const struct cell *cells = (const struct cell *)grid->cells.data;
-    size_t count = grid->cells.size / sizeof *cells;
+    const struct cell *cells = grid->cells;
+    size_t count = grid->cell_count;
     size_t widths[COLUMNS_MAX] = {0};
     CHECK(grid->column_count > 0 && count % grid->column_count == 0);
     for (size_t i = 0; i < count; i++) {
@@ -247,7 +249,6 @@ void grid_print(struct grid *grid)
     if (grid->locale != (locale_t)0) {
         freelocale(grid->locale);
     }
-    buffer_fini(&grid->cells);
     arena_fini(&grid->arena);
     free(grid);
 }

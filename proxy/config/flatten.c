@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "base/buffer.h"
 #include "base/format.h"
 
 static const char *flag_of(const struct option *row, const char *name, struct arena *arena)
@@ -22,28 +21,24 @@ const char *group_prefix(const char *prefix, const struct option *group, struct 
     return group->name[0] != '\0' ? arena_format(arena, "%s%s.", prefix, group->name) : prefix;
 }
 
-static void unfold(struct buffer *slots, const struct option_table *table, const char *prefix,
+static void unfold(struct flat_options *flat, const struct option_table *table, const char *prefix,
                    size_t base, struct arena *arena)
 {
     for (const struct option *row = table->rows; row < table->rows + table->count; row++) {
         if (row->type == OPTION_GROUP) {
-            unfold(slots, row->table, group_prefix(prefix, row, arena), base + row->offset, arena);
+            unfold(flat, row->table, group_prefix(prefix, row, arena), base + row->offset, arena);
         } else {
             const char *name = arena_format(arena, "%s%s", prefix, row->name);
-            struct slot slot = {row, name, flag_of(row, name, arena), base};
-            buffer_append(slots, (struct slice){(const uint8_t *)&slot, sizeof slot});
+            flat->slots = arena_grow(arena, flat->slots, flat->count, sizeof *flat->slots);
+            flat->slots[flat->count++] = (struct slot){row, name, flag_of(row, name, arena), base};
         }
     }
 }
 
 struct flat_options flat_options_of(const struct option_table *table, struct arena *arena)
 {
-    struct buffer slots = {0};
-    unfold(&slots, table, "", 0, arena);
-    struct flat_options flat_options = {
-        (struct slot *)arena_slice(arena, buffer_slice(&slots)).data,
-        slots.size / sizeof(struct slot)};
-    buffer_fini(&slots);
+    struct flat_options flat_options = {0};
+    unfold(&flat_options, table, "", 0, arena);
     return flat_options;
 }
 
@@ -73,19 +68,12 @@ const char *slot_form(const struct slot *slot, struct arena *arena)
         [OPTION_VALUES] = "TEXT,...",   [OPTION_MAP] = "map",   [OPTION_LIST] = "list",
     };
     const struct option *row = slot->row;
-    struct buffer form = {0};
-    if (row->form != NULL || row->choices == NULL) {
-        buffer_format(&form, "%s", row->form != NULL ? row->form : by_type[row->type]);
-    } else {
-        for (size_t i = 0; row->choices[i] != NULL; i++) {
-            const char *separator = row->type == OPTION_CHOICES ? ", " : " | ";
-            buffer_format(&form, "%s%s", i > 0 ? separator : "", row->choices[i]);
-        }
+    const char *form = row->form != NULL      ? row->form
+                       : row->choices != NULL ? row->choices[0]
+                                              : by_type[row->type];
+    for (size_t i = 1; row->form == NULL && row->choices != NULL && row->choices[i] != NULL; i++) {
+        form = arena_format(arena, row->type == OPTION_CHOICES ? "%s, %s" : "%s | %s", form,
+                            row->choices[i]);
     }
-    if (row->none != NULL) {
-        buffer_format(&form, " | %s", row->none);
-    }
-    const char *text = arena_string(arena, buffer_slice(&form));
-    buffer_fini(&form);
-    return text;
+    return row->none != NULL ? arena_format(arena, "%s | %s", form, row->none) : form;
 }

@@ -143,10 +143,8 @@ static void warn_of_variables(const char *path, json_t *warnings)
         if (fnmatch("HOLDFAST_*", name, 0) == 0 && value.size > 0 && !is_for_others(name) &&
             strstr(buffer_string(&file), arena_format(&scratch, "${%s", name)) == NULL &&
             !names_setting(&flat_options, &suggestion, &scratch)) {
-            const char *text =
-                arena_format(&scratch, "the variable %s names no setting, and has no effect%s",
-                             name, suggest_text(&suggestion, ""));
-            json_array_append_new(warnings, field_string(text, SIZE_MAX));
+            field_append_format(warnings, "the variable %s names no setting, and has no effect%s",
+                                name, suggest_text(&suggestion, ""));
         }
     }
     arena_fini(&scratch);
@@ -188,11 +186,10 @@ json_t *config_warnings(const struct config_input *input, const struct settings 
     for (size_t i = 0; settings != NULL && i < settings->upstream.credential_count; i++) {
         const char *name = settings->upstream.credentials[i].name;
         if (!matches_any(name, effective_credentials)) {
-            char *text = mem_format("%s in upstream.credentials has no effect: holdfast connects "
-                                    "to the brokers itself, and does not apply it",
-                                    name);
-            json_array_append_new(warnings, json_text(slice_of(text)));
-            free(text);
+            field_append_format(warnings,
+                                "%s in upstream.credentials has no effect: holdfast connects "
+                                "to the brokers itself, and does not apply it",
+                                name);
         }
     }
     return warnings;

@@ -17,16 +17,6 @@ static const char *const outcomes[] = {
     [COMMAND_UNAVAILABLE] = "unavailable",
 };
 
-/* Returns `count` if there is no such word. `words` may have gaps. */
-static size_t index_of(const char *word, const char *const *words, size_t count)
-{
-    size_t i = 0;
-    while (i < count && (words[i] == NULL || !slice_is(slice_of(word), words[i]))) {
-        i++;
-    }
-    return i;
-}
-
 /* A group's name is any bytes but NUL, and JSON has only UTF-8. */
 static json_t *bytes_json(const char *text)
 {
@@ -68,8 +58,8 @@ static const char *text_at(json_t *object, const char *name, struct arena *arena
 bool command_json_decode(struct queue_command *q, json_t *request)
 {
     struct arena *arena = &q->arena;
-    const char *name = text_at(request, "order", arena);
-    size_t kind = index_of(name, kinds, COUNT_OF(kinds));
+    const char *name = field_text(request, "order");
+    size_t kind = slice_index_in(slice_of(name), kinds, COUNT_OF(kinds));
     int64_t partition = field_number(request, "partition");
     int64_t limit = field_number(request, "limit");
     if (kind == COUNT_OF(kinds) || partition < QUEUE_COMMAND_ALL_PARTITIONS ||
@@ -77,7 +67,7 @@ bool command_json_decode(struct queue_command *q, json_t *request)
         q->command.status = COMMAND_CONFLICT;
         return failure_set(&q->command.failure,
                            "the queue's owner does not know this form of \"%s\": upgrade it first",
-                           name != NULL ? name : "");
+                           name);
     }
     q->kind = (enum queue_command_kind)kind;
     q->group = read_bytes(json_object_get(request, "group"), arena);
@@ -111,12 +101,13 @@ json_t *command_json_encode_result(const struct queue_command *q, const char *ow
 void command_json_decode_result(struct queue_command *q, json_t *result_json)
 {
     struct arena *arena = &q->arena;
-    size_t outcome = index_of(text_at(result_json, "outcome", arena), outcomes, COUNT_OF(outcomes));
+    size_t outcome =
+        slice_index_in(slice_of(field_text(result_json, "outcome")), outcomes, COUNT_OF(outcomes));
     const char *cause = text_at(result_json, "cause", arena);
     const char *topic = text_at(result_json, "topic", arena);
     json_t *result = json_object_get(result_json, "result");
-    bool is_known =
-        outcome < COUNT_OF(outcomes) && (outcome != COMMAND_OK || json_is_object(result));
+    bool is_known = outcome < COUNT_OF(outcomes) && outcomes[outcome] != NULL &&
+                    (outcome != COMMAND_OK || json_is_object(result));
     q->command.status = is_known ? (enum command_status)outcome : COMMAND_UNAVAILABLE;
     failure_set(&q->command.failure, "%s",
                 cause != NULL ? cause : "the queue's owner gave no reason");

@@ -131,7 +131,6 @@ void membership_start(struct membership *m, const struct address *address);
  * With `lists_all`, also requests an owner for each stored queue that has none. */
 MUST_USE enum store_result owned_groups_follow(struct fleet *fleet, struct store *store,
                                                bool lists_all, struct failure *failure);
-void owned_groups_drop_all(struct fleet *fleet, const char *cause);
 void owned_group_end(struct fleet *fleet, struct owned_group *owned, enum owned_group_state state);
 void owned_group_drop(struct fleet *fleet, struct owned_group *owned, const char *cause);
 void owned_groups_tell_store(struct fleet *fleet, const char *store_id);
@@ -140,7 +139,7 @@ struct instance_stats owned_groups_count(struct fleet *fleet, struct name_map *b
 
 /* rebalance.c: the membership thread's. Returns whether a handover is under way. */
 
-bool rebalance_changes(struct fleet *fleet, struct ownership_txn *txn);
+bool rebalance_changes(struct fleet *fleet, struct store_txn *txn);
 
 /* peer_server.c */
 

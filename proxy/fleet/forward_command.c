@@ -140,9 +140,8 @@ static void add_to_listing(struct forwarded_command *f, enum router_end end)
     json_array_extend(json_object_get(listing->json, "queues"),
                       json_object_get(f->result, "queues"));
     if (end == ROUTER_FAILED) {
-        failure_wrap(&f->router.failure, "some queues are missing");
-        json_array_append_new(json_object_get(listing->json, "warnings"),
-                              json_text(slice_of(f->router.failure.cause)));
+        field_append_format(json_object_get(listing->json, "warnings"),
+                            "some queues are missing: %s", f->router.failure.cause);
     }
     if (--listing->pending_count == 0) {
         command_finish(listing->command, listing->json);

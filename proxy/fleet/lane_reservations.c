@@ -30,6 +30,7 @@ struct topic_lanes {
 struct lane_reservations {
     pthread_mutex_t lock;
     size_t lane_count;
+    size_t step; /* lanes that are reserved at once */
     struct topic_lanes *topics;
 };
 
@@ -38,6 +39,8 @@ struct lane_reservations *lane_reservations_new(size_t lane_count)
     struct lane_reservations *reservations = mem_alloc(sizeof *reservations);
     pthread_mutex_init(&reservations->lock, NULL);
     reservations->lane_count = lane_count;
+    size_t step = lane_count / STEP_SHARE;
+    reservations->step = step > STEP_MAX ? STEP_MAX : step > 0 ? step : 1;
     return reservations;
 }
 
@@ -172,17 +175,6 @@ void lane_reservations_forfeit(struct lane_reservations *reservations)
     pthread_mutex_unlock(&reservations->lock);
 }
 
-struct reservation_plan {
-    struct lane_reservations *reservations;
-    const struct ownership *ownership;
-    const struct instances *instances;
-    struct uuid self;
-    size_t step;
-    uint64_t random;
-    uint64_t now_ms;
-    struct ownership_txn *txn;
-};
-
 static void set_bit(uint8_t *bits, size_t lane)
 {
     bits[lane / 8] |= (uint8_t)(1U << lane % 8);
@@ -194,7 +186,7 @@ static void reserve_more(const struct reservation_plan *p, struct topic_lanes *e
 {
     size_t lane_count = p->reservations->lane_count;
     size_t found = 0;
-    for (size_t i = 0; i < lane_count && found < p->step; i++) {
+    for (size_t i = 0; i < lane_count && found < p->reservations->step; i++) {
         size_t lane = (p->random % lane_count + i) % lane_count;
         if (entry->lanes[lane] == LANE_FOREIGN &&
             ownership_lane_owner(p->ownership, p->instances, entry->topic, (int32_t)lane) == NULL) {
@@ -212,9 +204,10 @@ static void reserve_more(const struct reservation_plan *p, struct topic_lanes *e
 static void release_spare(const struct reservation_plan *p, struct topic_lanes *entry)
 {
     size_t spare = count_lanes(p->reservations, entry, LANE_SPARE);
+    size_t step = p->reservations->step;
     bool is_used = count_lanes(p->reservations, entry, LANE_IN_USE) > 0;
     bool is_asked_for = p->now_ms < entry->asked_ms + KEEP_MS;
-    size_t kept = !is_used && !is_asked_for ? 0 : spare > 2 * p->step ? p->step : spare;
+    size_t kept = !is_used && !is_asked_for ? 0 : spare > 2 * step ? step : spare;
     for (size_t i = 0; i < p->reservations->lane_count && spare > kept; i++) {
         size_t lane = (p->random % p->reservations->lane_count + i) % p->reservations->lane_count;
         if (entry->lanes[lane] == LANE_SPARE) {
@@ -245,26 +238,19 @@ static void plan_topic(const struct reservation_plan *p, struct topic_lanes *ent
     }
     planned.bits = has_any ? planned.bits : SLICE_NULL;
     if (!slice_equal(planned.bits, block.bits)) {
-        ownership_txn_set_lanes(p->txn, &planned);
+        ownership_set_lanes(p->txn, &planned);
     } else if (count_lanes(p->reservations, entry, LANE_FOREIGN) == lane_count &&
                p->now_ms >= entry->asked_ms + KEEP_MS) {
         topic_lanes_free(p->reservations, entry);
     }
 }
 
-void lane_reservations_plan(struct lane_reservations *reservations,
-                            const struct ownership *ownership, const struct instances *instances,
-                            struct uuid self, uint64_t random, uint64_t now_ms,
-                            struct ownership_txn *txn)
+void lane_reservations_plan(const struct reservation_plan *p)
 {
-    size_t step = reservations->lane_count / STEP_SHARE;
-    step = step > STEP_MAX ? STEP_MAX : step > 0 ? step : 1;
-    const struct reservation_plan p = {reservations, ownership, instances, self,
-                                       step,         random,    now_ms,    txn};
-    pthread_mutex_lock(&reservations->lock);
+    pthread_mutex_lock(&p->reservations->lock);
     struct topic_lanes *entry, *next;
-    HASH_ITER (hh, reservations->topics, entry, next) {
-        plan_topic(&p, entry);
+    HASH_ITER (hh, p->reservations->topics, entry, next) {
+        plan_topic(p, entry);
     }
-    pthread_mutex_unlock(&reservations->lock);
+    pthread_mutex_unlock(&p->reservations->lock);
 }

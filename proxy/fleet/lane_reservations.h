@@ -40,9 +40,16 @@ MUST_USE bool lane_reservations_follow(struct lane_reservations *reservations,
 /* Writes off all lanes, in use or not. */
 void lane_reservations_forfeit(struct lane_reservations *reservations);
 
+struct reservation_plan {
+    struct lane_reservations *reservations;
+    const struct ownership *ownership;
+    const struct instances *instances;
+    struct uuid self;
+    uint64_t random; /* where the search for free lanes starts */
+    uint64_t now_ms;
+    struct store_txn *txn;
+};
+
 /* Adds the changes that get the lanes which were asked for, and return those that are not needed.
- * The search for free ones starts at `random`. */
-void lane_reservations_plan(struct lane_reservations *reservations,
-                            const struct ownership *ownership, const struct instances *instances,
-                            struct uuid self, uint64_t random, uint64_t now_ms,
-                            struct ownership_txn *txn);
+ */
+void lane_reservations_plan(const struct reservation_plan *p);

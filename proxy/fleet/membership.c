@@ -191,7 +191,9 @@ static void resign(struct membership *m, const char *cause)
     fleet->lease_end_ms = 0;
     pthread_mutex_unlock(&fleet->lock);
     lane_reservations_forfeit(fleet->reservations);
-    owned_groups_drop_all(fleet, cause);
+    while (fleet->owned_groups != NULL) {
+        owned_group_drop(fleet, fleet->owned_groups, cause);
+    }
 }
 
 static void lapse(struct membership *m, const char *cause)
@@ -354,7 +356,7 @@ static bool follow_ownership(struct membership *m)
 static bool write_ownership(struct membership *m)
 {
     struct fleet *fleet = m->fleet;
-    struct ownership_txn txn = {0};
+    struct store_txn txn = {0};
     struct store_version version = fleet->ownership.version;
     bool is_busy = rebalance_changes(fleet, &txn);
     bool ok =
@@ -363,7 +365,7 @@ static bool write_ownership(struct membership *m)
     if (is_busy || txn.count > 0) {
         fleet_hurry(fleet);
     }
-    ownership_txn_fini(&txn);
+    store_txn_fini(&txn);
     return ok;
 }
 

@@ -93,13 +93,6 @@ void owned_group_drop(struct fleet *fleet, struct owned_group *owned, const char
     free(owned);
 }
 
-void owned_groups_drop_all(struct fleet *fleet, const char *cause)
-{
-    while (fleet->owned_groups != NULL) {
-        owned_group_drop(fleet, fleet->owned_groups, cause);
-    }
-}
-
 static bool is_ours(const struct fleet *fleet, const struct group_owner *group_owner)
 {
     return group_owner != NULL && uuid_equal(group_owner->owner, fleet->id);

@@ -110,12 +110,6 @@ size_t instances_surplus(const struct instances *instances, uint64_t seen_by_ms,
 
 /* Rows. */
 
-/* Doubles an array whenever its count reaches a power of two. */
-static void *make_room(void *items, size_t count, size_t size)
-{
-    return (count & (count - 1)) == 0 ? mem_resize(items, count > 0 ? 2 * count : 1, size) : items;
-}
-
 static struct uuid id_at(struct slice bytes, size_t offset)
 {
     struct uuid id;
@@ -127,16 +121,18 @@ bool ownership_add_row(void *context, struct slice key, struct slice value)
 {
     struct ownership *ownership = context;
     if (key.size > 1 && key.data[0] == GROUP_OWNER_KIND && value.size >= ID_BYTES) {
-        ownership->group_owners = make_room(ownership->group_owners, ownership->group_owner_count,
-                                            sizeof *ownership->group_owners);
+        ownership->group_owners =
+            arena_grow(&ownership->arena, ownership->group_owners, ownership->group_owner_count,
+                       sizeof *ownership->group_owners);
         ownership->group_owners[ownership->group_owner_count++] = (struct group_owner){
             arena_slice(&ownership->arena, slice_skip(key, 1)), id_at(value, 0)};
     } else if (key.size == 1 + 2 * ID_BYTES && key.data[0] == LANE_BLOCK_KIND &&
                slice_contains(value, '\0')) {
         struct slice bits = arena_slice(&ownership->arena, value);
         struct slice name = slice_split(&bits, '\0');
-        ownership->lane_blocks = make_room(ownership->lane_blocks, ownership->lane_block_count,
-                                           sizeof *ownership->lane_blocks);
+        ownership->lane_blocks =
+            arena_grow(&ownership->arena, ownership->lane_blocks, ownership->lane_block_count,
+                       sizeof *ownership->lane_blocks);
         ownership->lane_blocks[ownership->lane_block_count++] =
             (struct lane_block){id_at(key, 1), id_at(key, 1 + ID_BYTES), name, bits};
     }
@@ -145,8 +141,6 @@ bool ownership_add_row(void *context, struct slice key, struct slice value)
 
 void ownership_fini(struct ownership *ownership)
 {
-    free(ownership->group_owners);
-    free(ownership->lane_blocks);
     arena_fini(&ownership->arena);
     *ownership = (struct ownership){0};
 }
@@ -230,23 +224,17 @@ static struct slice bytes_of(const struct uuid *id)
     return (struct slice){id->bytes, ID_BYTES};
 }
 
-static void add_change(struct ownership_txn *txn, struct buffer *key, struct slice value)
-{
-    txn->changes = make_room(txn->changes, txn->count, sizeof *txn->changes);
-    txn->changes[txn->count++] = (struct store_change){arena_slice(&txn->arena, buffer_slice(key)),
-                                                       arena_slice(&txn->arena, value)};
-    buffer_fini(key);
-}
-
-void ownership_txn_set_owner(struct ownership_txn *txn, struct slice group, struct uuid owner)
+void ownership_set_owner(struct store_txn *txn, struct slice group, struct uuid owner)
 {
     struct buffer key = {0};
     buffer_append_byte(&key, GROUP_OWNER_KIND);
     buffer_append(&key, group);
-    add_change(txn, &key, uuid_is_zero(owner) ? SLICE_NULL : bytes_of(&owner));
+    store_txn_put_bytes(txn, buffer_slice(&key),
+                        uuid_is_zero(owner) ? SLICE_NULL : bytes_of(&owner));
+    buffer_fini(&key);
 }
 
-void ownership_txn_set_lanes(struct ownership_txn *txn, const struct lane_block *block)
+void ownership_set_lanes(struct store_txn *txn, const struct lane_block *block)
 {
     struct buffer key = {0};
     struct buffer value = {0};
@@ -256,13 +244,8 @@ void ownership_txn_set_lanes(struct ownership_txn *txn, const struct lane_block 
     buffer_append(&value, block->name);
     buffer_append_byte(&value, '\0');
     buffer_append(&value, block->bits);
-    add_change(txn, &key, block->bits.data != NULL ? buffer_slice(&value) : SLICE_NULL);
+    store_txn_put_bytes(txn, buffer_slice(&key),
+                        block->bits.data != NULL ? buffer_slice(&value) : SLICE_NULL);
+    buffer_fini(&key);
     buffer_fini(&value);
-}
-
-void ownership_txn_fini(struct ownership_txn *txn)
-{
-    free(txn->changes);
-    arena_fini(&txn->arena);
-    *txn = (struct ownership_txn){0};
 }

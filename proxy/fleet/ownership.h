@@ -17,7 +17,7 @@
 
 #include "base/buffer.h"
 #include "base/uuid.h"
-#include "shadow/store/store.h"
+#include "shadow/store/store_txn.h"
 
 #define OWNERSHIP_NAMESPACE "fleet/chart"
 #define INSTANCE_PREFIX "fleet/instance/"
@@ -102,18 +102,10 @@ const struct instance *ownership_lane_owner(const struct ownership *ownership,
                                             const struct instances *instances, struct uuid topic,
                                             int32_t lane);
 
-/* Changes for one commit. A zeroed one is empty. */
-struct ownership_txn {
-    struct store_change *changes;
-    size_t count;
-    struct arena arena;
-};
-
 /* A zero `owner` deletes the group's row. */
-void ownership_txn_set_owner(struct ownership_txn *txn, struct slice group, struct uuid owner);
+void ownership_set_owner(struct store_txn *txn, struct slice group, struct uuid owner);
 /* A lane block with null bits is taken away. */
-void ownership_txn_set_lanes(struct ownership_txn *txn, const struct lane_block *block);
-void ownership_txn_fini(struct ownership_txn *txn);
+void ownership_set_lanes(struct store_txn *txn, const struct lane_block *block);
 
 /* Who should be given a group: the instance with the fewest of those that are not leaving, were
  * first seen by `seen_by_ms`, and are not `except`. `preferred` wins a tie. NULL if there is none.

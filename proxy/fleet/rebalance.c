@@ -18,7 +18,7 @@ enum {
 
 struct rebalance {
     struct fleet *fleet;
-    struct ownership_txn *txn;
+    struct store_txn *txn;
     struct instances instances; /* with the counts that the transaction would leave */
     size_t group_owner_count;
     uint64_t now_ms;
@@ -38,7 +38,7 @@ static void complete_handover(struct rebalance *r, struct owned_group *owned,
 static struct instance *least_loaded(const struct rebalance *r);
 static bool grant_pending_group(struct rebalance *r, struct slice group);
 
-bool rebalance_changes(struct fleet *fleet, struct ownership_txn *txn)
+bool rebalance_changes(struct fleet *fleet, struct store_txn *txn)
 {
     uint64_t now_ms = clock_monotonic_ms();
     uint64_t settling_ms = SETTLING_LEASES * fleet->lease_ms;
@@ -59,8 +59,9 @@ bool rebalance_changes(struct fleet *fleet, struct ownership_txn *txn)
     if (self != NULL && !fleet->is_closed) {
         rebalance_orphans(&r);
         is_busy = rebalance_owned_groups(&r, self);
-        lane_reservations_plan(fleet->reservations, &fleet->ownership, &r.instances, fleet->id,
-                               random_u64(), now_ms, txn);
+        lane_reservations_plan(&(struct reservation_plan){fleet->reservations, &fleet->ownership,
+                                                          &r.instances, fleet->id, random_u64(),
+                                                          now_ms, txn});
     }
     rebalance_pending_groups(&r);
     return is_busy;
@@ -78,7 +79,7 @@ static void rebalance_orphans(struct rebalance *r)
         struct lane_block block = ownership->lane_blocks[i];
         if (instances_find(&r->instances, block.owner) == NULL) {
             block.bits = SLICE_NULL;
-            ownership_txn_set_lanes(r->txn, &block);
+            ownership_set_lanes(r->txn, &block);
         }
     }
 }
@@ -99,7 +100,7 @@ static bool rebalance_owned_groups(struct rebalance *r, struct instance *self)
         } else if (owned->has_queue && r->now_ms < owned->ending_ms + SAVING_MS) {
             /* not yet saved */
         } else if (owned->state == OWNED_GROUP_UNUSED) {
-            ownership_txn_set_owner(r->txn, slice_of(owned->group), (struct uuid){0});
+            ownership_set_owner(r->txn, slice_of(owned->group), (struct uuid){0});
         } else {
             complete_handover(r, owned, self);
         }
@@ -165,7 +166,7 @@ static bool is_unused(const struct rebalance *r, const struct owned_group *owned
 
 static void assign(struct rebalance *r, struct slice group, struct instance *target)
 {
-    ownership_txn_set_owner(r->txn, group, target->id);
+    ownership_set_owner(r->txn, group, target->id);
     target->group_count++;
 }
 

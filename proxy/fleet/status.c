@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/format.h"
 #include "base/json.h"
 #include "proxy/fleet/fleet_internal.h"
 #include "proxy/fleet/peer_message.h"
@@ -30,30 +29,22 @@ static struct instance_stats stats_elsewhere(struct fleet *fleet)
     return sum;
 }
 
-PRINTF_LIKE(2) static void warn(json_t *warnings, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    struct failure failure = failure_of(format, arguments);
-    va_end(arguments);
-    json_array_append_new(warnings, json_text(slice_of(failure.cause)));
-}
-
 json_t *fleet_gaps(struct fleet *fleet)
 {
     json_t *warnings = json_array();
     pthread_mutex_lock(&fleet->lock);
     int64_t unowned = fleet->metrics[FLEET_METRIC_UNOWNED_GROUPS]->value;
     if (fleet->round_failed > fleet->round_read) {
-        warn(warnings, "queues wait, because the store cannot say who owns them: %s",
-             fleet->store_failure.cause);
+        field_append_format(warnings, "queues wait, because the store cannot say who owns them: %s",
+                            fleet->store_failure.cause);
     } else if (fleet->round_read == 0) {
-        warn(warnings, "the store has yet to say who owns the queues");
+        field_append_format(warnings, "the store has yet to say who owns the queues");
     } else if (fleet->instances.count == 0 && !fleet->owns_queues) {
-        warn(warnings, "no instance that can own queues is running: start one without "
-                       "fleet.own_queues: false");
+        field_append_format(warnings,
+                            "no instance that can own queues is running: start one without "
+                            "fleet.own_queues: false");
     } else if (unowned > 0) {
-        warn(warnings, "%" PRId64 " queue groups wait for a new owner", unowned);
+        field_append_format(warnings, "%" PRId64 " queue groups wait for a new owner", unowned);
     }
     pthread_mutex_unlock(&fleet->lock);
     return warnings;
@@ -86,22 +77,24 @@ json_t *fleet_status(struct fleet *fleet)
         const struct instance *instance = &fleet->instances.items[i];
         json_array_append_new(instances, instance_json(instance));
         if (peer_message_common_version(instance->oldest_version, instance->newest_version) < 0) {
-            warn(warnings, "the release of %s is too far from this one's for them to talk",
-                 instance->name);
+            field_append_format(warnings,
+                                "the release of %s is too far from this one's for them to talk",
+                                instance->name);
         } else if (address_is_loopback(&instance->address) && !is_on_this_host(fleet, instance)) {
-            warn(warnings, "%s is on another host, and its peer port on loopback: give it --peer",
-                 instance->name);
+            field_append_format(
+                warnings, "%s is on another host, and its peer port on loopback: give it --peer",
+                instance->name);
         }
     }
     if (fleet->instances.count > OWNERS_ADVISED) {
-        warn(warnings,
-             "over %d instances may own queues, which burdens the store: set "
-             "fleet.own_queues: false on sidecars",
-             OWNERS_ADVISED);
+        field_append_format(warnings,
+                            "over %d instances may own queues, which burdens the store: set "
+                            "fleet.own_queues: false on sidecars",
+                            OWNERS_ADVISED);
     }
     if (clock_monotonic_ms() - fleet->peer_failure_ms < FAILURE_SHOWN_MS &&
         instances_find(&fleet->instances, fleet->failed_peer) != NULL) {
-        warn(warnings, "%s", fleet->peer_failure.cause);
+        field_append_format(warnings, "%s", fleet->peer_failure.cause);
     }
     pthread_mutex_unlock(&fleet->lock);
     return json_pack("{s:s,s:b,s:o,s:o}", "instance", fleet->env->instance_id, "owns_queues",
@@ -151,8 +144,9 @@ json_t *fleet_queues_status(struct fleet *fleet)
         totals.stats = stats_elsewhere(fleet);
     }
     if (totals.stats.warnings > 0) {
-        warn(totals.warnings,
-             "queues that other instances own need attention: see `holdfast queue list`");
+        field_append_format(
+            totals.warnings,
+            "queues that other instances own need attention: see `holdfast queue list`");
     }
     runner_summarise(fleet_runner(fleet), add_to_totals, &totals);
     const struct instance_stats *f = &totals.stats;

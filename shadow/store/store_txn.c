@@ -4,18 +4,20 @@
 
 void store_txn_fini(struct store_txn *b)
 {
-    free(b->changes);
     arena_fini(&b->arena);
+    *b = (struct store_txn){0};
+}
+
+void store_txn_put_bytes(struct store_txn *b, struct slice key, struct slice value)
+{
+    b->changes = arena_grow(&b->arena, b->changes, b->count, sizeof *b->changes);
+    b->changes[b->count++] =
+        (struct store_change){arena_slice(&b->arena, key), arena_slice(&b->arena, value)};
 }
 
 void store_txn_put(struct store_txn *b, struct slice key, const json_t *value)
 {
-    if (b->count == b->capacity) {
-        b->capacity = 2 * b->capacity + 16;
-        b->changes = mem_resize(b->changes, b->capacity, sizeof *b->changes);
-    }
     char *text = value != NULL ? field_encode(value) : NULL;
-    b->changes[b->count++] =
-        (struct store_change){arena_slice(&b->arena, key), arena_slice(&b->arena, slice_of(text))};
+    store_txn_put_bytes(b, key, slice_of(text));
     free(text);
 }

@@ -10,11 +10,11 @@
 struct store_txn {
     struct store_change *changes;
     size_t count;
-    size_t capacity;
     struct arena arena;
 };
 
 void store_txn_fini(struct store_txn *b);
 
-/* A NULL value deletes the key. */
+/* A null value deletes the key. */
+void store_txn_put_bytes(struct store_txn *b, struct slice key, struct slice value);
 void store_txn_put(struct store_txn *b, struct slice key, const json_t *value);

@@ -22,7 +22,7 @@ struct rig {
 
 static struct admin_request *held;
 
-static void hold(const struct admin_services *services, struct admin_request *request)
+static void hold(const struct services *services, struct admin_request *request)
 {
     (void)services;
     held = request;

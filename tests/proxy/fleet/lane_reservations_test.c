@@ -15,8 +15,8 @@ static const struct uuid topic = {{7}};
 struct world {
     struct lane_reservations *stocks[OWNERS];
     struct instance instances[OWNERS];
-    struct ownership_txn rows[OWNERS]; /* each one's last commit */
-    struct ownership_txn planned[OWNERS];
+    struct store_txn rows[OWNERS]; /* each one's last commit */
+    struct store_txn planned[OWNERS];
     uint64_t read_version[OWNERS];
     uint64_t version;
     size_t users[LANES]; /* the instance that has given each lane out, from 1 */
@@ -34,9 +34,10 @@ static void read_and_plan(struct world *w, size_t who)
     }
     struct uuid self = w->instances[who].id;
     assert_true(lane_reservations_follow(w->stocks[who], &ownership, self));
-    ownership_txn_fini(&w->planned[who]);
-    lane_reservations_plan(w->stocks[who], &ownership, &(struct instances){w->instances, OWNERS},
-                           self, prng_next(&w->prng), w->now_ms, &w->planned[who]);
+    store_txn_fini(&w->planned[who]);
+    lane_reservations_plan(&(struct reservation_plan){
+        w->stocks[who], &ownership, &(struct instances){w->instances, OWNERS}, self,
+        prng_next(&w->prng), w->now_ms, &w->planned[who]});
     w->read_version[who] = w->version;
     ownership_fini(&ownership);
 }
@@ -44,9 +45,9 @@ static void read_and_plan(struct world *w, size_t who)
 static void commit(struct world *w, size_t who)
 {
     if (w->planned[who].count > 0 && w->read_version[who] == w->version) {
-        ownership_txn_fini(&w->rows[who]);
+        store_txn_fini(&w->rows[who]);
         w->rows[who] = w->planned[who];
-        w->planned[who] = (struct ownership_txn){0};
+        w->planned[who] = (struct store_txn){0};
         w->version++;
     }
 }
@@ -134,8 +135,8 @@ static void no_lane_is_given_twice_and_none_is_lost(void **state)
             lane_reservations_follow(w.stocks[0], &(struct ownership){0}, w.instances[0].id));
         for (size_t i = 0; i < OWNERS; i++) {
             lane_reservations_free(w.stocks[i]);
-            ownership_txn_fini(&w.rows[i]);
-            ownership_txn_fini(&w.planned[i]);
+            store_txn_fini(&w.rows[i]);
+            store_txn_fini(&w.planned[i]);
         }
     }
 }

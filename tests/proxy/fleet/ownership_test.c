@@ -42,21 +42,21 @@ static void an_instance_comes_back_from_its_lease_whatever_follows_it(void **sta
 static void rows_come_back_as_owners_and_lane_blocks_and_count_only_with_a_lease(void **state)
 {
     (void)state;
-    struct ownership_txn a = {0};
-    ownership_txn_set_owner(&a, slice_of("a"), id(1));
-    ownership_txn_set_owner(&a, slice_of("b/\xff"), id(2));
-    ownership_txn_set_lanes(
+    struct store_txn a = {0};
+    ownership_set_owner(&a, slice_of("a"), id(1));
+    ownership_set_owner(&a, slice_of("b/\xff"), id(2));
+    ownership_set_lanes(
         &a, &(struct lane_block){id(7), id(1), slice_of("t.queue"), slice_of("\x01\x80")});
-    ownership_txn_set_lanes(
-        &a, &(struct lane_block){id(7), id(2), slice_of("t.queue"), slice_of("\x02")});
-    ownership_txn_set_lanes(
-        &a, &(struct lane_block){id(8), id(1), slice_of("u.queue"), slice_of("\x04")});
+    ownership_set_lanes(&a,
+                        &(struct lane_block){id(7), id(2), slice_of("t.queue"), slice_of("\x02")});
+    ownership_set_lanes(&a,
+                        &(struct lane_block){id(8), id(1), slice_of("u.queue"), slice_of("\x04")});
     struct ownership ownership = {0};
     for (size_t i = 0; i < a.count; i++) {
         ownership_add_row(&ownership, a.changes[i].key, a.changes[i].value);
     }
     ownership_add_row(&ownership, slice_of("z of a later release"), slice_of("anything"));
-    ownership_txn_fini(&a);
+    store_txn_fini(&a);
 
     struct instances instances = {&(struct instance){.id = id(1)}, 1};
     ownership_count(&ownership, &instances);
