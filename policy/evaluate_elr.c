@@ -40,24 +40,20 @@ static bool repeats_override(const struct change *c, const struct topic_facts *t
 /* Whether the change writes the setting. If so, `next` is its level afterwards. */
 static bool writes_minimum(const struct view *live, const struct change *c, struct config *next)
 {
-    if (c->resource.kind == RESOURCE_CLUSTER && !c->enables_elr) {
-        struct edited e = edits_apply(c, &live->cluster.defaults, &live->cluster);
-        *next = e.level;
-        return (e.touched & setting_bit(min_in_sync)) != 0;
-    }
-    /* With eligible leader replicas on, Kafka refuses to write one broker's own value. */
     const struct topic_facts *topic =
         c->resource.kind == RESOURCE_TOPIC ? view_find(live, c->resource.name) : NULL;
-    if (topic == NULL) {
+    /* With eligible leader replicas on, Kafka refuses to write one broker's own value. */
+    if (topic == NULL && (c->resource.kind != RESOURCE_CLUSTER || c->enables_elr)) {
         return false;
     }
-    struct config level = edits_topic_level(topic);
+    struct config level = topic != NULL ? edits_topic_level(topic) : live->cluster.defaults;
     struct edited e = edits_apply(c, &level, &live->cluster);
     *next = e.level;
-    if (config_has(&level, min_in_sync)) {
-        return (e.touched & setting_bit(min_in_sync)) != 0 && !repeats_override(c, topic);
+    if (topic != NULL && !config_has(&level, min_in_sync)) {
+        return config_has(&e.level, min_in_sync);
     }
-    return config_has(&e.level, min_in_sync);
+    return (e.touched & setting_bit(min_in_sync)) != 0 &&
+           (topic == NULL || !repeats_override(c, topic));
 }
 
 /* The topics whose lists the change erases, and the minimum that it writes. */

@@ -58,16 +58,10 @@ int64_t facts_inherited(const struct cluster_facts *cluster, const struct broker
     return value;
 }
 
-static bool is_known_on(const struct cluster_facts *cluster, const struct broker_facts *broker,
-                        enum setting s)
-{
-    return !config_is_unknown(level_in_effect(cluster, broker, s), s);
-}
-
 void facts_inherit(const struct cluster_facts *cluster, const struct broker_facts *broker,
                    enum setting s, struct config *into)
 {
-    if (is_known_on(cluster, broker, s)) {
+    if (!config_is_unknown(level_in_effect(cluster, broker, s), s)) {
         config_set(into, s, facts_inherited(cluster, broker, s));
     } else {
         config_set_unknown(into, s);
@@ -77,7 +71,7 @@ void facts_inherit(const struct cluster_facts *cluster, const struct broker_fact
 static bool is_known(const struct cluster_facts *cluster, enum setting s)
 {
     for (size_t i = 0; i < cluster->broker_count; i++) {
-        if (!is_known_on(cluster, &cluster->brokers[i], s)) {
+        if (config_is_unknown(level_in_effect(cluster, &cluster->brokers[i], s), s)) {
             return false;
         }
     }

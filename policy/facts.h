@@ -30,14 +30,14 @@ struct topic_facts {
     uint64_t overridden;     /* of setting_bit: those that are set on the topic itself */
     int64_t recreated_at_ms; /* Unix time at which a new topic last took this name; 0 if never */
     struct partition_facts *partitions; /* partition_count of them, or NULL */
-    bool may_be_misread;                /* a record in format 1; see format1_defaults.h */
+    bool may_be_misread;                /* a record in format 1; see catalog_inherited.c */
 };
 
 struct broker_facts {
     int32_t node_id;
     struct config dynamic;      /* DYNAMIC_BROKER_CONFIG */
     struct config fixed;        /* STATIC_BROKER_CONFIG, or else DEFAULT_CONFIG */
-    struct config first_listed; /* `fixed` without regard to precedence; see format1_defaults.h */
+    struct config first_listed; /* `fixed` without regard to precedence; see catalog_inherited.c */
     uint64_t seen_at_ms; /* in the ledger's own: monotonic time of the last look that showed it */
 };
 

@@ -1,6 +1,6 @@
 #include "policy/violations.h"
 
-#include "policy/format.h"
+#include "base/format.h"
 
 void eval_state_set_resource(struct eval_state *t, struct resource harmed)
 {

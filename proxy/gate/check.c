@@ -49,12 +49,12 @@ static bool is_idle_mirror(const struct cluster_check *check, const struct group
     return covered == group->position_count && group->trouble == NULL;
 }
 
-static void add_group(void *check, const struct group_facts *group)
+static void add_group(void *context, const struct group_facts *group)
 {
-    struct cluster_check *in = check;
-    if (!is_idle_mirror(in, group)) {
-        in->groups = arena_grow(&in->arena, in->groups, in->group_count, sizeof *group);
-        in->groups[in->group_count++] = *group;
+    struct cluster_check *check = context;
+    if (!is_idle_mirror(check, group)) {
+        check->groups = arena_grow(&check->arena, check->groups, check->group_count, sizeof *group);
+        check->groups[check->group_count++] = *group;
     }
 }
 

@@ -29,14 +29,6 @@ struct decision_request {
     bool is_lenient; /* about what could not be looked up, since the check has let that pass */
 };
 
-/* What is done to one group. */
-struct group_reset {
-    struct offset_reset reset;
-    const struct gate_group *group;
-    int64_t moved;
-    int64_t unset; /* partitions that hold records, and in which a resumed group has no offset */
-};
-
 static int64_t clamp(int64_t offset, const struct partition_facts *log)
 {
     return offset > log->end_offset     ? log->end_offset
@@ -46,12 +38,11 @@ static int64_t clamp(int64_t offset, const struct partition_facts *log)
 
 /* A waiting group with no offset in an empty log is given one. If producers came in first, its own
  * reset to the latest offset would skip what they wrote. */
-static bool resume_in_topic(const struct decision_request *r, struct group_reset *a,
-                            enum offset_store kept_by, const struct topic_facts *topic,
+static bool resume_in_topic(struct offset_reset *reset, const struct topic_facts *topic,
                             int64_t *targets)
 {
-    bool is_waiting = a->group->is_waiting;
-    const struct group_facts *committed = a->group->committed;
+    bool is_waiting = reset->group->is_waiting;
+    const struct group_facts *committed = reset->group->committed;
     for (size_t i = 0; committed != NULL && i < committed->position_count; i++) {
         const struct group_position *p = &committed->positions[i];
         if (p->partition >= 0 && p->partition < topic->partition_count &&
@@ -75,29 +66,28 @@ static bool resume_in_topic(const struct decision_request *r, struct group_reset
             targets[i] = log->end_offset;
             pins++;
         } else {
-            a->unset += offset < 0 && is_waiting;
+            reset->unset += offset < 0 && is_waiting;
         }
     }
-    if (moves + pins == 0 || offset_reset_set(&a->reset, kept_by, topic, targets)) {
-        a->moved += moves + pins;
+    if (moves + pins == 0 || offset_reset_set(reset, topic, targets)) {
+        reset->moved += moves + pins;
         return true;
     }
     if (moves == 0) { /* it is no worse off than any new group, so this must not stop a recovery */
-        a->unset += pins;
-        log_warn(r->cmd->env->log, "a group is left without offsets in an empty log",
-                 log_text("group", a->reset.group), log_text("cause", a->reset.failure.cause));
+        reset->unset += pins;
+        log_warn(reset->cmd->env->log, "a group is left without offsets in an empty log",
+                 log_text("group", reset->group->name), log_text("cause", reset->failure.cause));
     }
     return moves == 0;
 }
 
-static bool reset_in_topic(const struct decision_request *r, struct group_reset *a,
-                           enum offset_store kept_by, const struct topic_facts *topic,
-                           int64_t *targets)
+static bool reset_in_topic(const struct decision_request *r, struct offset_reset *reset,
+                           const struct topic_facts *topic, int64_t *targets)
 {
     if (r->time_ms >= 0) {
-        struct queue_admin *admin = queue_admin_new(r->cmd->target.client, a->reset.group);
+        struct queue_admin *admin = queue_admin_new(r->cmd->target.client, reset->group->name);
         bool is_found = queue_admin_find_offsets(admin, topic->name, (size_t)topic->partition_count,
-                                                 targets, &a->reset.failure);
+                                                 targets, &reset->failure);
         queue_admin_free(admin);
         if (!is_found) {
             return false;
@@ -109,61 +99,59 @@ static bool reset_in_topic(const struct decision_request *r, struct group_reset 
                      : targets[i] >= 0 ? targets[i]
                                        : topic->partitions[i].end_offset;
     }
-    bool ok = offset_reset_set(&a->reset, kept_by, topic, targets);
-    a->moved += ok ? topic->partition_count : 0;
+    bool ok = offset_reset_set(reset, topic, targets);
+    reset->moved += ok ? topic->partition_count : 0;
     return ok;
 }
 
-static bool apply_to_topic(const struct decision_request *r, struct group_reset *a,
+static bool apply_to_topic(const struct decision_request *r, struct offset_reset *reset,
                            const char *name)
 {
     const struct topic_facts *topic = view_find(&r->cmd->check.live, name);
-    enum offset_store kept_by = gate_group_offset_store(r->cmd, a->group, name);
+    enum offset_store kept_by = gate_group_offset_store(r->cmd, reset->group, name);
     if (r->choice == CHOICE_RESUME && kept_by == KEPT_BY_QUEUE) {
         return true; /* it finds for itself where its log was cut */
     }
     if (topic == NULL) {
         return r->is_lenient || !view_is_blind_to(&r->cmd->check.live, name) ||
-               failure_set(&a->reset.failure, "%s cannot be looked up: see holdfast gate check",
+               failure_set(&reset->failure, "%s cannot be looked up: see holdfast gate check",
                            name);
     }
     for (int32_t i = 0; !r->is_lenient && i < topic->partition_count; i++) {
         if (topic->partitions[i].end_offset < 0) {
-            return failure_set(&a->reset.failure, "the offsets of %s-%d are not to be had", name,
-                               i);
+            return failure_set(&reset->failure, "the offsets of %s-%d are not to be had", name, i);
         }
     }
     int64_t *targets = mem_array((size_t)topic->partition_count, sizeof *targets);
     for (int32_t i = 0; i < topic->partition_count; i++) {
         targets[i] = r->time_ms; /* -1 unless it replays from a time */
     }
-    bool ok = r->choice == CHOICE_RESUME ? resume_in_topic(r, a, kept_by, topic, targets)
-                                         : reset_in_topic(r, a, kept_by, topic, targets);
+    bool ok = r->choice == CHOICE_RESUME ? resume_in_topic(reset, topic, targets)
+                                         : reset_in_topic(r, reset, topic, targets);
     free(targets);
     return ok;
 }
 
 static bool apply(const struct decision_request *r, const struct gate_group *group,
-                  struct group_reset *a)
+                  struct offset_reset *reset)
 {
-    *a = (struct group_reset){{r->cmd, group->name, .deadline_ms = r->deadline_ms}, .group = group};
-    if (!r->is_lenient && a->group->trouble != NULL) {
-        return failure_set(&a->reset.failure, "%s", a->group->trouble);
+    *reset = (struct offset_reset){r->cmd, group, .deadline_ms = r->deadline_ms};
+    if (!r->is_lenient && reset->group->trouble != NULL) {
+        return failure_set(&reset->failure, "%s", reset->group->trouble);
     }
     const json_t *chosen =
         r->choice != CHOICE_RESUME ? json_object_get(r->cmd->command->request, "topics") : NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(chosen); i++) {
-        ok = apply_to_topic(r, a, json_string_value(json_array_get(chosen, i)));
+        ok = apply_to_topic(r, reset, json_string_value(json_array_get(chosen, i)));
     }
     if (json_array_size(chosen) == 0) {
-        NAME_MAP_EACH (topic, &a->group->topics) {
-            ok = ok && apply_to_topic(r, a, topic->name);
+        NAME_MAP_EACH (topic, &reset->group->topics) {
+            ok = ok && apply_to_topic(r, reset, topic->name);
         }
     }
-    return ok &&
-           (r->choice == CHOICE_RESUME || a->moved > 0 ||
-            failure_set(&a->reset.failure, "its topics are not known: name them with --topic"));
+    return ok && (r->choice == CHOICE_RESUME || reset->moved > 0 ||
+                  failure_set(&reset->failure, "its topics are not known: name them with --topic"));
 }
 
 static bool is_decided(const struct gate_command *cmd, const char *name)
@@ -186,15 +174,15 @@ bool gate_command_resume_groups(struct gate_command *cmd, enum gate_stage to, js
         if (is_decided(cmd, name) ? cmd->state->stage != GATE_HELD : to == GATE_CONSUMERS) {
             continue;
         }
-        struct group_reset a;
-        ok = apply(&r, group, &a);
+        struct offset_reset reset;
+        ok = apply(&r, group, &reset);
         if (!ok) {
             command_refuse(cmd->command, COMMAND_UNAVAILABLE, "group %s is outside its log: %s",
-                           name, a.reset.failure.cause);
-        } else if (a.moved > 0) {
+                           name, reset.failure.cause);
+        } else if (reset.moved > 0) {
             gate_command_record(cmd, "gate-moved", name,
                                 mem_format("set %lld offsets that were missing or outside the log",
-                                           (long long)a.moved));
+                                           (long long)reset.moved));
         }
     }
     gate_groups_free(groups);
@@ -242,14 +230,14 @@ static bool read_choice(struct gate_command *cmd, struct decision_request *r)
 /* Returns {group, moved, unset}, and an error if it failed. */
 static json_t *decide_one(struct decision_request *r, const struct gate_group *group)
 {
-    struct group_reset a;
-    bool ok = apply(r, group, &a);
-    json_t *outcome = json_pack("{s:s,s:I,s:I}", "group", group->name, "moved", (json_int_t)a.moved,
-                                "unset", (json_int_t)a.unset);
+    struct offset_reset reset;
+    bool ok = apply(r, group, &reset);
+    json_t *outcome = json_pack("{s:s,s:I,s:I}", "group", group->name, "moved",
+                                (json_int_t)reset.moved, "unset", (json_int_t)reset.unset);
     if (ok) {
         name_map_put(&r->cmd->state->groups, group->name, choices[r->choice], 0);
     } else {
-        field_set_text(outcome, "error", a.reset.failure.cause, AUDIT_TEXT_MAX);
+        field_set_text(outcome, "error", reset.failure.cause, AUDIT_TEXT_MAX);
     }
     return outcome;
 }

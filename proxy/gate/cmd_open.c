@@ -189,8 +189,8 @@ static bool take_cluster_id(struct gate_command *cmd)
     char *seen_id = gate_copy_seen_cluster(cmd->gate);
     bool is_blind = check->recorded.cluster_id[0] == '\0' && seen_id[0] != '\0';
     if (check->is_reached || is_blind) {
-        gate_state_set_cluster_id(cmd->state,
-                                  check->is_reached ? check->look.snapshot.cluster_id : seen_id);
+        field_repair(&cmd->state->cluster_id,
+                     check->is_reached ? check->look.snapshot.cluster_id : seen_id, SIZE_MAX);
     } else {
         command_refuse(cmd->command, COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
                        check->verdicts[check->verdict_count - 1].problems[0].text);

@@ -38,25 +38,13 @@ static bool is_share(enum api_key key)
            key == API_SHARE_ACKNOWLEDGE;
 }
 
-static void encode_share_refusal(const struct held_request *req, int16_t error_code,
-                                 struct buffer *out)
-{
-    struct share_response m = {.error_code = error_code};
-    if (error_code != ERROR_GROUP_AUTHORIZATION_FAILED) {
-        m.error_code = ERROR_SHARE_SESSION_NOT_FOUND;
-    }
-    if (req->key == API_SHARE_FETCH) {
-        share_fetch_response_encode(&m, req->version, out);
-    } else {
-        share_acknowledge_response_encode(&m, req->version, out);
-    }
-}
-
 static void encode_refusal(const struct held_request *req, int16_t error_code, struct buffer *out)
 {
     struct group_request *g = req->message;
-    struct slice message =
-        error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? slice_of(HELD_MESSAGE) : SLICE_NULL;
+    bool is_denied = error_code == ERROR_GROUP_AUTHORIZATION_FAILED;
+    struct slice message = is_denied ? SLICE_NULL : slice_of(HELD_MESSAGE);
+    struct share_response share = {.error_code =
+                                       is_denied ? error_code : ERROR_SHARE_SESSION_NOT_FOUND};
     topic_list_fail(&g->list, error_code);
     switch (req->key) {
     case API_JOIN_GROUP:
@@ -92,8 +80,11 @@ static void encode_refusal(const struct held_request *req, int16_t error_code, s
     case API_TXN_OFFSET_COMMIT:
         txn_offset_commit_response_encode(&g->list, req->version, out);
         break;
+    case API_SHARE_FETCH:
+        share_fetch_response_encode(&share, req->version, out);
+        break;
     default:
-        encode_share_refusal(req, error_code, out);
+        share_acknowledge_response_encode(&share, req->version, out);
     }
 }
 

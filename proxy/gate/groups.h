@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proxy/gate/reset_offsets.h"
+#include "proxy/gate/gate_command.h"
 
 struct gate_group {
     char *name;
@@ -24,6 +24,26 @@ void gate_groups_free(struct gate_group *groups);
 /* Finds the group, or adds it. NULL if the name is not UTF-8. */
 struct gate_group *gate_groups_add(struct gate_group **groups, const char *name);
 
+enum offset_store {
+    KEPT_AS_OFFSETS, /* by a consumer or streams group */
+    KEPT_BY_SHARE_GROUP,
+    KEPT_BY_QUEUE,
+};
+
 /* Where the group's position in a topic is kept. */
 enum offset_store gate_group_offset_store(const struct gate_command *cmd,
                                           const struct gate_group *group, const char *topic);
+
+/* What is done to one group. */
+struct offset_reset {
+    struct gate_command *cmd;
+    const struct gate_group *group;
+    uint64_t deadline_ms; /* until which it tries again */
+    int64_t moved;
+    int64_t unset; /* partitions that hold records, and in which a resumed group has no offset */
+    struct failure failure;
+};
+
+/* reset_offsets.c: one target for each partition. A negative one leaves it alone. It blocks. */
+MUST_USE bool offset_reset_set(struct offset_reset *reset, const struct topic_facts *topic,
+                               const int64_t *targets);

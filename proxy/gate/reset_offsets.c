@@ -1,8 +1,8 @@
-#include "proxy/gate/reset_offsets.h"
-
+/* Sets where a held group goes on from in one topic, wherever that is kept. */
 #include "base/clock.h"
 #include "base/wire/errors.h"
 #include "proxy/fleet/forward_command.h"
+#include "proxy/gate/groups.h"
 #include "shadow/client/queue_admin.h"
 #include "shadow/runner/mirror_metadata.h"
 
@@ -53,7 +53,7 @@ static enum move_result move_queue(struct offset_reset *reset, const struct topi
     };
     struct queue_command seek = {.command.peer = reset->cmd->command->peer,
                                  .kind = QUEUE_COMMAND_SEEK,
-                                 .group = reset->group,
+                                 .group = reset->group->name,
                                  .topic = topic->name,
                                  .targets = targets,
                                  .target_count = (size_t)topic->partition_count};
@@ -80,7 +80,7 @@ static enum move_result seek_queue(struct offset_reset *reset, const struct topi
     }
     enum move_result result = move_queue(reset, topic, targets);
     if (result == MOVE_NO_QUEUE) {
-        char *name = mem_format(MIRROR_PREFIX "%s", reset->group);
+        char *name = mem_format(MIRROR_PREFIX "%s", reset->group->name);
         result = commit(reset, name, topic, targets);
         free(name);
     }
@@ -98,11 +98,11 @@ static enum move_result alter_share_group(struct offset_reset *reset,
                 (struct admin_part){.index = i, .start_offset = targets[i]};
         }
     }
-    struct admin_part request = {.name = slice_of(reset->group), .items = {&entry, 1}};
+    struct admin_part request = {.name = slice_of(reset->group->name), .items = {&entry, 1}};
     struct call_ctx ctx = call_ctx_within(TARGET_CLUSTER_TIMEOUT_MS, reset->cmd->target.stop_fd);
     struct admin_result result;
     bool has_response =
-        client_admin_request(reset->cmd->target.client, TO_COORDINATOR(reset->group),
+        client_admin_request(reset->cmd->target.client, TO_COORDINATOR(reset->group->name),
                              API_ALTER_SHARE_GROUP_OFFSETS, 0, 0, &request, &result, &ctx);
     free(entry.items.parts);
     int16_t error_code = target_cluster_error(has_response, &result, &ctx, &reset->failure);
@@ -119,21 +119,23 @@ static enum move_result alter_share_group(struct offset_reset *reset,
     return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
 }
 
-bool offset_reset_set(struct offset_reset *reset, enum offset_store kept_by,
-                      const struct topic_facts *topic, const int64_t *targets)
+bool offset_reset_set(struct offset_reset *reset, const struct topic_facts *topic,
+                      const int64_t *targets)
 {
+    enum offset_store kept_by = gate_group_offset_store(reset->cmd, reset->group, topic->name);
     for (bool is_first = true; is_first || executor_sleep(reset->cmd->executor, RETRY_MS);
          is_first = false) {
         enum move_result result = kept_by == KEPT_BY_QUEUE ? seek_queue(reset, topic, targets)
                                   : kept_by == KEPT_BY_SHARE_GROUP
                                       ? alter_share_group(reset, topic, targets)
-                                      : commit(reset, reset->group, topic, targets);
+                                      : commit(reset, reset->group->name, topic, targets);
         if (result != MOVE_NOT_YET || clock_monotonic_ms() >= reset->deadline_ms) {
             return result == MOVE_DONE;
         }
         if (is_first) {
             log_info(reset->cmd->env->log, "waiting to set a group's offsets",
-                     log_text("group", reset->group), log_text("cause", reset->failure.cause));
+                     log_text("group", reset->group->name),
+                     log_text("cause", reset->failure.cause));
         }
     }
     return false;

@@ -300,7 +300,7 @@ void gate_take_cluster_id(struct gate *g, const char *id)
 {
     if (strcmp(g->state->cluster_id, id) != 0) {
         struct gate_state *next = gate_state_copy(g->state);
-        gate_state_set_cluster_id(next, id);
+        field_repair(&next->cluster_id, id, SIZE_MAX);
         gate_publish(g, next, false);
     }
 }

@@ -67,11 +67,6 @@ void gate_state_assign(struct gate_state **slot, struct gate_state *state)
     *slot = state;
 }
 
-void gate_state_set_cluster_id(struct gate_state *state, const char *id)
-{
-    field_repair(&state->cluster_id, id, SIZE_MAX);
-}
-
 /* 0 before the first. */
 static int64_t last_hold(const struct gate_state *state)
 {

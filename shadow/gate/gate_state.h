@@ -18,7 +18,8 @@ enum {
     GATE_HOLDS_MAX = 100,
 };
 
-/* It is counted, and never changed once it has a second reference. No text is NULL. */
+/* It is counted, and never changed once it has a second reference. No text is NULL, and each
+ * is set with field_repair, so that it can be stored. */
 struct gate_state {
     atomic_int references;
     int64_t serial; /* changes with each decision, and follows the clock; 0 before the first */
@@ -53,8 +54,6 @@ MUST_USE struct gate_state *gate_state_decode(struct slice bytes, struct failure
 
 /* The caller frees the text. */
 MUST_USE char *gate_state_encode(const struct gate_state *state);
-
-void gate_state_set_cluster_id(struct gate_state *state, const char *id);
 
 /* Notes that an operator has adopted the cluster as it is. That lasts until the next hold. */
 void gate_state_adopt(struct gate_state *state);

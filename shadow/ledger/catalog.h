@@ -195,6 +195,10 @@ void catalog_complete_inherited(struct catalog *c, struct catalog_entry *e, cons
 /* The same for the topics that are gone, which no look reaches. Only the first call counts. */
 void catalog_complete_gone(struct catalog *c, const struct moment *m);
 
+/* The correction alone. `cluster` must have `first_listed`. `live` may be NULL. */
+void catalog_correct_format1(const struct cluster_facts *cluster, const struct topic_facts *live,
+                             struct topic_facts *recorded);
+
 /* catalog_json.c: entries and the brokers, as the store has them. */
 
 MUST_USE json_t *catalog_write_entry(const struct catalog_entry *e, bool with_observation);

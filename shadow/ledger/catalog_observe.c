@@ -133,11 +133,6 @@ static void observe_cluster_id(struct catalog *c, const char *id)
     arena_fini(&arena);
 }
 
-static bool same_others(const json_t *a, const json_t *b)
-{
-    return a == b || json_equal(a, b);
-}
-
 static void see_others(struct catalog_entry *e, const struct topic_snapshot *s)
 {
     json_t *others = s->other_count > 0 ? json_object() : NULL;
@@ -226,7 +221,7 @@ static bool follow_live(struct catalog_entry *e, bool may_add_replicas, const st
         return changed; /* the rest would be about an impostor */
     }
     changed = topic_baseline_take_offsets(r, &e->seen, m->unix_ms) || changed;
-    changed = !same_others(r->others, e->seen_others) || changed;
+    changed |= r->others != e->seen_others && !json_equal(r->others, e->seen_others);
     adopt_others(r, e);
     return changed;
 }

@@ -45,9 +45,9 @@ static void compare_topic(struct old_value *v, const struct topic_facts *topic)
     }
 }
 
-static void compare_brokers(struct old_value *v, const struct cluster_facts *cluster,
-                            enum setting s)
+static void compare_brokers(struct old_value *v, const struct cluster_facts *cluster)
 {
+    enum setting s = v->setting;
     for (size_t i = 0; i < cluster->broker_count; i++) {
         compare(v, format_value(&v->arena, s, facts_inherited(cluster, &cluster->brokers[i], s)));
     }
@@ -64,7 +64,7 @@ static void compare_on_any_broker(struct old_value *v, const struct cluster_fact
                                   const struct topic_facts *topic)
 {
     if (inherits(v, topic) && facts_account_for(cluster, topic, v->setting)) {
-        compare_brokers(v, cluster, v->setting);
+        compare_brokers(v, cluster);
     }
     compare_topic(v, topic);
 }
@@ -77,7 +77,7 @@ static void compare_defaults(struct old_value *v, const struct catalog *c)
             compare_topic(v, &e->record.facts);
         }
     }
-    compare_brokers(v, &c->cluster, v->setting);
+    compare_brokers(v, &c->cluster);
 }
 
 /* With `memory`. */

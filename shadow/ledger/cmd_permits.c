@@ -261,7 +261,7 @@ json_t *handle_revoke(struct ledger *l, struct command *cmd)
 {
     const char *id = field_text(cmd->request, "permit");
     json_t *line = revoke_override(l, cmd, id);
-    if (line == NULL && l->is_shared && persist_follow(l)) {
+    if (line == NULL && ledger_follow_store(l)) {
         line = revoke_override(l, cmd, id);
     }
     if (line == NULL && !commit_edit(l, &(struct approval_edit){.cmd = cmd})) {

@@ -49,8 +49,8 @@ static void run(struct ledger_wait *wait)
         command_finish(p->command, kinds[p->kind].handle_locked(l, p->command, wait->token));
         lock_thread_release(l, wait->token);
     } else {
-        if (kinds[p->kind].reads_memory && l->is_shared) {
-            persist_follow(l);
+        if (kinds[p->kind].reads_memory) {
+            ledger_follow_store(l);
         }
         command_finish(p->command, kinds[p->kind].handle(l, p->command));
     }

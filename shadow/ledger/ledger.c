@@ -7,7 +7,6 @@
 #include "base/random.h"
 #include "shadow/audit/audit_format.h"
 #include "shadow/audit/override_log.h"
-#include "shadow/audit/produce_counters.h"
 #include "shadow/ledger/ledger_internal.h"
 
 enum {
@@ -93,13 +92,6 @@ static void replay(void *context, json_t *line)
     permit_fini(&override);
 }
 
-static void set_running(struct ledger *l, bool is_running)
-{
-    pthread_mutex_lock(&l->memory);
-    l->is_running = is_running;
-    pthread_mutex_unlock(&l->memory);
-}
-
 void ledger_start(struct ledger *l)
 {
     override_log_replay(l->override_log_path, replay, l);
@@ -108,7 +100,7 @@ void ledger_start(struct ledger *l)
         persist_connect(l);
     }
     status_publish_metrics(l);
-    set_running(l, true);
+    l->is_running = true;
     executor_start(l->sync_executor);
     executor_start(l->lock_waits.executor);
     executor_start(l->deleted_waits.executor);
@@ -118,7 +110,9 @@ void ledger_start(struct ledger *l)
 
 void ledger_stop(struct ledger *l)
 {
-    set_running(l, false);
+    pthread_mutex_lock(&l->memory); /* see ledger_await */
+    l->is_running = false;
+    pthread_mutex_unlock(&l->memory);
     executor_stop(l->lock_waits.executor); /* first: the scanner may be waiting for these two */
     executor_stop(l->deleted_waits.executor);
     executor_stop(l->scan_waits.executor);

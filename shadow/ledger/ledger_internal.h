@@ -98,8 +98,8 @@ struct ledger {
     pthread_mutex_t override_log_lock;
     char *override_log_path;
 
-    atomic_bool is_running; /* changed only with `memory`, like the next */
-    atomic_bool is_loaded;  /* from the store, once; it stays so when the store fails later */
+    atomic_bool is_running;
+    atomic_bool is_loaded; /* from the store, once; it stays so when the store fails later */
     atomic_bool knows_deleted_topics; /* those that the cluster has records of */
     atomic_bool is_blind;             /* its last quick scan of the cluster failed */
 

@@ -9,7 +9,6 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "shadow/audit/produce_counters.h"
 #include "shadow/ledger/ledger_internal.h"
 
 #define SCANNER_LEASE slice_of("ledger/watcher")

@@ -154,19 +154,16 @@ static void set_unless_empty(json_t *object, const char *key, json_t *member)
 /* An inherited value that is Kafka's built-in default goes without saying. */
 static void write_config(const struct topic_baseline *r, json_t *object)
 {
-    const struct config built_in = {0};
     json_t *overrides = json_object();
     json_t *inherited = json_object();
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         char text[SETTING_TEXT_SIZE];
         int64_t value = config_get(&r->facts.config, s);
-        if ((r->facts.overridden & setting_bit(s)) != 0) {
-            json_object_set_new(overrides, setting_key(s),
-                                json_string(setting_format(s, value, text)));
-        } else if (config_is_unknown(&r->facts.config, s) && setting_row(s)->universal) {
+        bool is_override = (r->facts.overridden & setting_bit(s)) != 0;
+        if (!is_override && config_is_unknown(&r->facts.config, s) && setting_row(s)->universal) {
             json_object_set_new(inherited, setting_key(s), json_string(TOPIC_BASELINE_UNKNOWN));
-        } else if (value != config_get(&built_in, s)) {
-            json_object_set_new(inherited, setting_key(s),
+        } else if (is_override || value != setting_row(s)->built_in) {
+            json_object_set_new(is_override ? overrides : inherited, setting_key(s),
                                 json_string(setting_format(s, value, text)));
         }
     }

@@ -109,7 +109,7 @@ struct topic_baseline_list {
 };
 
 enum {
-    TOPIC_BASELINE_LIST_FORMAT = 2, /* of one stored record too; for 1, see format1_defaults.h */
+    TOPIC_BASELINE_LIST_FORMAT = 2, /* of one stored record too; for 1, see catalog_inherited.c */
     TOPIC_BASELINE_LIST_MAX = 200 * 1000,
     LEDGER_CLUSTER_ID_MAX = 255,
 };

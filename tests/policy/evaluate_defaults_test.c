@@ -1,5 +1,5 @@
 #include "policy/drift.h"
-#include "policy/format1_defaults.h"
+#include "shadow/ledger/catalog.h"
 #include "tests/policy/scene.h"
 
 static const enum setting retention = SETTING_RETENTION_MS;
@@ -73,7 +73,7 @@ static void only_what_the_mistake_accounts_for_is_corrected(void **state)
         struct topic_facts live = inheriting(facts_inherited(cluster, cluster->brokers, retention));
         struct topic_facts recorded = inheriting(cases[i / 2].recorded_days * DAY);
         recorded.may_be_misread = true;
-        format1_defaults_correct(cluster, i % 2 == 0 ? &live : NULL, &recorded);
+        catalog_correct_format1(cluster, i % 2 == 0 ? &live : NULL, &recorded);
         assert_int_equal(config_get(&recorded.config, retention),
                          cases[i / 2].corrected_days * DAY);
         assert_false(recorded.may_be_misread);

@@ -1,4 +1,5 @@
 /* How copies of the gate's state are joined. */
+#include "base/json.h"
 #include "shadow/gate/gate_state.h"
 
 #include "base/mem.h"
@@ -135,10 +136,10 @@ static void a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted(
     (void)state;
     for (int is_adopted = 0; is_adopted <= 1; is_adopted++) {
         struct gate_state *fleet = gate_state_new();
-        gate_state_set_cluster_id(fleet, "old");
+        field_repair(&fleet->cluster_id, "old", SIZE_MAX);
         struct gate_state *straggler = gate_state_retain(fleet);
         hold(&fleet, NULL, 1);
-        gate_state_set_cluster_id(fleet, "new");
+        field_repair(&fleet->cluster_id, "new", SIZE_MAX);
         open_to(&fleet, GATE_OPEN, 2);
 
         struct failure other = gate_other_cluster_cause("old", is_adopted ? "new" : "a third");
