@@ -17,6 +17,8 @@
  *             Nothing is written to a cluster that the recovery gate has doubts about.
  */
 
+#include <utlist.h>
+
 #include "base/clock.h"
 #include "base/json.h"
 #include "shadow/client/compacted_topic.h"
@@ -28,6 +30,7 @@ enum {
     PRODUCER_IDLE_MS = 10 * 1000,
     LEADER_WITHIN_MS = 3000,
     LEADER_POLL_MS = 20,
+    DOUBT_MS = 5000, /* the longest that a prune waits for the recovery gate's comparison */
 };
 
 struct deleted_topics {
@@ -38,6 +41,7 @@ struct deleted_topics {
     uint64_t retry_at_ms;
     uint64_t wrote_at_ms;
     bool has_ticked;
+    bool has_deferred; /* some deletions, in the last tick, since the cluster is in doubt */
 };
 
 static bool decode(struct slice value, struct topic_baseline *r)
@@ -228,6 +232,7 @@ static struct name_map take_names(struct deleted_topics *d)
 {
     struct ledger *l = d->ledger;
     struct name_map names = {0};
+    d->has_deferred = false;
     if (!l->is_loaded || catalog_is_frozen(&l->catalog)) {
         return names;
     }
@@ -235,6 +240,7 @@ static struct name_map take_names(struct deleted_topics *d)
         names = l->catalog.deletions;
         l->catalog.deletions = (struct name_map){0};
     }
+    d->has_deferred = name_map_count(&l->catalog.deletions) > 0;
     for (const struct ledger_wait *w = l->deleted_waits.first; w != NULL; w = w->next) {
         for (size_t i = 0; w->doomed != NULL && i < w->doomed->topic_count; i++) {
             name_map_put(&names, w->doomed->topics[i].name, "", true);
@@ -287,6 +293,7 @@ static bool sync_with_cluster(struct deleted_topics *d, struct failure *failure)
 
 static int tick(void *context)
 {
+    static const struct failure in_doubt = {"the cluster has yet to be compared with the ledger"};
     struct deleted_topics *d = context;
     struct ledger *l = d->ledger;
     if (!d->has_ticked) {
@@ -298,10 +305,14 @@ static int tick(void *context)
         bool may_delete = sync_with_cluster(d, &failure);
         for (struct ledger_wait *wait = l->deleted_waits.first, *next; wait != NULL; wait = next) {
             next = wait->next;
+            bool is_deferred = d->has_deferred && wait->doomed != NULL && wait->txn == NULL;
+            if (is_deferred && clock_monotonic_ms() < wait->queued_at_ms + DOUBT_MS) {
+                continue;
+            }
             bool ok = wait->doomed != NULL ? may_delete : l->knows_deleted_topics;
-            ledger_wait_end(wait, ok ? NULL : &failure);
+            DL_DELETE(l->deleted_waits.first, wait);
+            ledger_wait_end(wait, is_deferred ? &in_doubt : ok ? NULL : &failure);
         }
-        l->deleted_waits.first = NULL;
     }
     if (clock_monotonic_ms() >= d->wrote_at_ms + PRODUCER_IDLE_MS) {
         compacted_topic_disconnect(&d->topic);

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "shadow/ledger/approval_spending.h"
 #include "shadow/ledger/command.h"
+#include "shadow/ledger/recovery.h"
 #include "tests/shadow/store/scratch.h"
 #include "tests/support/fake_client.h"
 #include "tests/support/unit.h"
@@ -418,6 +419,27 @@ static void an_override_outlives_a_restart_and_a_torn_line_but_not_its_revocatio
     json_decref(permits[1]);
 }
 
+static void a_prune_is_not_confirmed_while_the_cluster_is_in_doubt(void **state)
+{
+    struct bench *b = *state;
+    ledger_set_gate(b->ledger, &(struct gate_restrictions){.is_cluster_in_doubt = true});
+    json_decref(ask(b, LEDGER_COMMAND_IMPORT,
+                    json_pack("{s:{s:i,s:[{s:s,s:b,s:i,s:i}]}}", "ledger", "format", 2, "topics",
+                              "name", "old", "gone", true, "partitions", 1, "replicas", 1)));
+
+    json_t *prune = json_pack("{s:b,s:{s:i,s:[]}}", "prune", true, "ledger", "format", 2, "topics");
+    struct command command = {.request = prune, .peer = "127.0.0.1"};
+    struct completion finished;
+    command_prepare_wait(&command, &finished);
+    ledger_command_submit(b->ledger, LEDGER_COMMAND_IMPORT, &command);
+    command_wait(&command);
+    assert_int_equal(command.status, COMMAND_UNAVAILABLE);
+    assert_contains(command.failure.cause, "run it again to finish pruning");
+
+    ledger_set_gate(b->ledger, &(struct gate_restrictions){0});
+    json_decref(ask(b, LEDGER_COMMAND_IMPORT, prune));
+}
+
 int main(void)
 {
 #define CASE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -431,6 +453,7 @@ int main(void)
         CASE(a_failed_open_names_its_cause_and_holds_no_lock),
         CASE(every_step_comes_back_after_the_stop_and_before_the_start),
         CASE(an_override_outlives_a_restart_and_a_torn_line_but_not_its_revocation),
+        CASE(a_prune_is_not_confirmed_while_the_cluster_is_in_doubt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
