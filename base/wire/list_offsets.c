@@ -20,7 +20,7 @@ static const struct schema_field served_request[] = {
     {TYPE_INLINE, TOPIC_LIST(NO_VERSION, TYPE_STRUCTS,
         {TYPE_INT32, MEMBER(partition_entry, index)},
         {TYPE_INT32, .name = "CurrentLeaderEpoch", .since = 4},
-        {TYPE_INT64, .name = "Timestamp"},
+        {TYPE_INT64, MEMBER(partition_entry, timestamp_ms)},
         {TYPE_INT32, .name = "MaxNumOffsets", .before = 1},
         {TYPE_INT64, MEMBER(partition_entry, offset), .since = NO_VERSION, .fallback = -1})},
     {0},

@@ -23,7 +23,7 @@ struct partition_entry {
     struct slice metadata;        /* commits; may be null */
 
     int16_t error_code;
-    int64_t timestamp_ms;   /* ListOffsets: of the record that was found */
+    int64_t timestamp_ms;   /* ListOffsets: asked for, or of the record that was found */
     int64_t high_watermark; /* Fetch, like the rest */
     int64_t last_stable_offset;
     struct fetch_response_aborted *aborted_transactions;

@@ -7,7 +7,7 @@
 #include "proxy/config/credentials/client_file.h"
 #include "proxy/config/option.h"
 #include "proxy/config/suggest.h"
-#include "shadow/client/producer_config.h"
+#include "shadow/client/producer.h"
 #include "shadow/client/security_config.h"
 
 #define UPSTREAM(member) OPTION_FIELD(struct settings, upstream.member)
@@ -63,7 +63,7 @@ static bool parse_credential(struct property entry, void *item, struct failure *
     }
     if (!is_about_connecting(entry.name)) {
         failure_set(failure, "this is not one of librdkafka's security, sasl or ssl properties");
-    } else if (producer_config_check_property(&entry, failure)) {
+    } else if (producer_check_property(&entry, failure)) {
         return true;
     }
     struct suggestion suggestion = {.typed = entry.name};

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/client/log_marker.h"
+#include "shadow/client/topic_identity.h"
 #include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/positions.h"
 
@@ -108,8 +108,8 @@ static bool read_topics(struct cluster_check *check, const struct target_cluster
     for (size_t i = 0; i < count; i++) {
         struct topic_snapshot *s = &check->look.snapshot.topics[i];
         const struct topic_baseline *r = find_record(check, s->facts.name);
-        if (log_marker_is_needed(s)) {
-            log_marker_compare(target->client, &check->look.snapshot, s,
+        if (topic_identity_needs_marker(s)) {
+            topic_identity_compare(target->client, &check->look.snapshot, s,
                                r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0}, 0);
         }
     }

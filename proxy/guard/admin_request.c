@@ -300,34 +300,36 @@ static void evaluate_item(struct guarded_request *r, size_t i)
 static void authorize(struct guarded_request *r)
 {
     struct request_items *list = &r->list;
-    const char **names = arena_array(r->arena, list->count, sizeof *names);
     bool *exists = arena_array(r->arena, list->count, sizeof *exists);
-    bool any = false;
     for (size_t i = 0; i < list->count; i++) {
         const struct item_state *state = &r->states[i];
         exists[i] = state->change.kind == CHANGE_CREATE_TOPIC && is_known_topic(r, state);
         bool stopped = state->verdict.decision == DECISION_REFUSED;
-        names[i] = state->change.resource.name;
         list->items[i].selected = false;
         if (state->change.name_unknown && stopped && r->change_txn.ok) {
             request_items_reject(&list->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
         } else if (!state->change.name_unknown && !state->settled &&
                    needs_authorization(r, state)) {
-            list->items[i].first->selected = any = true;
+            list->items[i].first->selected = true;
         }
     }
-    if (!any) {
-        on_authorized(r);
-        return;
+    guarded_request_ask_rights(r, exists, on_authorized);
+}
+
+void guarded_request_ask_rights(struct guarded_request *r, const bool *exists, request_ctx_event_fn *done)
+{
+    const char **names = arena_array(r->arena, r->list.count, sizeof *names);
+    bool any = false;
+    for (size_t i = 0; i < r->list.count; i++) {
+        names[i] = r->states[i].change.resource.name;
+        any |= r->list.items[i].selected;
     }
-    r->authz = (struct authz_check){.ctx = r->ctx,
-                                    .list = list,
-                                    .names = names,
-                                    .check = r->api->right,
-                                    .done = on_authorized,
-                                    .context = r,
-                                    .exists = exists};
-    authz_ask(&r->authz);
+    r->authz = (struct authz_check){r->ctx, &r->list, names, r->api->right, done, r, .exists = exists};
+    if (any) {
+        authz_ask(&r->authz);
+    } else {
+        done(r);
+    }
 }
 
 static void on_authorized(void *context)

@@ -74,3 +74,5 @@ bool guarded_request_failure_is_audited(const struct guarded_request *r, size_t 
 /* admin_request.c */
 void guarded_request_open_txn(struct guarded_request *r);
 void guarded_request_evaluate(struct guarded_request *r);
+/* Has authz.c ask about the selected items, if there are any, and calls `done` with `r`. */
+void guarded_request_ask_rights(struct guarded_request *r, const bool *exists, request_ctx_event_fn *done);

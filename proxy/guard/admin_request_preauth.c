@@ -8,8 +8,7 @@
 #include "proxy/guard/admin_request.h"
 #include "proxy/relay/topic_index.h"
 
-static void on_names(void *context);
-static void ask_about_ids(struct guarded_request *r);
+static void ask_about_ids(void *context);
 static void on_ids(void *context, const struct metadata_response *response);
 static void conclude(struct guarded_request *r);
 static void on_cluster_right(void *context, enum probe_verdict verdict);
@@ -36,30 +35,18 @@ static bool is_all_denied(const struct guarded_request *r)
 void guarded_request_preauthorize(struct guarded_request *r)
 {
     struct request_items *list = &r->list;
-    const char **names = arena_array(r->arena, list->count, sizeof *names);
-    bool any = false;
     for (size_t i = 0; i < list->count; i++) {
-        names[i] = r->states[i].change.resource.name;
         list->items[i].selected = false;
         if (r->states[i].guarded && !guarded_request_is_named_by_id(r, i)) {
-            list->items[i].first->selected = any = true;
+            list->items[i].first->selected = true;
         }
     }
-    if (!any) {
-        ask_about_ids(r);
-        return;
-    }
-    r->authz = (struct authz_check){r->ctx, list, names, r->api->right, on_names, .context = r};
-    authz_ask(&r->authz);
+    guarded_request_ask_rights(r, NULL, ask_about_ids);
 }
 
-static void on_names(void *context)
+static void ask_about_ids(void *context)
 {
-    ask_about_ids(context);
-}
-
-static void ask_about_ids(struct guarded_request *r)
-{
+    struct guarded_request *r = context;
     struct topic_ref *topics = arena_array(r->arena, r->list.count, sizeof *topics);
     size_t count = 0;
     for (size_t i = 0; i < r->list.count; i++) {

@@ -15,6 +15,13 @@ const char *guarded_api_name(struct arena *arena, struct slice name)
     return text;
 }
 
+const char *guarded_api_keep(struct arena *arena, struct buffer *text)
+{
+    const char *kept = guarded_api_name(arena, buffer_slice(text));
+    buffer_fini(text);
+    return kept;
+}
+
 bool guarded_api_is_internal(struct slice topic)
 {
     return slice_is(topic, "__consumer_offsets") || slice_is(topic, "__transaction_state") ||
@@ -40,14 +47,6 @@ static bool plain(struct change *c, enum action action, const char *key, const c
     c->key = key;
     c->value = value;
     return true;
-}
-
-/* Takes over the text. */
-static const char *keep(const struct request_items *list, struct buffer *text)
-{
-    const char *kept = guarded_api_name(list->arena, buffer_slice(text));
-    buffer_fini(text);
-    return kept;
 }
 
 static void read_edits(const struct request_items *list, const struct item *item, struct change *c)
@@ -83,7 +82,7 @@ static bool read_group_config(const struct request_items *list, const struct ite
         }
     }
     *c = about(list, item, CHANGE_PLAIN, RESOURCE_GROUP);
-    return plain(c, ACTION_RESET_OFFSETS, "settings", keep(list, &text)) && states;
+    return plain(c, ACTION_RESET_OFFSETS, "settings", guarded_api_keep(list->arena, &text)) && states;
 }
 
 static bool read_config(const struct request_items *list, const struct item *item, struct change *c)
@@ -199,7 +198,7 @@ static bool read_offsets(const struct request_items *list, const struct item *it
     buffer_format(&text, "%s", moved ? "moved to" : "deleted for");
     list_partitions(&text, item->part->items, moved);
     *c = about(list, item, CHANGE_PLAIN, RESOURCE_GROUP);
-    return plain(c, ACTION_RESET_OFFSETS, "offsets", keep(list, &text));
+    return plain(c, ACTION_RESET_OFFSETS, "offsets", guarded_api_keep(list->arena, &text));
 }
 
 static bool read_markers(const struct request_items *list, const struct item *item,
@@ -214,7 +213,7 @@ static bool read_markers(const struct request_items *list, const struct item *it
         list_partitions(&text, marker->items, false);
     }
     *c = about(list, item, CHANGE_PLAIN, RESOURCE_CLUSTER);
-    return plain(c, ACTION_END_TRANSACTION, "transaction", keep(list, &text));
+    return plain(c, ACTION_END_TRANSACTION, "transaction", guarded_api_keep(list->arena, &text));
 }
 
 /* The controller lowers a feature only if the request says that it may. */
@@ -232,7 +231,7 @@ static bool read_features(const struct request_items *list, const struct item *i
         }
     }
     if (text.size > 0) {
-        plain(c, ACTION_ALTER_CLUSTER, "features", keep(list, &text));
+        plain(c, ACTION_ALTER_CLUSTER, "features", guarded_api_keep(list->arena, &text));
     }
     c->kind = c->enables_elr ? CHANGE_EDIT_CONFIG : CHANGE_PLAIN;
     return c->enables_elr || c->key != NULL;

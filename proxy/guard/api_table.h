@@ -29,6 +29,8 @@ enum item_depth guarded_api_depth(const struct guarded_api *api, const struct ad
 
 /* A name from the wire as C text. A NUL becomes DEL, so that no name can pass for a shorter one. */
 const char *guarded_api_name(struct arena *arena, struct slice name);
+/* The same for a buffer, which it empties. */
+const char *guarded_api_keep(struct arena *arena, struct buffer *text);
 
 /* Whether this is one of the topics in which coordinators keep offsets and transactions. */
 bool guarded_api_is_internal(struct slice topic);

@@ -100,16 +100,9 @@ static void add_topic(const struct reset *s, const struct topic_entry *topic, st
     }
 }
 
-static const char *keep(const struct reset *s, struct buffer *text)
-{
-    const char *kept = guarded_api_name(s->arena, buffer_slice(text));
-    buffer_fini(text);
-    return kept;
-}
-
 static const char *describe_effect(const struct reset *s, struct effect *effect)
 {
-    const char *partitions = keep(s, &effect->partitions);
+    const char *partitions = guarded_api_keep(s->arena, &effect->partitions);
     if (effect->moved_count == 0) {
         return "its queue would go back to its first unfinished records";
     }
@@ -267,8 +260,8 @@ static void start_guarded_request(struct reset *s)
         .partition = NO_PARTITION,
         .action = ACTION_RESET_OFFSETS,
         .key = "offsets",
-        .value = keep(s, &effect.new_value),
-        .old_value = keep(s, &effect.old_value),
+        .value = guarded_api_keep(s->arena, &effect.new_value),
+        .old_value = guarded_api_keep(s->arena, &effect.old_value),
         .effect = describe_effect(s, &effect),
     };
     if (effect.moved_count == 0 && !s->has_queue) {

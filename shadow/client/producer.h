@@ -50,6 +50,9 @@ MUST_USE bool producer_send(struct producer *producer, const char *topic,
                             const struct record *record, void *ticket, struct failure *failure);
 void producer_poll(struct producer *producer);
 
+/* Whether librdkafka accepts one of the credentials. The failure never holds the value. */
+MUST_USE bool producer_check_property(const struct property *property, struct failure *failure);
+
 /* Whether librdkafka takes the credentials, and reaches a broker. Blocks. */
 MUST_USE bool producer_check_connection(const struct context *env, int timeout_ms,
                                         struct failure *failure);

@@ -5,12 +5,38 @@
 #include <strings.h>
 
 #include "base/net/tls.h"
-#include "shadow/client/producer_config.h"
 #include "shadow/client/scram.h"
+
+/* The value that holdfast's own connections use for a librdkafka property, or NULL. */
+static const char *property_of(const struct settings *settings, const char *name)
+{
+    const char *given = settings_credential(settings, name);
+    const struct upstream_tls_settings *tls = &settings->upstream.tls;
+    if (given != NULL) {
+        return given;
+    }
+    if (strcmp(name, "sasl.mechanism") == 0) {
+        return settings_credential(settings, "sasl.mechanisms");
+    }
+    if (strcmp(name, "security.protocol") == 0) {
+        if (settings_credential(settings, "sasl.mechanism") != NULL ||
+            settings_credential(settings, "sasl.mechanisms") != NULL) {
+            return tls->enabled ? "sasl_ssl" : "sasl_plaintext";
+        }
+        return tls->enabled ? "ssl" : "plaintext";
+    }
+    if (strcmp(name, "ssl.ca.location") == 0) {
+        return tls->ca;
+    }
+    if (strcmp(name, "ssl.endpoint.identification.algorithm") == 0) {
+        return !tls->enabled || tls->verify_hostname ? "https" : "none";
+    }
+    return NULL;
+}
 
 static bool property_is(const struct settings *settings, const char *name, const char *value)
 {
-    const char *actual = producer_config_property(settings, name);
+    const char *actual = property_of(settings, name);
     return actual != NULL && strcasecmp(actual, value) == 0;
 }
 
@@ -30,10 +56,10 @@ struct security_config security_config_of(const struct settings *settings)
                          !property_is(settings, "ssl.endpoint.identification.algorithm", "none"),
     };
     if (sasl_ssl || property_is(settings, "security.protocol", "sasl_plaintext")) {
-        const char *mechanism = producer_config_property(settings, "sasl.mechanism");
+        const char *mechanism = property_of(settings, "sasl.mechanism");
         config.mechanism = mechanism != NULL ? mechanism : "";
-        config.username = producer_config_property(settings, "sasl.username");
-        config.password = producer_config_property(settings, "sasl.password");
+        config.username = property_of(settings, "sasl.username");
+        config.password = property_of(settings, "sasl.password");
     }
     return config;
 }
@@ -64,7 +90,7 @@ bool security_config_check(const struct settings *settings, struct failure *fail
     if (config.mechanism != NULL && !check_sasl(&config, failure)) {
         return false;
     }
-    if (config.mechanism == NULL && producer_config_property(settings, "sasl.username") != NULL) {
+    if (config.mechanism == NULL && property_of(settings, "sasl.username") != NULL) {
         return failure_set(failure, "sasl.username would not be used; set sasl.mechanism, and "
                                     "leave out security.protocol or make it a SASL one");
     }
@@ -72,7 +98,7 @@ bool security_config_check(const struct settings *settings, struct failure *fail
         return failure_set(failure,
                            "security.protocol is %s, but upstream.tls.enabled is %s; "
                            "holdfast and its clients reach the same ports, so they must agree",
-                           producer_config_property(settings, "security.protocol"),
+                           property_of(settings, "security.protocol"),
                            config.uses_tls ? "false" : "true");
     }
     return true;
@@ -144,9 +170,9 @@ static bool use_materials(SSL_CTX *context, const struct settings *settings,
 {
     for (size_t i = 0; i < COUNT_OF(materials); i++) {
         const char *name = materials[i].name;
-        const char *value = producer_config_property(settings, name);
+        const char *value = property_of(settings, name);
         const char *password = materials[i].password_name != NULL
-                                   ? producer_config_property(settings, materials[i].password_name)
+                                   ? property_of(settings, materials[i].password_name)
                                    : NULL;
         SSL_CTX_set_default_passwd_cb_userdata(context, password != NULL ? (char *)password : "");
         ERR_clear_error();
@@ -173,8 +199,8 @@ SSL_CTX *security_config_tls_context(const struct settings *settings, struct fai
     if (context == NULL) {
         return NULL;
     }
-    if (producer_config_property(settings, "ssl.ca.location") != NULL ||
-        producer_config_property(settings, "ssl.ca.pem") != NULL) {
+    if (property_of(settings, "ssl.ca.location") != NULL ||
+        property_of(settings, "ssl.ca.pem") != NULL) {
         SSL_CTX_set_cert_store(context, X509_STORE_new());
     }
     if (!verifies_certificate(settings)) {

@@ -1,6 +1,9 @@
 /*
  * security_config: how holdfast's own connections are secured, read from `upstream.credentials` as
  * librdkafka reads it, so that the client and librdkafka are one principal.
+ *
+ * They never use the relay certificate. Where the credentials do not say, TLS and the CA follow
+ * `upstream.tls`, and SASL is on when a mechanism is named.
  */
 #pragma once
 

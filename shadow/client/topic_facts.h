@@ -36,7 +36,7 @@ struct topic_snapshot {
     bool is_internal;
     struct property *others; /* its overrides of settings that are not guarded, sorted by name */
     size_t other_count;
-    enum log_identity identity; /* from log_marker_compare, like the next */
+    enum log_identity identity; /* from topic_identity_compare, like the next */
     struct log_marker marker;
 };
 

@@ -11,7 +11,7 @@
  */
 
 #include "base/clock.h"
-#include "shadow/client/log_marker.h"
+#include "shadow/client/topic_identity.h"
 #include "shadow/ledger/ledger_internal.h"
 
 enum {
@@ -112,7 +112,7 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->topic_count && l->is_running; i++) {
         struct topic_snapshot *s = &snapshot->topics[i];
-        if (!log_marker_is_needed(s)) {
+        if (!topic_identity_needs_marker(s)) {
             continue;
         }
         pthread_mutex_lock(&l->memory);
@@ -123,7 +123,7 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *snapshot)
                        has_same_offsets(&r.facts, &s->facts);
         pthread_mutex_unlock(&l->memory);
         if (!is_idle) {
-            log_marker_compare(l->client, snapshot, s, r.marker, r.offsets_at_ms);
+            topic_identity_compare(l->client, snapshot, s, r.marker, r.offsets_at_ms);
         }
     }
 }

@@ -1,7 +1,7 @@
-#include "shadow/client/log_marker.h"
+#include "shadow/client/topic_identity.h"
 
 /* Brokers do not let their own topics be deleted. */
-bool log_marker_is_needed(const struct topic_snapshot *s)
+bool topic_identity_needs_marker(const struct topic_snapshot *s)
 {
     return s->presence == TOPIC_PRESENT && uuid_is_zero(s->facts.id) && !s->is_internal;
 }
@@ -84,7 +84,7 @@ static bool mark(const struct client *client, const struct cluster_snapshot *sna
     return is_found;
 }
 
-void log_marker_compare(const struct client *client, const struct cluster_snapshot *snapshot,
+void topic_identity_compare(const struct client *client, const struct cluster_snapshot *snapshot,
                         struct topic_snapshot *s, struct log_marker recorded, int64_t since_ms)
 {
     s->identity = identify(client, snapshot, s, recorded);
