@@ -2,6 +2,7 @@
 
 #include "base/wire/errors.h"
 #include "base/wire/produce.h"
+#include "base/wire/schema.h"
 
 enum {
     NO_NODE = -1,
@@ -27,24 +28,23 @@ static void cut_since(struct edit *e, struct slice mark)
     e->changed = true;
 }
 
-static void read_endpoint(struct reader *r, struct broker_entry *broker)
-{
-    broker->node_id = reader_int32(r);
-    broker->host = reader_string(r);
-    broker->port = reader_int32(r);
-}
+static const struct schema_field endpoint[] = {
+    {TYPE_INT32, MEMBER(broker_entry, node_id)},
+    {TYPE_STRING, MEMBER(broker_entry, host)},
+    {TYPE_INT32, MEMBER(broker_entry, port)},
+    {0},
+};
 
-static void write_endpoint(struct writer *w, int32_t node_id, const char *host, int32_t port)
+/* Gives the broker its address at holdfast, which is kept in `address`. */
+static bool advertise(struct edit *e, struct broker_entry *broker, struct address *address)
 {
-    writer_int32(w, node_id);
-    writer_string(w, slice_of(host));
-    writer_int32(w, port);
-}
-
-static bool advertise(struct edit *e, const struct broker_entry *broker, struct address *address)
-{
-    return reader_ok(e->r) && broker->node_id >= 0 &&
-           e->map->advertise(e->map->context, broker, address);
+    if (!reader_ok(e->r) || broker->node_id < 0 ||
+        !e->map->advertise(e->map->context, broker, address)) {
+        return false;
+    }
+    broker->host = slice_of(address->host);
+    broker->port = address->port;
+    return true;
 }
 
 struct list_layout {
@@ -62,8 +62,8 @@ static void rewrite_list(struct edit *e, struct list_layout layout)
     struct writer w = {&entries, r->flexible};
     size_t kept = 0;
     for (size_t i = 0; i < count && reader_ok(r); i++) {
-        struct broker_entry broker = {0};
-        read_endpoint(r, &broker);
+        struct broker_entry broker;
+        schema_read(r, e->version, endpoint, NULL, &broker, sizeof broker);
         struct slice others = r->rest;
         if (layout.has_rack) {
             broker.rack = reader_nullable_string(r);
@@ -75,7 +75,7 @@ static void rewrite_list(struct edit *e, struct list_layout layout)
 
         struct address address;
         if (!layout.of_controllers && advertise(e, &broker, &address)) {
-            write_endpoint(&w, broker.node_id, address.host, address.port);
+            schema_write(&w, e->version, endpoint, &broker);
             writer_raw(&w, reader_since(r, others));
             kept++;
         }
@@ -119,54 +119,34 @@ struct coordinator {
     struct slice error_message;
 };
 
-static void read_coordinator_error(struct edit *e, struct coordinator *c)
-{
-    c->error_code = reader_int16(e->r);
-    c->error_message = e->version >= 1 ? reader_nullable_string(e->r) : SLICE_NULL;
-}
-
-static void write_coordinator_error(struct edit *e, const struct coordinator *c)
-{
-    writer_int16(&e->w, c->error_code);
-    if (e->version >= 1) {
-        writer_nullable_string(&e->w, c->error_message);
-    }
-}
+static const struct schema_field coordinator[] = {
+    {TYPE_INT16, MEMBER(coordinator, error_code), .before = 4},
+    {TYPE_STRING, MEMBER(coordinator, error_message), .since = 1, .before = 4, .nullable = true},
+    {TYPE_INLINE, MEMBER(coordinator, broker), .fields = endpoint},
+    {TYPE_INT16, MEMBER(coordinator, error_code), .since = 4},
+    {TYPE_STRING, MEMBER(coordinator, error_message), .since = 4, .nullable = true},
+    {0},
+};
 
 static void rewrite_coordinator(struct edit *e)
 {
-    bool error_first = e->version < 4;
     struct slice start = e->r->rest;
-    struct coordinator c = {0};
-    if (error_first) {
-        read_coordinator_error(e, &c);
-    }
-    read_endpoint(e->r, &c.broker);
-    if (!error_first) {
-        read_coordinator_error(e, &c);
-    }
+    struct coordinator c;
+    schema_read(e->r, e->version, coordinator, NULL, &c, sizeof c);
     if (c.broker.host.size == 0) {
         return; /* the placeholder that comes with an error */
     }
-
     struct address address;
-    bool reachable = advertise(e, &c.broker, &address);
-    if (!reachable && c.error_code == ERROR_NONE) {
-        c.error_code = ERROR_COORDINATOR_NOT_AVAILABLE;
-        c.error_message = slice_of("holdfast has no port for the coordinator; its log says why");
+    if (!advertise(e, &c.broker, &address)) {
+        c.broker = (struct broker_entry){.node_id = NO_NODE, .port = NO_NODE};
+        if (c.error_code == ERROR_NONE) {
+            c.error_code = ERROR_COORDINATOR_NOT_AVAILABLE;
+            c.error_message =
+                slice_of("holdfast has no port for the coordinator; its log says why");
+        }
     }
     cut_since(e, start);
-    if (error_first) {
-        write_coordinator_error(e, &c);
-    }
-    if (reachable) {
-        write_endpoint(&e->w, c.broker.node_id, address.host, address.port);
-    } else {
-        write_endpoint(&e->w, NO_NODE, "", NO_NODE);
-    }
-    if (!error_first) {
-        write_coordinator_error(e, &c);
-    }
+    schema_write(&e->w, e->version, coordinator, &c);
 }
 
 static void rewrite_find_coordinator(struct edit *e)

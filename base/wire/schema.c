@@ -284,3 +284,9 @@ bool schema_read(struct reader *r, int16_t version, const struct schema_field *f
                 m != NULL ? memset(m, 0, size) : NULL);
     return reader_ok(r);
 }
+
+void schema_write(struct writer *w, int16_t version, const struct schema_field *fields,
+                  const void *m)
+{
+    write_struct(w, version, fields, false, m);
+}

@@ -67,3 +67,6 @@ bool schema_read(struct reader *r, int16_t version, const struct schema_field *f
 
 void schema_encode(enum api_key key, int16_t version, const struct schema_field *fields,
                    const void *m, struct buffer *out);
+/* Only the table's rows, for a part of a body. */
+void schema_write(struct writer *w, int16_t version, const struct schema_field *fields,
+                  const void *m);

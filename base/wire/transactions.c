@@ -46,10 +46,8 @@ void transaction_refusal_encode(struct transaction_request *m, enum api_key key,
     }
     if (key == API_ADD_PARTITIONS_TO_TXN) {
         topic_list_fail(&m->list, error_code);
-        schema_encode(key, version, refused_partitions, &m->list, out);
-        return;
-    }
-    if (key == API_INIT_PRODUCER_ID || (key == API_END_TXN && version >= 5)) {
+        schema_write(&w, version, refused_partitions, &m->list);
+    } else if (key == API_INIT_PRODUCER_ID || (key == API_END_TXN && version >= 5)) {
         writer_int64(&w, -1); /* ProducerId */
         writer_int16(&w, -1); /* ProducerEpoch */
     }

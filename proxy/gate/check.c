@@ -110,7 +110,8 @@ static bool read_topics(struct cluster_check *check, const struct target_cluster
         const struct topic_baseline *r = find_record(check, s->facts.name);
         if (topic_identity_needs_marker(s)) {
             topic_identity_compare(target->client, &check->look.snapshot, s,
-                               r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0}, 0);
+                                   r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0},
+                                   0);
         }
     }
     return true;

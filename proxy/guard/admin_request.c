@@ -300,10 +300,10 @@ static void evaluate_item(struct guarded_request *r, size_t i)
 static void authorize(struct guarded_request *r)
 {
     struct request_items *list = &r->list;
-    bool *exists = arena_array(r->arena, list->count, sizeof *exists);
     for (size_t i = 0; i < list->count; i++) {
-        const struct item_state *state = &r->states[i];
-        exists[i] = state->change.kind == CHANGE_CREATE_TOPIC && is_known_topic(r, state);
+        struct item_state *state = &r->states[i];
+        state->is_known_topic =
+            state->change.kind == CHANGE_CREATE_TOPIC && is_known_topic(r, state);
         bool stopped = state->verdict.decision == DECISION_REFUSED;
         list->items[i].selected = false;
         if (state->change.name_unknown && stopped && r->change_txn.ok) {
@@ -313,23 +313,7 @@ static void authorize(struct guarded_request *r)
             list->items[i].first->selected = true;
         }
     }
-    guarded_request_ask_rights(r, exists, on_authorized);
-}
-
-void guarded_request_ask_rights(struct guarded_request *r, const bool *exists, request_ctx_event_fn *done)
-{
-    const char **names = arena_array(r->arena, r->list.count, sizeof *names);
-    bool any = false;
-    for (size_t i = 0; i < r->list.count; i++) {
-        names[i] = r->states[i].change.resource.name;
-        any |= r->list.items[i].selected;
-    }
-    r->authz = (struct authz_check){r->ctx, &r->list, names, r->api->right, done, r, .exists = exists};
-    if (any) {
-        authz_ask(&r->authz);
-    } else {
-        done(r);
-    }
+    authz_ask(r, on_authorized);
 }
 
 static void on_authorized(void *context)
@@ -505,6 +489,7 @@ static void respond(struct guarded_request *r)
     if (body.data != NULL) {
         request_ctx_respond(r->ctx, body);
     } else {
-        request_ctx_abort(r->ctx, "the broker's answer to a guarded request was lost or malformed");
+        request_ctx_abort(r->ctx,
+                          "the broker's response to a guarded request was lost or malformed");
     }
 }

@@ -16,8 +16,10 @@
  */
 #pragma once
 
-#include "proxy/guard/authz.h"
+#include "proxy/guard/api_table.h"
 #include "proxy/guard/guard_internal.h"
+#include "proxy/relay/authz_probe.h"
+#include "proxy/relay/topic_index.h"
 
 /* What is known and decided about the item of the same index in `list`. */
 struct item_state {
@@ -28,6 +30,7 @@ struct item_state {
     struct approval_use *uses;
     size_t use_count;
     bool reserved;
+    bool is_known_topic; /* it creates a topic that holdfast knows of */
     bool settled; /* it was rejected by preauth, or before the lock was lost; it is not evaluated */
     bool only_validated; /* it is rejected, and answered as a success */
 };
@@ -44,7 +47,12 @@ struct guarded_request {
     struct change_txn change_txn;
     bool is_txn_opened; /* ledger_open was called */
     struct eval_input eval_input;
-    struct authz_check authz;
+    struct authz_state {
+        request_ctx_event_fn *done;
+        struct topic_index topics;
+        enum api_key dry_run_key;
+        int16_t dry_run_version;
+    } authz;
 
     bool is_rewritten; /* `list` spells out something that the client left to the broker */
     bool forwarded;
@@ -71,8 +79,12 @@ enum change_result guarded_request_result(const struct guarded_request *r, size_
 /* Whether an item that failed is audited all the same. */
 bool guarded_request_failure_is_audited(const struct guarded_request *r, size_t i);
 
+/* authz.c: asks the broker about the selected items, if any, and then calls `done` with `r`. */
+void authz_ask(struct guarded_request *r, request_ctx_event_fn *done);
+
+/* Rejects the item unless the client may delete that topic, or records of it. */
+void authz_check_deletion(struct item *item, const struct metadata_topic *topic);
+
 /* admin_request.c */
 void guarded_request_open_txn(struct guarded_request *r);
 void guarded_request_evaluate(struct guarded_request *r);
-/* Has authz.c ask about the selected items, if there are any, and calls `done` with `r`. */
-void guarded_request_ask_rights(struct guarded_request *r, const bool *exists, request_ctx_event_fn *done);

@@ -5,7 +5,6 @@
 #include "policy/effective_rule.h"
 #include "policy/format.h"
 #include "proxy/guard/admin_request.h"
-#include "proxy/relay/topic_index.h"
 
 enum {
     LISTING_TIMEOUT_MS = 10000,

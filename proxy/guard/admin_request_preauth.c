@@ -6,7 +6,6 @@
  */
 #include "base/wire/errors.h"
 #include "proxy/guard/admin_request.h"
-#include "proxy/relay/topic_index.h"
 
 static void ask_about_ids(void *context);
 static void on_ids(void *context, const struct metadata_response *response);
@@ -41,7 +40,7 @@ void guarded_request_preauthorize(struct guarded_request *r)
             list->items[i].first->selected = true;
         }
     }
-    guarded_request_ask_rights(r, NULL, ask_about_ids);
+    authz_ask(r, ask_about_ids);
 }
 
 static void ask_about_ids(void *context)

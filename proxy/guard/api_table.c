@@ -82,7 +82,8 @@ static bool read_group_config(const struct request_items *list, const struct ite
         }
     }
     *c = about(list, item, CHANGE_PLAIN, RESOURCE_GROUP);
-    return plain(c, ACTION_RESET_OFFSETS, "settings", guarded_api_keep(list->arena, &text)) && states;
+    return plain(c, ACTION_RESET_OFFSETS, "settings", guarded_api_keep(list->arena, &text)) &&
+           states;
 }
 
 static bool read_config(const struct request_items *list, const struct item *item, struct change *c)

@@ -93,7 +93,7 @@ static void forward_selected(struct amended_creation *a, request_ctx_response_fn
 static bool read_rows(struct amended_creation *a, const struct slice *body)
 {
     if (!request_items_read_response(&a->list, API_CREATE_TOPICS, a->version, body)) {
-        request_ctx_abort(a->ctx, "the broker's answer to CreateTopics was lost or malformed");
+        request_ctx_abort(a->ctx, "the broker's response to CreateTopics was lost or malformed");
         return false;
     }
     return true;

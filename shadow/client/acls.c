@@ -17,7 +17,6 @@ static bool decode_error(struct kafka_request *request, struct call_ctx *ctx)
 static bool probe_group(const struct client *client, const char *name, enum acl_operation operation,
                         uint32_t *allowed, struct call_ctx *ctx)
 {
-    struct arena arena = {0};
     struct buffer body = {0};
     struct slice group = slice_of(name);
     if (operation == ACL_READ) {
@@ -26,12 +25,10 @@ static bool probe_group(const struct client *client, const char *name, enum acl_
         describe_groups_request_encode(&group, 1, 0, &body);
     }
     struct kafka_request request = {operation == ACL_READ ? API_HEARTBEAT : API_DESCRIBE_GROUPS,
-                                    .arena = &arena, .body = buffer_slice(&body),
-                                    .decode = decode_error};
+                                    .body = buffer_slice(&body), .decode = decode_error};
     bool ok = client_request(client, TO_ANY_BROKER, &request, ctx, NULL);
     *allowed |= request.error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(operation) : 0;
     buffer_fini(&body);
-    arena_fini(&arena);
     return ok;
 }
 

@@ -128,12 +128,9 @@ static bool decode_versions(struct kafka_request *request, struct call_ctx *ctx)
 
 static bool learn_versions(struct broker_conn *conn, struct call_ctx *ctx)
 {
-    struct arena arena = {0};
-    struct kafka_request request = {API_API_VERSIONS, .arena = &arena, .decode = decode_versions,
+    struct kafka_request request = {API_API_VERSIONS, .decode = decode_versions,
                                     .context = &conn->versions};
-    bool ok = round_trip(conn, &request, ctx);
-    arena_fini(&arena);
-    return ok;
+    return round_trip(conn, &request, ctx);
 }
 
 static bool send_request(struct broker_conn *conn, const struct kafka_request *request,
@@ -180,13 +177,10 @@ static bool receive_frame(struct broker_conn *conn, struct arena *arena, struct 
     return stream_read(&conn->stream, bytes, size, ctx);
 }
 
-static bool round_trip(struct broker_conn *conn, struct kafka_request *request,
-                       struct call_ctx *ctx)
+static bool read_response(const struct broker_conn *conn, struct kafka_request *request,
+                          struct call_ctx *ctx)
 {
     struct reader *response = &request->response;
-    if (!send_request(conn, request, ctx) || !receive_frame(conn, request->arena, response, ctx)) {
-        return false;
-    }
     if (response_header_decode(response, request->key, request->version) != conn->correlation_id) {
         reader_fail(response, "it is for another request");
     }
@@ -197,4 +191,16 @@ static bool round_trip(struct broker_conn *conn, struct kafka_request *request,
         call_ctx_fail(ctx, ERROR_KIND_OTHER, "the response is not Kafka's: %s", response->error);
     }
     return false;
+}
+
+static bool round_trip(struct broker_conn *conn, struct kafka_request *request,
+                       struct call_ctx *ctx)
+{
+    struct arena scratch = {0};
+    struct arena *arena = request->arena != NULL ? request->arena : &scratch;
+    bool ok = send_request(conn, request, ctx) &&
+              receive_frame(conn, arena, &request->response, ctx) &&
+              read_response(conn, request, ctx);
+    arena_fini(&scratch);
+    return ok;
 }

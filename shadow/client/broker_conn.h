@@ -20,7 +20,7 @@ struct kafka_request {
     enum api_key key;
     int16_t min_version; /* the newest version in this range that the broker has is sent */
     int16_t max_version;
-    struct arena *arena; /* holds the response's bytes */
+    struct arena *arena; /* holds the response's bytes; may be NULL if only `decode` uses them */
 
     /* Either `body` is the encoded request, which suits a single version, or `encode` writes it. */
     struct slice body;

@@ -112,14 +112,12 @@ static bool decode_coordinator(struct kafka_request *request, struct call_ctx *c
 static bool find_coordinator(const struct client *client, const char *group,
                              struct address *address, int16_t *error_code, struct call_ctx *ctx)
 {
-    struct arena arena = {0};
     struct buffer body = {0};
     find_coordinator_request_encode(slice_of(group), &body);
     struct kafka_request request = {
         .key = API_FIND_COORDINATOR,
         .min_version = FIND_COORDINATOR_SENT_VERSION,
         .max_version = FIND_COORDINATOR_SENT_VERSION,
-        .arena = &arena,
         .body = buffer_slice(&body),
         .decode = decode_coordinator,
         .context = address,
@@ -127,7 +125,6 @@ static bool find_coordinator(const struct client *client, const char *group,
     bool ok = broker_pool_request(client->pool, NULL, &request, ctx);
     *error_code = request.error_code;
     buffer_fini(&body);
-    arena_fini(&arena);
     return ok;
 }
 

@@ -26,19 +26,15 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
 static bool ask(const struct client *client, struct client_target target, int64_t *offset,
                 struct call_ctx *ctx, struct failure *failure)
 {
-    struct arena arena = {0};
     struct kafka_request request = {
         .key = API_API_VERSIONS,
         .max_version = API_VERSIONS_FEATURES_VERSION,
-        .arena = &arena,
         .encode = encode,
         .decode = decode,
         .context = offset,
     };
     *offset = -1;
-    bool ok = client_request(client, target, &request, ctx, failure);
-    arena_fini(&arena);
-    return ok;
+    return client_request(client, target, &request, ctx, failure);
 }
 
 bool client_metadata_offset(const struct client *client, int64_t *offset, struct failure *failure)

@@ -30,12 +30,10 @@ bool client_epoch_end(const struct client *client, const struct topic_view *topi
     /* With the current epoch in the request, a leader that has been replaced cannot respond. */
     struct leader_epoch_call call = {
         .request = {slice_of(topic->name), partition, found->leader_epoch, leader_epoch}};
-    struct arena arena = {0};
     struct kafka_request request = {
         .key = API_OFFSET_FOR_LEADER_EPOCH,
         .min_version = OFFSET_FOR_LEADER_EPOCH_OLDEST_SENT_VERSION,
         .max_version = KAFKA_NEWEST_VERSION,
-        .arena = &arena,
         .encode = encode,
         .decode = decode,
         .context = &call,
@@ -44,7 +42,6 @@ bool client_epoch_end(const struct client *client, const struct topic_view *topi
     bool ok = found->leader_address != NULL
                   ? client_request(client, TO_BROKER(found->leader_address), &request, &ctx, NULL)
                   : failure_set(&ctx.failure, "the partition has no leader");
-    arena_fini(&arena);
     *end = (struct epoch_end){call.response.leader_epoch, call.response.end_offset};
     return (ok && call.response.error_code == ERROR_NONE) ||
            failure_set(failure, "cannot find the end of epoch %d of %s-%d: %s", leader_epoch,

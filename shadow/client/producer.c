@@ -96,8 +96,8 @@ static int on_connect(int fd, const struct sockaddr *resolved, int size, const c
 
 /* Its connections are made by `conns`, which must outlive it. Its main queue gets the delivery
  * reports. `tuning` ends with a NULL name. */
-static rd_kafka_t *new_handle(struct producer_conn_set *conns,
-                                       const struct property *tuning, struct failure *failure)
+static rd_kafka_t *new_handle(struct producer_conn_set *conns, const struct property *tuning,
+                              struct failure *failure)
 {
     const struct settings *settings = settings_acquire(conns->env->settings);
     const struct upstream_settings *upstream = &settings->upstream;

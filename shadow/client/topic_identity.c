@@ -85,7 +85,7 @@ static bool mark(const struct client *client, const struct cluster_snapshot *sna
 }
 
 void topic_identity_compare(const struct client *client, const struct cluster_snapshot *snapshot,
-                        struct topic_snapshot *s, struct log_marker recorded, int64_t since_ms)
+                            struct topic_snapshot *s, struct log_marker recorded, int64_t since_ms)
 {
     s->identity = identify(client, snapshot, s, recorded);
     s->marker = s->identity == LOG_SAME ? recorded : (struct log_marker){0};
