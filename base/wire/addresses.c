@@ -2,7 +2,7 @@
 
 #include "base/wire/errors.h"
 #include "base/wire/produce.h"
-#include "base/wire/schema.h"
+#include "base/wire/share_fetch.h"
 
 enum {
     NO_NODE = -1,
@@ -96,9 +96,8 @@ static void rewrite_metadata(struct edit *e)
     rewrite_list(e, (struct list_layout){.has_rack = e->version >= 1});
 }
 
-static void skip_throttle_and_error(struct reader *r)
+static void skip_error(struct reader *r)
 {
-    (void)reader_int32(r);
     (void)reader_int16(r);
     (void)reader_nullable_string(r);
 }
@@ -106,7 +105,8 @@ static void skip_throttle_and_error(struct reader *r)
 static void rewrite_describe_cluster(struct edit *e)
 {
     struct list_layout layout = {.has_rack = true, .has_fenced = e->version >= 2};
-    skip_throttle_and_error(e->r);
+    (void)reader_int32(e->r); /* ThrottleTimeMs */
+    skip_error(e->r);
     layout.of_controllers = e->version >= 1 && reader_int8(e->r) != ENDPOINT_TYPE_BROKERS;
     (void)reader_string(e->r); /* ClusterId */
     (void)reader_int32(e->r);  /* ControllerId */
@@ -201,45 +201,6 @@ static void skip_fixed_array(struct reader *r, size_t item_size)
     }
 }
 
-static void skip_error(struct reader *r)
-{
-    (void)reader_int16(r);
-    (void)reader_nullable_string(r);
-}
-
-static void skip_share_partition(struct reader *r, bool is_fetch)
-{
-    (void)reader_int32(r); /* PartitionIndex */
-    skip_error(r);
-    if (is_fetch) {
-        skip_error(r); /* of the acknowledgements */
-    }
-    (void)reader_take(r, 2 * sizeof(int32_t)); /* CurrentLeader */
-    reader_tags(r);
-    if (is_fetch) {
-        (void)reader_nullable_bytes(r);                             /* Records */
-        skip_fixed_array(r, 2 * sizeof(int64_t) + sizeof(int16_t)); /* AcquiredRecords */
-    }
-    reader_tags(r);
-}
-
-static void rewrite_share(struct edit *e, bool is_fetch)
-{
-    struct reader *r = e->r;
-    skip_throttle_and_error(r);
-    if (e->version >= (is_fetch ? 1 : 2)) {
-        (void)reader_int32(r); /* AcquisitionLockTimeoutMs */
-    }
-    for (size_t topics = reader_array(r); topics > 0 && reader_ok(r); topics--) {
-        (void)reader_uuid(r);
-        for (size_t partitions = reader_array(r); partitions > 0 && reader_ok(r); partitions--) {
-            skip_share_partition(r, is_fetch);
-        }
-        reader_tags(r);
-    }
-    rewrite_list(e, (struct list_layout){.has_rack = true});
-}
-
 static void skip_quorum_topics(struct reader *r)
 {
     const size_t replica_state_size = sizeof(int32_t) + sizeof(struct uuid) + 3 * sizeof(int64_t);
@@ -306,7 +267,8 @@ enum rewrite_result addresses_rewrite(struct reader *r, enum api_key key, int16_
         break;
     default:
         CHECK(key == API_SHARE_FETCH || key == API_SHARE_ACKNOWLEDGE);
-        rewrite_share(&e, key == API_SHARE_FETCH);
+        share_response_skip_to_endpoints(r, key, version);
+        rewrite_list(&e, (struct list_layout){.has_rack = true});
         break;
     }
     if (!reader_ok(r)) {

@@ -11,7 +11,8 @@ struct decoder {
 
 /* A member of any type but an array's. A number's member may be wider than its field. */
 union value {
-    struct slice bytes; /* as large as any, so that {0} clears them all */
+    struct byte_source source; /* the largest, so that {0} clears them all */
+    struct slice bytes;
     int8_t int8;
     int16_t int16;
     int32_t int32;
@@ -114,6 +115,7 @@ static union value read_value(struct decoder d, const struct schema_field *f)
     case TYPE_STRING:
         return (union value){.bytes = takes_null ? reader_nullable_string(r) : reader_string(r)};
     case TYPE_BYTES:
+    case TYPE_SOURCE:
         return (union value){.bytes = takes_null ? reader_nullable_bytes(r) : reader_bytes(r)};
     case TYPE_INT32S:
         return take_null_array(r, f) ? (union value){0}
@@ -139,8 +141,9 @@ static void read_struct(struct decoder d, const struct schema_field *fields, boo
             }
         } else if (f->type == TYPE_STRUCTS || f->type == TYPE_VALUES) {
             read_array(d, f, base);
-        } else if (f->type == TYPE_INLINE) {
-            read_struct(d, f->fields, false, base != NULL ? base + f->offset : NULL);
+        } else if (f->type == TYPE_STRUCT || f->type == TYPE_INLINE) {
+            read_struct(d, f->fields, f->type == TYPE_STRUCT,
+                        base != NULL ? base + f->offset : NULL);
         } else {
             store(f, base, read_value(d, f));
         }
@@ -216,6 +219,9 @@ static void write_field(struct writer *w, int16_t version, const struct schema_f
     case TYPE_BYTES:
         (f->nullable ? writer_nullable_bytes : writer_bytes)(w, load(f, base).bytes);
         break;
+    case TYPE_SOURCE:
+        writer_bytes_from(w, load(f, base).source);
+        break;
     case TYPE_INT32S:
         if (f->nullable && load(f, base).int32s.packed.data == NULL) {
             writer_null_array(w);
@@ -227,8 +233,10 @@ static void write_field(struct writer *w, int16_t version, const struct schema_f
     case TYPE_VALUES:
         write_array(w, version, f, base);
         break;
+    case TYPE_STRUCT:
     case TYPE_INLINE:
-        write_struct(w, version, f->fields, false, base != NULL ? base + f->offset : NULL);
+        write_struct(w, version, f->fields, f->type == TYPE_STRUCT,
+                     base != NULL ? base + f->offset : NULL);
         break;
     case TYPE_UNREAD:
         if (load(f, base).bytes.data == NULL) {

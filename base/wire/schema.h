@@ -22,10 +22,12 @@ enum schema_type {
     TYPE_UUID,
     TYPE_STRING,
     TYPE_BYTES,
+    TYPE_SOURCE,  /* bytes that are written from a struct byte_source, and only ever skipped */
     TYPE_INT32S,  /* a struct int32_list */
     TYPE_STRUCTS, /* an array of structures, laid out as `fields` and then tagged fields */
     TYPE_VALUES,  /* an array of plain values, laid out as `fields` */
     TYPE_INLINE,  /* more fields of this structure, in the member or else in the same struct */
+    TYPE_STRUCT,  /* the same with tagged fields of their own */
     TYPE_UNREAD,  /* `fields`, checked and kept as bytes; if those are null, written as defaults */
     TYPE_WIRE,    /* not a field: as a first row, its member gets all the structure's bytes */
 };

@@ -1,141 +1,44 @@
 #include "base/wire/share_fetch.h"
 
-static void read_session(struct reader *r, struct share_request *m)
-{
-    *m = (struct share_request){0};
-    m->group_id = reader_nullable_string(r);
-    m->member_id = reader_nullable_string(r);
-    m->share_session_epoch = reader_int32(r);
-}
-
-static void read_partition(struct reader *r, struct arena *arena, struct share_partition *p)
-{
-    p->partition_index = reader_int32(r);
-    p->acknowledgement_batches =
-        reader_items(r, arena, sizeof *p->acknowledgement_batches, &p->batch_count);
-    for (size_t i = 0; i < p->batch_count && reader_ok(r); i++) {
-        struct acknowledgement_batch *batch = &p->acknowledgement_batches[i];
-        batch->first_offset = reader_int64(r);
-        batch->last_offset = reader_int64(r);
-        batch->acknowledge_types = reader_bytes(r); /* an array of int8 has the same form */
-        reader_tags(r);
-    }
-    reader_tags(r);
-}
-
-static void read_topics(struct reader *r, struct arena *arena, struct share_request *m)
-{
-    m->topics = reader_items(r, arena, sizeof *m->topics, &m->topic_count);
-    for (size_t i = 0; i < m->topic_count && reader_ok(r); i++) {
-        struct share_topic *t = &m->topics[i];
-        t->topic_id = reader_uuid(r);
-        t->partitions = reader_items(r, arena, sizeof *t->partitions, &t->partition_count);
-        for (size_t j = 0; j < t->partition_count && reader_ok(r); j++) {
-            read_partition(r, arena, &t->partitions[j]);
-        }
-        reader_tags(r);
-    }
-}
-
-bool share_fetch_request_decode(struct reader *r, int16_t version, struct arena *arena,
-                                struct share_request *m)
-{
-    read_session(r, m);
-    m->max_wait_ms = reader_int32(r);
-    m->min_bytes = reader_int32(r);
-    m->max_bytes = reader_int32(r);
-    m->max_records = reader_int32(r);
-    (void)reader_int32(r); /* BatchSize */
-    if (version >= SHARE_RENEW_VERSION) {
-        (void)reader_int8(r); /* ShareAcquireMode: holdfast keeps to the limit in either */
-        m->is_renew_ack = reader_bool(r);
-    }
-    read_topics(r, arena, m);
-    m->forgotten_topics_data =
-        reader_items(r, arena, sizeof *m->forgotten_topics_data, &m->forgotten_count);
-    for (size_t i = 0; i < m->forgotten_count && reader_ok(r); i++) {
-        m->forgotten_topics_data[i].topic_id = reader_uuid(r);
-        m->forgotten_topics_data[i].partitions = reader_int32_list(r);
-        reader_tags(r);
-    }
-    reader_tags(r);
-    return reader_ok(r);
-}
-
-bool share_acknowledge_request_decode(struct reader *r, int16_t version, struct arena *arena,
-                                      struct share_request *m)
-{
-    read_session(r, m);
-    m->is_renew_ack = version >= SHARE_RENEW_VERSION && reader_bool(r);
-    read_topics(r, arena, m);
-    reader_tags(r);
-    return reader_ok(r);
-}
-
-static void write_acknowledged(struct writer *w, const struct share_fetch_response_partition *p)
-{
-    writer_int16(w, p->acknowledge_error_code);
-    writer_nullable_string(w, p->acknowledge_error_message);
-    writer_int32(w, -1); /* CurrentLeader: no id and no epoch */
-    writer_int32(w, -1);
-    writer_tags(w);
-}
-
-static void write_fetched(struct writer *w, const struct share_fetch_response_partition *p)
-{
-    writer_int16(w, p->error_code);
-    writer_nullable_string(w, SLICE_NULL);
-    write_acknowledged(w, p);
-    writer_bytes_from(w, p->records);
-    writer_array(w, p->acquired_count);
-    for (size_t i = 0; i < p->acquired_count; i++) {
-        writer_int64(w, p->acquired_records[i].first_offset);
-        writer_int64(w, p->acquired_records[i].last_offset);
-        writer_int16(w, p->acquired_records[i].delivery_count);
-        writer_tags(w);
-    }
-}
-
-static void write_response(struct writer w, const struct share_response *m, bool has_timeout,
-                           void (*write)(struct writer *w,
-                                         const struct share_fetch_response_partition *p))
-{
-    writer_int32(&w, m->throttle_time_ms);
-    writer_int16(&w, m->error_code);
-    writer_nullable_string(&w, m->error_message);
-    if (has_timeout) {
-        writer_int32(&w, m->acquisition_lock_timeout_ms);
-    }
-    writer_array(&w, m->response_count);
-    for (size_t i = 0; i < m->response_count; i++) {
-        const struct share_fetch_response_topic *t = &m->responses[i];
-        writer_uuid(&w, t->topic_id);
-        writer_array(&w, t->partition_count);
-        for (size_t j = 0; j < t->partition_count; j++) {
-            writer_int32(&w, t->partitions[j].partition_index);
-            write(&w, &t->partitions[j]);
-            writer_tags(&w);
-        }
-        writer_tags(&w);
-    }
-    writer_array(&w, 0); /* NodeEndpoints */
-    writer_tags(&w);
-}
-
-void share_fetch_response_encode(const struct share_response *m, int16_t version,
-                                 struct buffer *out)
-{
-    write_response(api_writer(API_SHARE_FETCH, version, out), m, true, write_fetched);
-}
-
-void share_acknowledge_response_encode(const struct share_response *m, int16_t version,
-                                       struct buffer *out)
-{
-    write_response(api_writer(API_SHARE_ACKNOWLEDGE, version, out), m,
-                   version >= SHARE_RENEW_VERSION, write_acknowledged);
-}
-
 /* clang-format off */
+static const struct schema_field request_topic[] = {
+    {TYPE_UUID, MEMBER(share_topic, topic_id)},
+    {TYPE_STRUCTS, ARRAY(share_topic, partitions, partition_count), FIELDS(
+        {TYPE_INT32, MEMBER(share_partition, partition_index)},
+        {TYPE_STRUCTS, ARRAY(share_partition, acknowledgement_batches, batch_count), FIELDS(
+            {TYPE_INT64, MEMBER(acknowledgement_batch, first_offset)},
+            {TYPE_INT64, MEMBER(acknowledgement_batch, last_offset)},
+            {TYPE_BYTES, MEMBER(acknowledgement_batch, acknowledge_types)})})}, /* int8s */
+    {0},
+};
+
+static const struct schema_field fetch_request[] = {
+    {TYPE_STRING, MEMBER(share_request, group_id), .nullable = true},
+    {TYPE_STRING, MEMBER(share_request, member_id), .nullable = true},
+    {TYPE_INT32, MEMBER(share_request, share_session_epoch)},
+    {TYPE_INT32, MEMBER(share_request, max_wait_ms)},
+    {TYPE_INT32, MEMBER(share_request, min_bytes)},
+    {TYPE_INT32, MEMBER(share_request, max_bytes)},
+    {TYPE_INT32, MEMBER(share_request, max_records)},
+    {TYPE_INT32, .name = "BatchSize"},
+    {TYPE_INT8, .name = "ShareAcquireMode", .since = 2}, /* holdfast keeps to the limit in either */
+    {TYPE_BOOL, MEMBER(share_request, is_renew_ack), .since = 2},
+    {TYPE_STRUCTS, ARRAY(share_request, topics, topic_count), .fields = request_topic},
+    {TYPE_STRUCTS, ARRAY(share_request, forgotten_topics_data, forgotten_count), FIELDS(
+        {TYPE_UUID, MEMBER(forgotten_topic, topic_id)},
+        {TYPE_INT32S, MEMBER(forgotten_topic, partitions)})},
+    {0},
+};
+
+static const struct schema_field acknowledge_request[] = {
+    {TYPE_STRING, MEMBER(share_request, group_id), .nullable = true},
+    {TYPE_STRING, MEMBER(share_request, member_id), .nullable = true},
+    {TYPE_INT32, MEMBER(share_request, share_session_epoch)},
+    {TYPE_BOOL, MEMBER(share_request, is_renew_ack), .since = 2},
+    {TYPE_STRUCTS, ARRAY(share_request, topics, topic_count), .fields = request_topic},
+    {0},
+};
+
 static const struct schema_field head_topics[] = {
     {TYPE_INLINE, TOPIC_LIST(-1, TYPE_STRUCTS,
         {TYPE_INT32, MEMBER(partition_entry, index)},
@@ -145,7 +48,90 @@ static const struct schema_field head_topics[] = {
             {TYPE_BYTES, .name = "AcknowledgeTypes"})})},
     {0},
 };
+
+static const struct schema_field acknowledged[] = {
+    {TYPE_INT16, MEMBER(share_fetch_response_partition, acknowledge_error_code)},
+    {TYPE_STRING, MEMBER(share_fetch_response_partition, acknowledge_error_message),
+     .nullable = true},
+    {TYPE_STRUCT, .name = "CurrentLeader", FIELDS(
+        {TYPE_INT32, .name = "LeaderId", .fallback = -1},
+        {TYPE_INT32, .name = "LeaderEpoch", .fallback = -1})},
+    {0},
+};
+
+/* These two end before NodeEndpoints. */
+static const struct schema_field fetch_response[] = {
+    {TYPE_INT32, MEMBER(share_response, throttle_time_ms)},
+    {TYPE_INT16, MEMBER(share_response, error_code)},
+    {TYPE_STRING, MEMBER(share_response, error_message), .nullable = true},
+    {TYPE_INT32, MEMBER(share_response, acquisition_lock_timeout_ms), .since = 1},
+    {TYPE_STRUCTS, ARRAY(share_response, responses, response_count), FIELDS(
+        {TYPE_UUID, MEMBER(share_fetch_response_topic, topic_id)},
+        {TYPE_STRUCTS, ARRAY(share_fetch_response_topic, partitions, partition_count), FIELDS(
+            {TYPE_INT32, MEMBER(share_fetch_response_partition, partition_index)},
+            {TYPE_INT16, MEMBER(share_fetch_response_partition, error_code)},
+            {TYPE_STRING, .name = "ErrorMessage", .nullable = true},
+            {TYPE_INLINE, .fields = acknowledged},
+            {TYPE_SOURCE, MEMBER(share_fetch_response_partition, records), .null_is_empty = true},
+            {TYPE_STRUCTS, ARRAY(share_fetch_response_partition, acquired_records, acquired_count),
+             FIELDS({TYPE_INT64, MEMBER(acquired_records, first_offset)},
+                    {TYPE_INT64, MEMBER(acquired_records, last_offset)},
+                    {TYPE_INT16, MEMBER(acquired_records, delivery_count)})})})},
+    {0},
+};
+
+static const struct schema_field acknowledge_response[] = {
+    {TYPE_INT32, MEMBER(share_response, throttle_time_ms)},
+    {TYPE_INT16, MEMBER(share_response, error_code)},
+    {TYPE_STRING, MEMBER(share_response, error_message), .nullable = true},
+    {TYPE_INT32, MEMBER(share_response, acquisition_lock_timeout_ms), .since = 2},
+    {TYPE_STRUCTS, ARRAY(share_response, responses, response_count), FIELDS(
+        {TYPE_UUID, MEMBER(share_fetch_response_topic, topic_id)},
+        {TYPE_STRUCTS, ARRAY(share_fetch_response_topic, partitions, partition_count), FIELDS(
+            {TYPE_INT32, MEMBER(share_fetch_response_partition, partition_index)},
+            {TYPE_INLINE, .fields = acknowledged})})},
+    {0},
+};
 /* clang-format on */
+
+bool share_fetch_request_decode(struct reader *r, int16_t version, struct arena *arena,
+                                struct share_request *m)
+{
+    return schema_decode(r, version, fetch_request, arena, m, sizeof *m);
+}
+
+bool share_acknowledge_request_decode(struct reader *r, int16_t version, struct arena *arena,
+                                      struct share_request *m)
+{
+    return schema_decode(r, version, acknowledge_request, arena, m, sizeof *m);
+}
+
+static void write_response(struct writer w, int16_t version, const struct schema_field *fields,
+                           const struct share_response *m)
+{
+    schema_write(&w, version, fields, m);
+    writer_array(&w, 0); /* NodeEndpoints */
+    writer_tags(&w);
+}
+
+void share_fetch_response_encode(const struct share_response *m, int16_t version,
+                                 struct buffer *out)
+{
+    write_response(api_writer(API_SHARE_FETCH, version, out), version, fetch_response, m);
+}
+
+void share_acknowledge_response_encode(const struct share_response *m, int16_t version,
+                                       struct buffer *out)
+{
+    write_response(api_writer(API_SHARE_ACKNOWLEDGE, version, out), version, acknowledge_response,
+                   m);
+}
+
+void share_response_skip_to_endpoints(struct reader *r, enum api_key key, int16_t version)
+{
+    schema_read(r, version, key == API_SHARE_FETCH ? fetch_response : acknowledge_response, NULL,
+                NULL, 0);
+}
 
 bool share_fetch_head_decode(struct reader *r, int16_t version, struct arena *arena,
                              struct share_fetch_head *m)

@@ -97,6 +97,9 @@ MUST_USE bool share_acknowledge_request_decode(struct reader *r, int16_t version
 void share_acknowledge_response_encode(const struct share_response *m, int16_t version,
                                        struct buffer *out);
 
+/* Leaves `r` at the NodeEndpoints of either response. */
+void share_response_skip_to_endpoints(struct reader *r, enum api_key key, int16_t version);
+
 /* A ShareFetch request as far as its topics, for fetch_request_keep_topics. */
 struct share_fetch_head {
     struct slice group_id;

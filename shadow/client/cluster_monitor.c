@@ -140,9 +140,7 @@ static void publish(struct cluster_monitor *monitor, struct poll_result result)
     pthread_mutex_unlock(&monitor->lock);
     arena_fini(&last.arena);
     metric_set(monitor->connected, result.report.state == CLUSTER_MONITOR_CONNECTED);
-    if (monitor->listener != NULL) {
-        monitor->listener(monitor->context, &result.report);
-    }
+    monitor->listener(monitor->context, &result.report);
 }
 
 static bool omits_a_broker(const struct metadata_response *response,

@@ -36,7 +36,6 @@ struct cluster_monitor_report {
 /* Called on the cluster monitor's thread after every poll, changed or not. `report` is borrowed. */
 typedef void cluster_monitor_listener(void *context, const struct cluster_monitor_report *report);
 
-/* `listener` may be NULL. */
 struct cluster_monitor *cluster_monitor_new(const struct context *env,
                                             cluster_monitor_listener *listener, void *context);
 void cluster_monitor_free(struct cluster_monitor *monitor);

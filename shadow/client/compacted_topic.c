@@ -134,17 +134,11 @@ static void on_written(void *ticket, enum producer_result result, const char *er
     }
 }
 
-static void ignore_wake(void *context)
-{
-    (void)context; /* a write polls */
-}
-
 bool compacted_topic_write(struct compacted_topic *t, const struct key_value *records, size_t count,
                            struct failure *failure)
 {
     if (t->producer == NULL) {
-        t->producer =
-            producer_open(t->env, PRODUCER_BATCHED, on_written, ignore_wake, NULL, failure);
+        t->producer = producer_open(t->env, PRODUCER_BATCHED, on_written, NULL, NULL, failure);
     }
     struct pending_writes pending = {0};
     bool ok = t->producer != NULL;

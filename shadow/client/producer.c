@@ -95,10 +95,24 @@ static int on_connect(int fd, const struct sockaddr *resolved, int size, const c
 }
 
 /* Its connections are made by `conns`, which must outlive it. Its main queue gets the delivery
- * reports. `tuning` ends with a NULL name. */
-static rd_kafka_t *new_handle(struct producer_conn_set *conns, const struct property *tuning,
+ * reports. */
+static rd_kafka_t *new_handle(struct producer_conn_set *conns, enum producer_style style,
                               struct failure *failure)
 {
+    char timeout_ms[16];
+    snprintf(timeout_ms, sizeof timeout_ms, "%d", PRODUCER_WRITE_MS);
+    const struct property tuning[] = {
+        {"security.protocol", "plaintext"}, /* producer_conn secures it */
+        {"acks", "all"},
+        {"message.timeout.ms", timeout_ms},
+        {"request.timeout.ms", "10000"},
+        {"message.max.bytes", "1000000000"},
+        {"queue.buffering.max.messages", "10000000"},
+        {"topic.metadata.refresh.interval.ms", "10000"},
+        {"batch.num.messages", style == PRODUCER_BATCHED ? "10000" : "1"},
+        codecs[style][0],
+        codecs[style][1],
+    };
     const struct settings *settings = settings_acquire(conns->env->settings);
     const struct upstream_settings *upstream = &settings->upstream;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
@@ -115,9 +129,8 @@ static rd_kafka_t *new_handle(struct producer_conn_set *conns, const struct prop
     for (size_t i = 0; ok && i < upstream->credential_count; i++) {
         ok = set(conf, upstream->credentials[i].name, upstream->credentials[i].value, failure);
     }
-    ok = ok && set(conf, "security.protocol", "plaintext", failure); /* producer_conn secures it */
-    for (; ok && tuning->name != NULL; tuning++) {
-        ok = set(conf, tuning->name, tuning->value, failure);
+    for (size_t i = 0; ok && i < COUNT_OF(tuning); i++) {
+        ok = set(conf, tuning[i].name, tuning[i].value, failure);
     }
     settings_release(settings);
 
@@ -145,31 +158,17 @@ struct producer *producer_open(const struct context *env, enum producer_style st
                                producer_delivery_fn *on_delivery, void (*wake)(void *context),
                                void *context, struct failure *failure)
 {
-    char timeout_ms[16];
-    snprintf(timeout_ms, sizeof timeout_ms, "%d", PRODUCER_WRITE_MS);
-    const struct property tuning[] = {
-        {"acks", "all"},
-        {"message.timeout.ms", timeout_ms},
-        {"request.timeout.ms", "10000"},
-        {"message.max.bytes", "1000000000"},
-        {"queue.buffering.max.messages", "10000000"},
-        {"topic.metadata.refresh.interval.ms", "10000"},
-        {"batch.num.messages", style == PRODUCER_BATCHED ? "10000" : "1"},
-        codecs[style][0],
-        codecs[style][1],
-        {NULL, NULL},
-    };
     struct producer *producer = mem_alloc(sizeof *producer);
     *producer = (struct producer){.on_delivery = on_delivery, .wake = wake, .context = context};
     producer_conn_set_init(&producer->conns, env);
-    producer->handle = new_handle(&producer->conns, tuning, failure);
+    producer->handle = new_handle(&producer->conns, style, failure);
     if (producer->handle == NULL) {
         producer_conn_set_fini(&producer->conns);
         free(producer);
         return NULL;
     }
     producer->events = rd_kafka_queue_get_main(producer->handle);
-    rd_kafka_queue_cb_event_enable(producer->events, on_arrival, producer);
+    rd_kafka_queue_cb_event_enable(producer->events, wake != NULL ? on_arrival : NULL, producer);
     return producer;
 }
 
@@ -256,20 +255,19 @@ bool producer_send(struct producer *producer, const char *topic, const struct re
 
 bool producer_check_connection(const struct context *env, int timeout_ms, struct failure *failure)
 {
-    struct producer_conn_set conns;
-    producer_conn_set_init(&conns, env);
-    rd_kafka_t *handle = new_handle(&conns, &(struct property){0}, failure);
-    const struct rd_kafka_metadata *metadata = NULL;
-    if (handle != NULL) {
-        rd_kafka_resp_err_t error = rd_kafka_metadata(handle, false, NULL, &metadata, timeout_ms);
-        failure_set(failure, "librdkafka cannot connect (%s); --log-level debug shows why",
-                    rd_kafka_err2str(error));
-        if (metadata != NULL) {
-            rd_kafka_metadata_destroy(metadata);
-        }
-        rd_kafka_destroy(handle);
+    struct producer *producer = producer_open(env, PRODUCER_BATCHED, NULL, NULL, NULL, failure);
+    if (producer == NULL) {
+        return false;
     }
-    producer_conn_set_fini(&conns);
+    const struct rd_kafka_metadata *metadata = NULL;
+    rd_kafka_resp_err_t error =
+        rd_kafka_metadata(producer->handle, false, NULL, &metadata, timeout_ms);
+    failure_set(failure, "librdkafka cannot connect (%s); --log-level debug shows why",
+                rd_kafka_err2str(error));
+    if (metadata != NULL) {
+        rd_kafka_metadata_destroy(metadata);
+    }
+    producer_close(producer);
     return metadata != NULL;
 }
 

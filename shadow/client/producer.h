@@ -33,7 +33,7 @@ enum producer_result {
 /* `error` is NULL on success. It may send again. */
 typedef void producer_delivery_fn(void *ticket, enum producer_result result, const char *error);
 
-/* `wake` is called, on any thread, when producer_poll() has reports again. */
+/* `wake` is called, on any thread, when producer_poll() has reports again. It may be NULL. */
 MUST_USE struct producer *producer_open(const struct context *env, enum producer_style style,
                                         producer_delivery_fn *on_delivery,
                                         void (*wake)(void *context), void *context,

@@ -20,6 +20,22 @@ static bool check_view(const struct config_view *view, const char *owner, struct
     return view->value_count > 0 || failure_set(failure, "the broker showed no configuration");
 }
 
+static const struct config_value *find_entry(const struct config_view *view, const char *key)
+{
+    for (size_t i = 0; i < view->value_count; i++) {
+        if (slice_is(view->values[i].key, key)) {
+            return &view->values[i];
+        }
+    }
+    return NULL;
+}
+
+static struct slice value_of(const struct config_view *view, const char *key)
+{
+    const struct config_value *entry = find_entry(view, key);
+    return entry != NULL ? entry->value : SLICE_NULL;
+}
+
 bool topic_facts_read_settings(const struct client *client, const char *topic,
                                struct property *settings, bool *is_forbidden, struct arena *arena,
                                struct failure *failure)
@@ -29,11 +45,8 @@ bool topic_facts_read_settings(const struct client *client, const char *topic,
               check_view(&view, topic, failure);
     *is_forbidden = view.is_forbidden;
     for (; ok && settings->name != NULL; settings++) {
-        for (size_t i = 0; i < view.value_count; i++) {
-            if (view.values[i].value.data != NULL && slice_is(view.values[i].key, settings->name)) {
-                settings->value = arena_string(arena, view.values[i].value);
-            }
-        }
+        struct slice value = value_of(&view, settings->name);
+        settings->value = value.data != NULL ? arena_string(arena, value) : settings->value;
     }
     return ok;
 }
@@ -118,22 +131,6 @@ bool topic_facts_read_configs(const struct client *client, struct cluster_snapsh
         }
     }
     return true;
-}
-
-static const struct config_value *find_entry(const struct config_view *view, const char *key)
-{
-    for (size_t i = 0; i < view->value_count; i++) {
-        if (slice_is(view->values[i].key, key)) {
-            return &view->values[i];
-        }
-    }
-    return NULL;
-}
-
-static struct slice value_of(const struct config_view *view, const char *key)
-{
-    const struct config_value *entry = find_entry(view, key);
-    return entry != NULL ? entry->value : SLICE_NULL;
 }
 
 /* The first value at each level wins. Redpanda lists a cluster property under its own name, and
