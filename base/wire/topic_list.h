@@ -17,9 +17,10 @@ struct fetch_response_aborted {
 
 struct partition_entry {
     int32_t index;
-    int32_t current_leader_epoch; /* Fetch */
+    int32_t current_leader_epoch; /* Fetch and OffsetForLeaderEpoch */
     int64_t offset;               /* to fetch from, to commit, or that was found */
     int32_t max_bytes;            /* Fetch */
+    int32_t leader_epoch;         /* OffsetForLeaderEpoch: asked for, or found */
     struct slice metadata;        /* commits; may be null */
 
     int16_t error_code;

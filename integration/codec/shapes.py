@@ -4,7 +4,6 @@ A key is a function of base/wire, or the start of the names of several; the long
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from integration.codec.oracle import Node
@@ -50,6 +49,7 @@ def partitions(**used: Source) -> dict[str, Source]:
     """For the topic_list of topic_list.h, of which each message uses a part."""
     unused = (
         "current_leader_epoch",
+        "leader_epoch",
         "offset",
         "max_bytes",
         "metadata",
@@ -107,15 +107,6 @@ def about_topics_or_brokers(request: Node) -> bool:
     return [resource["resource_type"] for resource in request["resources"]] in ([2], [4])
 
 
-def one_partition(message: Node) -> bool:
-    return [len(topic["partitions"]) for topic in message["topics"]] == [1]
-
-
-def of_only_partition(*fields: str) -> dict[str, Source]:
-    return {field: at("topics", 0, "partitions", 0, field) for field in fields}
-
-
-LEADER_EPOCH = Shape(versions=range(2, 5), applies=one_partition)
 SHARE_VERSIONS = range(1, 3)
 NO_LEADER_HINT = {"current_leader": {"leader_id": -1, "leader_epoch": -1, "$unknown": {}}}
 ACKNOWLEDGEMENTS: Mapping[str, Source] = {
@@ -177,23 +168,18 @@ SHAPES: Mapping[str, Shape] = {
         constants={"client_software_name": b"holdfast", "client_software_version": b"0"},
         versions=[3],
     ),
-    "offset_for_leader_epoch_request": replace(
-        LEADER_EPOCH,
-        sources={
-            "topic": at("topics", 0, "topic"),
-            **of_only_partition("partition", "current_leader_epoch", "leader_epoch"),
-        },
-        constants={"replica_id": -1},
+    "offset_for_leader_epoch_request": Shape(
+        partitions(current_leader_epoch="", leader_epoch=""), constants={"replica_id": -1}
     ),
-    "offset_for_leader_epoch_response": replace(
-        LEADER_EPOCH, sources=of_only_partition("error_code", "leader_epoch", "end_offset")
+    "offset_for_leader_epoch_response": Shape(
+        partitions(error_code="", leader_epoch="", offset="end_offset"), versions=range(2, 5)
     ),
     "leave_group_request": Shape({"members": leaving_members, "error_code": None}),
     "leave_group_response": Shape(
         {"members": left_members, "group_id": None},
         applies=lambda response: not (response["error_code"] and response["members"]),
     ),
-    "list_offsets_request_decode": Shape(partitions()),
+    "list_offsets_request_decode": Shape(partitions(timestamp_ms="timestamp")),
     "list_offsets_response_encode": Shape(
         partitions(error_code="", offset=listed_offset), applies=has_offsets
     ),

@@ -56,7 +56,7 @@ def test_a_refusal_to_tell_where_an_epoch_ends(wire, oracle):
     for version in api.versions:
         for data, node in oracle.message(api.name, "request", version).samples():
             asked, reader = wire.new("struct topic_list", {}), wire.body_reader(api, version, data)
-            assert wire.lib.offset_for_leader_epoch_topics_decode(
+            assert wire.lib.offset_for_leader_epoch_request_decode(
                 reader, version, wire.arena, asked
             )
             for topic in asked.topics[0 : asked.topic_count]:

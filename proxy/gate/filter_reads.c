@@ -178,7 +178,7 @@ void gate_filter_fetch(struct held_request *req)
 void gate_filter_epochs(struct held_request *req)
 {
     struct topic_list list;
-    if (!held_request_is_sound(req, offset_for_leader_epoch_topics_decode(
+    if (!held_request_is_sound(req, offset_for_leader_epoch_request_decode(
                                         &req->reader, req->version, req->arena, &list))) {
         return;
     }

@@ -51,21 +51,22 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
     return true;
 }
 
+static struct kafka_request request_of(struct admin_request_call *call, enum api_key key,
+                                       int16_t min_version, int16_t max_version,
+                                       struct arena *arena)
+{
+    return (struct kafka_request){
+        key, min_version, max_version, arena, .encode = encode, .decode = decode, .context = call};
+}
+
 bool client_admin_request(const struct client *client, struct client_target target,
                           enum api_key key, int16_t min_version, int16_t max_version,
                           const struct admin_part *body, struct admin_result *result,
                           struct call_ctx *ctx)
 {
     struct arena arena = {0};
-    struct kafka_request request = {
-        .key = key,
-        .min_version = min_version,
-        .max_version = max_version,
-        .arena = &arena,
-        .encode = encode,
-        .decode = decode,
-        .context = &(struct admin_request_call){body, .result = result},
-    };
+    struct admin_request_call call = {body, .result = result};
+    struct kafka_request request = request_of(&call, key, min_version, max_version, &arena);
     *result = (struct admin_result){0};
     bool ok = client_request(client, target, &request, ctx, &ctx->failure);
     result->error_code = request.error_code;
@@ -79,14 +80,8 @@ bool client_list_reassignments(const struct client *client, struct arena *arena,
 {
     struct admin_request_call call = {.body =
                                           &(struct admin_part){.timeout_ms = LISTING_TIMEOUT_MS}};
-    struct kafka_request request = {
-        .key = API_LIST_PARTITION_REASSIGNMENTS,
-        .max_version = KAFKA_NEWEST_VERSION,
-        .arena = arena,
-        .encode = encode,
-        .decode = decode,
-        .context = &call,
-    };
+    struct kafka_request request =
+        request_of(&call, API_LIST_PARTITION_REASSIGNMENTS, 0, KAFKA_NEWEST_VERSION, arena);
     if (!client_request(client, TO_ANY_BROKER, &request, NULL, failure)) {
         return false;
     }

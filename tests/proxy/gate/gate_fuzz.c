@@ -109,7 +109,7 @@ static void refuse_epochs(struct slice body, int16_t version, struct arena *aren
     struct reader r = api_reader(API_OFFSET_FOR_LEADER_EPOCH, version, body);
     struct topic_list list;
     struct buffer out = {0};
-    if (offset_for_leader_epoch_topics_decode(&r, version, arena, &list)) {
+    if (offset_for_leader_epoch_request_decode(&r, version, arena, &list)) {
         struct buffer merged = {0};
         offset_for_leader_epoch_refusal_encode(&list, version, &out);
         (void)!fetch_responses_merge(API_OFFSET_FOR_LEADER_EPOCH, version, body, buffer_slice(&out),

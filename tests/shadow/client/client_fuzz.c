@@ -49,8 +49,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         read_metadata(message, is_even);
     } else {
         struct reader r = reader_of(message, is_even);
-        CHECK(offset_for_leader_epoch_response_decode(
-                  &r, &(struct offset_for_leader_epoch_response){0}) == reader_ok(&r));
+        struct arena arena = {0};
+        struct topic_list list;
+        CHECK(!offset_for_leader_epoch_response_decode(&r, is_even ? 4 : 2, &arena, &list) ||
+              list.topic_count < size);
+        arena_fini(&arena);
     }
     return 0;
 }
