@@ -108,12 +108,10 @@ void log_free(struct log *log)
 {
     log_drain(log);
     buffer_fini(&log->unwritten);
-    struct allowance *allowance = log->allowances;
-    HASH_CLEAR(hh, log->allowances);
-    while (allowance != NULL) {
-        struct allowance *next = allowance->hh.next;
+    struct allowance *allowance, *next;
+    HASH_ITER (hh, log->allowances, allowance, next) {
+        HASH_REMOVE(log->allowances, allowance);
         free(allowance);
-        allowance = next;
     }
     pthread_mutex_destroy(&log->lock);
     pthread_mutex_destroy(&log->writing);

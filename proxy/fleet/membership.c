@@ -219,7 +219,7 @@ static bool release_former(struct membership *m)
     char text[sizeof INSTANCE_PREFIX + UUID_TEXT_SIZE];
     struct slice name = lease_name(m->former_id, text);
     if (!uuid_is_zero(m->former_id) &&
-        !check(m, store_lease_release(m->store, m->instance.name, &name, 1, &m->failure))) {
+        !check(m, store_lease_release(m->store, m->instance.name, name, &m->failure))) {
         return false;
     }
     m->former_id = (struct uuid){0};

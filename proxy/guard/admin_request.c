@@ -206,8 +206,9 @@ static bool read_request(struct guarded_request *r, const struct change *known)
         request_ctx_abort_malformed(r->ctx, &reader);
         return false;
     }
-    if (!request_items_init(&r->list, key, &request, guarded_api_depth(r->api, &request),
-                            r->arena)) {
+    /* A null list names everything. */
+    enum item_depth depth = request.items.parts == NULL ? DEPTH_REQUEST : r->api->depth;
+    if (!request_items_init(&r->list, key, &request, depth, r->arena)) {
         request_ctx_abort(r->ctx, "an admin request has more than 50,000 items");
         return false;
     }

@@ -272,8 +272,3 @@ const struct guarded_api *guarded_api_find(enum api_key key)
 {
     return key < API_KEY_COUNT && apis[key].read != NULL ? &apis[key] : NULL;
 }
-
-enum item_depth guarded_api_depth(const struct guarded_api *api, const struct admin_part *request)
-{
-    return request->items.parts == NULL ? DEPTH_REQUEST : api->depth;
-}

@@ -24,9 +24,6 @@ struct guarded_api {
 /* NULL for an API that has none. */
 const struct guarded_api *guarded_api_find(enum api_key key);
 
-/* The API's depth, unless the request names everything by naming nothing. */
-enum item_depth guarded_api_depth(const struct guarded_api *api, const struct admin_part *request);
-
 /* A name from the wire as C text. A NUL becomes DEL, so that no name can pass for a shorter one. */
 const char *guarded_api_name(struct arena *arena, struct slice name);
 /* The same for a buffer, which it empties. */

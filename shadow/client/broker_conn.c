@@ -21,7 +21,7 @@ struct broker_conn {
 
 static bool start_tls(struct broker_conn *conn, const struct settings *settings, const char *host,
                       struct call_ctx *ctx);
-static bool learn_versions(struct broker_conn *conn, struct call_ctx *ctx);
+static bool decode_versions(struct kafka_request *request, struct call_ctx *ctx);
 static bool round_trip(struct broker_conn *conn, struct kafka_request *request,
                        struct call_ctx *ctx);
 
@@ -33,7 +33,9 @@ struct broker_conn *broker_conn_open(const struct settings *settings, const stru
     if (ok && security_config_of(settings).uses_tls) {
         ok = start_tls(conn, settings, address->host, ctx);
     }
-    if (ok && learn_versions(conn, ctx)) {
+    struct kafka_request versions = {API_API_VERSIONS, .decode = decode_versions,
+                                     .context = &conn->versions};
+    if (ok && round_trip(conn, &versions, ctx)) {
         return conn;
     }
     /* Under TLS 1.3 a broker's refusal of our certificate comes only after the handshake. */
@@ -124,13 +126,6 @@ static bool decode_versions(struct kafka_request *request, struct call_ctx *ctx)
     bool ok = api_versions_cut(&request->response, request->context, &scratch);
     buffer_fini(&scratch);
     return ok;
-}
-
-static bool learn_versions(struct broker_conn *conn, struct call_ctx *ctx)
-{
-    struct kafka_request request = {API_API_VERSIONS, .decode = decode_versions,
-                                    .context = &conn->versions};
-    return round_trip(conn, &request, ctx);
 }
 
 static bool send_request(struct broker_conn *conn, const struct kafka_request *request,

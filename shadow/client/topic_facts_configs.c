@@ -51,11 +51,6 @@ bool topic_facts_read_settings(const struct client *client, const char *topic,
     return ok;
 }
 
-static bool unreadable(const struct config_value *v, struct failure *failure)
-{
-    return failure_set(failure, "the broker's value of %.*s cannot be read", SLICE_ARGS(v->key));
-}
-
 static int compare_properties(const void *a, const void *b)
 {
     return strcmp(((const struct property *)a)->name, ((const struct property *)b)->name);
@@ -68,7 +63,8 @@ static bool read_topic(const struct config_view *view, struct topic_snapshot *s,
         const struct config_value *v = &view->values[i];
         enum setting setting = SETTING_COUNT;
         if (!config_read_topic_entry(&s->facts.config, v->key, v->value)) {
-            return unreadable(v, failure);
+            return failure_set(failure, "the broker's value of %.*s cannot be read",
+                               SLICE_ARGS(v->key));
         }
         if (v->value.data == NULL || v->source != SOURCE_TOPIC) {
             continue;

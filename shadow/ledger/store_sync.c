@@ -62,8 +62,8 @@ static bool give_up_lease(struct store_sync *s, struct failure *failure)
 {
     struct ledger *l = s->ledger;
     take_lease(s, &(struct store_lease){0}, 0);
-    return store_lease_release(l->persist.store, l->env->instance_id,
-                               (struct slice[]){SCANNER_LEASE}, 1, failure) == STORE_OK;
+    return store_lease_release(l->persist.store, l->env->instance_id, SCANNER_LEASE, failure) ==
+           STORE_OK;
 }
 
 /* After persist_begin. */

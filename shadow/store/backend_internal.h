@@ -93,7 +93,6 @@ MUST_USE struct store *store_unless_in_move(struct store *store, struct failure 
 
 /* The limits on a name or a key, and on the names in one call. `what` begins the failure. */
 MUST_USE bool store_check_key(const char *what, struct slice key, struct failure *failure);
-MUST_USE bool store_check_names(const struct slice *names, size_t count, struct failure *failure);
 MUST_USE bool store_check_count(size_t count, struct failure *failure);
 
 /* Of an entry. Neither SQLite nor Redis notices a damaged value. */

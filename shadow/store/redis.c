@@ -289,28 +289,20 @@ static bool agree_on_stamp(struct redis_store *r, bool creates, struct failure *
     return ok;
 }
 
-static bool find_master(const struct store_settings *settings, struct store_health *health,
-                        struct address *master, struct failure *failure)
-{
-    struct redis_sentinels sentinels = {.health = health, .master = settings->redis.addresses[0]};
-    bool ok =
-        settings->sentinel_master == NULL || redis_sentinels_ask(&sentinels, settings, failure);
-    *master = sentinels.master;
-    redis_sentinels_fini(&sentinels);
-    return ok;
-}
-
 struct store *store_open_redis(const struct store_settings *settings, struct store_health *health,
                                const struct address *master, bool creates, struct failure *failure)
 {
-    struct address found;
-    if (master == NULL && !find_master(settings, health, &found, failure)) {
+    struct redis_sentinels sentinels = {.health = health, .master = settings->redis.addresses[0]};
+    bool is_found = master != NULL || settings->sentinel_master == NULL ||
+                    redis_sentinels_ask(&sentinels, settings, failure);
+    redis_sentinels_fini(&sentinels);
+    if (!is_found) {
         return NULL;
     }
     struct redis_store *r = mem_alloc(sizeof *r);
     r->store.backend = &backend;
     r->stamp_key = mem_format("%s:store", settings->prefix);
-    r->store.master = master != NULL ? *master : found;
+    r->store.master = master != NULL ? *master : sentinels.master;
     r->conn = redis_conn_open(settings, health, &r->store.master, PEER_REDIS, failure);
     if (r->conn == NULL || !load_script(r, failure) || !agree_on_stamp(r, creates, failure)) {
         close_store(&r->store);

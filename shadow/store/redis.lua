@@ -374,12 +374,10 @@ function verbs.lease_take(holder)
   return answer
 end
 
-function verbs.lease_release(holder, ...)
-  for _, name in ipairs({...}) do
-    if is_held_by(call('GET', lease_key(name)), holder) then
-      call('UNLINK', lease_key(name))
-      call('ZREM', leases, name)
-    end
+function verbs.lease_release(holder, name)
+  if is_held_by(call('GET', lease_key(name)), holder) then
+    call('UNLINK', lease_key(name))
+    call('ZREM', leases, name)
   end
   return {'ok'}
 end

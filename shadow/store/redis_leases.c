@@ -77,18 +77,15 @@ enum store_result store_lease_take(struct store *store, const char *holder,
     return health_conclude_call(store, result, failure);
 }
 
-enum store_result store_lease_release(struct store *store, const char *holder,
-                                      const struct slice *names, size_t count,
+enum store_result store_lease_release(struct store *store, const char *holder, struct slice name,
                                       struct failure *failure)
 {
-    if (!check_holder(holder, failure) || !store_check_names(names, count, failure)) {
+    if (!check_holder(holder, failure) || !store_check_key("a name", name, failure)) {
         return STORE_FAILED;
     }
     struct redis_call call = redis_call_start(store, "lease_release");
     redis_arg_text(&call.args, holder);
-    for (size_t i = 0; i < count; i++) {
-        redis_arg(&call.args, names[i]);
-    }
+    redis_arg(&call.args, name);
     return health_conclude_call(store, redis_call_finish(&call, failure), failure);
 }
 

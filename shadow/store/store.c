@@ -80,16 +80,6 @@ bool store_check_count(size_t count, struct failure *failure)
                        STORE_BATCH_MAX);
 }
 
-bool store_check_names(const struct slice *names, size_t count, struct failure *failure)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (!store_check_key("a name", names[i], failure)) {
-            return false;
-        }
-    }
-    return store_check_count(count, failure);
-}
-
 /* Never zero, which stands for a namespace that does not exist. */
 static uint64_t draw_token(void)
 {
@@ -143,7 +133,11 @@ enum store_result store_snapshot(struct store *store, struct slice ns, struct sl
 enum store_result store_peek(struct store *store, const struct slice *spaces,
                              struct store_version *versions, size_t count, struct failure *failure)
 {
-    if (!store_check_names(spaces, count, failure)) {
+    bool ok = store_check_count(count, failure);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = store_check_key("a name", spaces[i], failure);
+    }
+    if (!ok) {
         return STORE_FAILED;
     }
     return health_conclude_call(

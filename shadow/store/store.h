@@ -31,7 +31,7 @@
 enum {
     STORE_KEY_MAX = 64 * 1024,
     STORE_VALUE_MAX = 64 * 1024 * 1024,
-    STORE_BATCH_MAX = 4096, /* namespaces or leases in one call */
+    STORE_BATCH_MAX = 4096, /* namespaces or lease requests in one call */
     STORE_NOTE_SIZE = 512,
     STORE_TTL_MAX_MS = 24 * 60 * 60 * 1000,
     STORE_WARNINGS_MAX = 8,
@@ -151,10 +151,9 @@ MUST_USE enum store_result store_lease_take(struct store *store, const char *hol
                                             struct store_lease_request *requests, size_t count,
                                             struct failure *failure);
 
-/* Frees those of the leases that the holder has, in one round trip. */
+/* Frees the lease if the holder has it. */
 MUST_USE enum store_result store_lease_release(struct store *store, const char *holder,
-                                               const struct slice *names, size_t count,
-                                               struct failure *failure);
+                                               struct slice name, struct failure *failure);
 
 /* Visits the held leases whose names start with `prefix`, in name order. */
 MUST_USE enum store_result store_lease_list(struct store *store, struct slice prefix,

@@ -80,7 +80,8 @@ static void check_message(struct scene *s, enum api_key key, int16_t version, st
     struct request_items list;
     r = api_reader(key, version, body);
     if (admin_request_decode(&r, key, version, &s->arena, &state) && api != NULL &&
-        request_items_init(&list, key, &state, guarded_api_depth(api, &state), &s->arena)) {
+        request_items_init(&list, key, &state,
+                           state.items.parts == NULL ? DEPTH_REQUEST : api->depth, &s->arena)) {
         struct slice as_response = r.rest;
         bool answered = request_items_read_response(&list, key, version, &as_response);
         CHECK(answered || list.response.items.count == 0);

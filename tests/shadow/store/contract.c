@@ -262,8 +262,8 @@ static void a_lease_has_one_holder_until_it_is_released(void **state)
     assert_string_equal(requests[0].lease.note, "host:1");
     assert_leases(other, "q/", "q/a=two,;q/b=one,host:1;");
 
-    const struct slice names[] = {slice_of("q/a"), slice_of("q/b")};
-    assert_int_equal(store_lease_release(store, "one", names, 2, &failure), STORE_OK);
+    assert_int_equal(store_lease_release(store, "one", slice_of("q/a"), &failure), STORE_OK);
+    assert_int_equal(store_lease_release(store, "one", slice_of("q/b"), &failure), STORE_OK);
     assert_leases(other, "", "q/a=two,;r=one,;");
     store_close(other);
     store_close(store);
@@ -410,7 +410,9 @@ static void a_full_batch_of_leases_with_any_names_goes_in_one_call(void **state)
     size_t count = 0;
     assert_int_equal(store_lease_list(store, SLICE_NULL, count_lease, &count, &failure), STORE_OK);
     assert_int_equal(count, STORE_BATCH_MAX);
-    assert_int_equal(store_lease_release(store, "one", names, count, &failure), STORE_OK);
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(store_lease_release(store, "one", names[i], &failure), STORE_OK);
+    }
     assert_leases(store, "", "");
     free(requests);
     store_close(store);
