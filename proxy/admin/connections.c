@@ -19,18 +19,9 @@ enum {
 
 static const uint64_t NO_DEADLINE = UINT64_MAX;
 
-enum limit {
-    LIMIT_CONNECTIONS,
-    LIMIT_MEMORY,
-    LIMIT_TIME,
-    LIMIT_NONE,
-};
-
-static const char *const limit_names[LIMIT_NONE] = {
-    [LIMIT_CONNECTIONS] = "admin.connections",
-    [LIMIT_MEMORY] = "admin.memory",
-    [LIMIT_TIME] = "admin.time",
-};
+static const char LIMIT_CONNECTIONS[] = "admin.connections";
+static const char LIMIT_MEMORY[] = "admin.memory";
+static const char LIMIT_TIME[] = "admin.time";
 
 /* The status page runs its own files and no others, writes no markup from text, and is shown in no
  * frame; and no other origin may load a response, even as an image or a script. */
@@ -65,7 +56,6 @@ struct admin_connections {
     struct admin_connection *list; /* oldest first */
     size_t count;
     size_t held_bytes;
-    struct metric *hits[LIMIT_NONE];
 };
 
 /* Takes a PROXY header off the input before evhttp sees it, and keeps evhttp waiting while one is
@@ -149,12 +139,12 @@ static void adopt(struct admin_connection *peer)
     }
 }
 
-/* The limit that this peer must give way to. */
-static enum limit limit_passed(const struct admin_connections *connections,
-                               const struct admin_connection *peer, uint64_t now_ms)
+/* The limit that this peer must give way to, or NULL. */
+static const char *limit_passed(const struct admin_connections *connections,
+                                const struct admin_connection *peer, uint64_t now_ms)
 {
     if (peer->deadline_ms == NO_DEADLINE) {
-        return LIMIT_NONE;
+        return NULL;
     }
     if (connections->count > ADMIN_CONNECTIONS_MAX) {
         return LIMIT_CONNECTIONS;
@@ -162,7 +152,7 @@ static enum limit limit_passed(const struct admin_connections *connections,
     if (connections->held_bytes > HELD_BYTES_MAX && peer->received_bytes > HEADER_BYTES_MAX) {
         return LIMIT_MEMORY;
     }
-    return now_ms >= peer->deadline_ms ? LIMIT_TIME : LIMIT_NONE;
+    return now_ms >= peer->deadline_ms ? LIMIT_TIME : NULL;
 }
 
 static void on_sweep(evutil_socket_t fd, short what, void *context)
@@ -177,11 +167,10 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
         }
     }
     DL_FOREACH_SAFE (connections->list, peer, next) {
-        enum limit limit = limit_passed(connections, peer, now_ms);
-        if (limit != LIMIT_NONE) {
-            log_warn(connections->env->log, "closed an admin connection",
-                     log_text("limit", limit_names[limit]));
-            metric_add(connections->hits[limit], 1);
+        const char *limit = limit_passed(connections, peer, now_ms);
+        if (limit != NULL) {
+            log_warn(connections->env->log, "closed an admin connection", log_text("limit", limit));
+            metric_add(metrics_limit(connections->env->metrics, limit), 1);
             evhttp_connection_free(peer->connection);
         }
     }
@@ -206,9 +195,9 @@ struct admin_connections *admin_connections_new(const struct context *env, struc
     CHECK(http != NULL);
     struct admin_connections *connections = mem_alloc(sizeof *connections);
     *connections = (struct admin_connections){.env = env, .http = http};
-    for (enum limit limit = 0; limit < LIMIT_NONE; limit++) {
-        connections->hits[limit] = metrics_limit(env->metrics, limit_names[limit]);
-    }
+    metrics_limit(env->metrics, LIMIT_CONNECTIONS); /* so that each series starts at 0 */
+    metrics_limit(env->metrics, LIMIT_MEMORY);
+    metrics_limit(env->metrics, LIMIT_TIME);
     connections->sweep = loop_timer(loop, EV_PERSIST, on_sweep, connections);
     loop_timer_set(connections->sweep, SWEEP_MS);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST);

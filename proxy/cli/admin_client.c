@@ -44,9 +44,7 @@ struct round_trip {
 
 static bool locate(struct invocation *call, struct round_trip *http)
 {
-    struct config_errors errors = {0};
-    const struct settings *settings = config_locate(invocation_config(call), &errors);
-    terminal_config_errors(&errors);
+    const struct settings *settings = invocation_load_config(call);
     if (settings == NULL) {
         call->failure = EXIT_USAGE;
         return false;

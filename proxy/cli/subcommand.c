@@ -98,6 +98,7 @@ struct config_input invocation_config(const struct invocation *call)
         .path = path != NULL ? path : value_of_variable(environ, "HOLDFAST_CONFIG"),
         .flags = call->flags,
         .flag_count = call->flag_count,
+        .only_locates = call->command->kind == SUBCOMMAND_REMOTE,
         .skips_files = invocation_flag(call, "skip-files") != NULL,
     };
 }

@@ -88,5 +88,6 @@ enum exit_code invocation_error(const struct invocation *call, const char *forma
 /* The flags, and the file that --config or HOLDFAST_CONFIG names. */
 struct config_input invocation_config(const struct invocation *call);
 
-/* Loads that configuration. On NULL it has printed the errors: return EXIT_USAGE. */
+/* Loads that configuration, or for a remote command only where holdfast is found. On NULL it has
+ * printed the errors: return EXIT_USAGE. */
 MUST_USE const struct settings *invocation_load_config(const struct invocation *call);

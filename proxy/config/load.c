@@ -39,34 +39,23 @@ static const struct settings *unless_errors(const struct settings *settings,
     return settings;
 }
 
-static const struct settings *load(const struct option_table *table, struct config_input input,
-                                   struct config_errors *errors)
+const struct settings *config_load(struct config_input input, struct config_errors *errors)
 {
     struct arena scratch = {0};
     struct sources sources = {
         .input = input,
         .environment = environ,
-        .skips_unknown_keys = table != &settings_options,
         .scratch = &scratch,
         .errors = errors,
     };
     struct settings *settings = settings_new();
     const struct node *root = sources.input.path != NULL ? read_tree(&sources) : NULL;
     if (sources.input.path == NULL || root != NULL) {
-        config_bind(table, &sources, root, settings, &settings->arena);
+        config_bind(input.only_locates ? &location_options : &settings_options, &sources, root,
+                    settings, &settings->arena);
     }
     arena_fini(&scratch);
     return unless_errors(settings, errors);
-}
-
-const struct settings *config_load(struct config_input input, struct config_errors *errors)
-{
-    return load(&settings_options, input, errors);
-}
-
-const struct settings *config_locate(struct config_input input, struct config_errors *errors)
-{
-    return load(&location_options, input, errors);
 }
 
 const struct settings *config_reload(struct config_input input, const struct settings *running,

@@ -14,7 +14,10 @@ struct config_input {
     const struct property *flags;
     size_t flag_count;
     bool skips_files; /* those that the configuration names are not opened */
-    json_t *echo;     /* or NULL: gets {"setting", "value", "from"} for each value that is given */
+    /* Reads only `admin` and `state_dir` (which may be NULL), so that a command needs none of
+     * serve's secrets. */
+    bool only_locates;
+    json_t *echo; /* or NULL: gets {"setting", "value", "from"} for each value that is given */
 };
 
 /* These return a new reference, or NULL when they have added errors. */
@@ -24,11 +27,6 @@ MUST_USE const struct settings *config_load(struct config_input input,
 /* The same, but a change to a setting that needs a restart is an error. */
 MUST_USE const struct settings *config_reload(struct config_input input,
                                               const struct settings *running,
-                                              struct config_errors *errors);
-
-/* Only `admin` and `state_dir` (which may be NULL), so that a command needs none of serve's
- * secrets. */
-MUST_USE const struct settings *config_locate(struct config_input input,
                                               struct config_errors *errors);
 
 /* A sentence for each HOLDFAST_* variable, and for each property of upstream.credentials, that has

@@ -68,7 +68,7 @@ void source_match_file(const struct option_scope *scope, const struct node *map,
             scope->given[index] = (struct given){entry->value, .place = place};
         } else if (!is_section(&scope->flat_options, name)) {
             /* As in Compose files, a key that starts with x- is a place for anchors. */
-            if (!sources->skips_unknown_keys && strncmp(name, "x-", 2) != 0) {
+            if (!sources->input.only_locates && strncmp(name, "x-", 2) != 0) {
                 report_unknown(scope, prefix, entry);
             }
         } else if (entry->value->kind == NODE_MAP) {

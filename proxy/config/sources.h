@@ -13,7 +13,6 @@
 struct sources {
     struct config_input input;
     char *const *environment; /* like `environ`; may be NULL */
-    bool skips_unknown_keys;
     struct arena *scratch;
     struct config_errors *errors;
 };

@@ -31,7 +31,6 @@ struct peer_conn {
     void *context;
     enum peer_conn_phase phase;
     bool is_running;
-    bool was_malformed;
     bool awaits_memory;
 
     struct uuid peer_token;
@@ -100,13 +99,8 @@ static void lose(struct peer_conn *conn, const char *cause)
 
 static void reject(struct peer_conn *conn, const char *cause)
 {
-    conn->was_malformed = true;
-    lose(conn, cause);
-}
-
-bool peer_conn_was_malformed(const struct peer_conn *conn)
-{
-    return conn->was_malformed;
+    conn->phase = PEER_CONN_LOST;
+    conn->events->malformed(conn->context, cause);
 }
 
 /* A write that fails is not reported here: the next read says why. */

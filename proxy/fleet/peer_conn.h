@@ -18,8 +18,9 @@ struct fleet;
 struct peer_conn_events {
     /* The message's slices are valid during this event. */
     void (*message)(void *context, const struct peer_message *m);
-    /* It is the last event, and the owner frees the connection. */
+    /* Each is the last event, and the owner frees the connection. */
     void (*lost)(void *context, const char *cause);
+    void (*malformed)(void *context, const char *cause);
 };
 
 /* Tries each of the address's IPs in turn. Messages may be sent at once, and go when the connection
@@ -35,9 +36,6 @@ void peer_conn_allow_all_sizes(struct peer_conn *conn);
 
 void peer_conn_send(struct peer_conn *conn, const struct peer_message *m);
 bool peer_conn_is_flushed(const struct peer_conn *conn);
-
-/* Whether it was lost for what the other end sent. */
-bool peer_conn_was_malformed(const struct peer_conn *conn);
 
 /* What the socket has not taken is dropped. */
 void peer_conn_free(struct peer_conn *conn);

@@ -67,7 +67,7 @@ static void forget_deadline(struct peer_session *session);
 static void peer_session_free(struct peer_session *session, bool by_client);
 static void report_refusal(const struct peer_server *server, const char *address,
                            const char *cause);
-static void refuse(struct peer_session *session, const char *cause);
+static void refuse(void *context, const char *cause);
 static bool read_port(void *port_number, int fd);
 
 struct peer_server *peer_server_open(struct fleet *fleet, const struct address *at, uint16_t *bound,
@@ -97,7 +97,7 @@ static void begin_accepting(struct task *task)
 static void on_accepted(void *context, int fd, uint16_t port_number, const union endpoint *from)
 {
     (void)port_number;
-    static const struct peer_conn_events events = {on_message, on_lost};
+    static const struct peer_conn_events events = {on_message, on_lost, refuse};
     struct peer_server *server = context;
     const struct settings *settings = settings_acquire(server->fleet->env->settings);
     struct limit_settings limits = settings->limits;
@@ -267,7 +267,7 @@ static void send_result(struct task *task)
 static void on_lost(void *context, const char *cause)
 {
     struct peer_session *session = context;
-    if (session->deadline != NULL || peer_conn_was_malformed(session->conn)) {
+    if (session->deadline != NULL) {
         refuse(session, cause);
     } else {
         log_debug(session->server->fleet->env->log, "lost a connection on the peer port",
@@ -337,8 +337,9 @@ static void report_refusal(const struct peer_server *server, const char *address
              log_text("address", address), log_text("cause", cause));
 }
 
-static void refuse(struct peer_session *session, const char *cause)
+static void refuse(void *context, const char *cause)
 {
+    struct peer_session *session = context;
     report_refusal(session->server, session->address, cause);
     peer_session_free(session, false);
 }

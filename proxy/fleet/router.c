@@ -252,7 +252,7 @@ static void record_peer_failure(struct router *router, const struct instance *ow
 /* NULL when the two have no version in common. */
 static struct peer_client *peer_client_to(struct router *router, const struct instance *owner)
 {
-    static const struct peer_conn_events events = {on_message, on_lost};
+    static const struct peer_conn_events events = {on_message, on_lost, on_lost};
     struct peer_client *client = router->clients->first;
     while (client != NULL && !uuid_equal(client->owner.id, owner->id)) {
         client = client->next;
