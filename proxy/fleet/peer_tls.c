@@ -108,8 +108,8 @@ void peer_tls_secure(const struct peer_tls *tls, struct transport *transport,
 {
     const struct fleet_settings *fleet = &tls->settings->fleet;
     const char *secrets[] = {fleet->secret != NULL ? fleet->secret : "", fleet->other_secret};
-    keys->count = fleet->other_secret != NULL ? 2 : 1;
-    for (size_t i = 0; i < keys->count; i++) {
+    for (size_t i = 0; i < COUNT_OF(secrets) && secrets[i] != NULL; i++) {
+        keys->count = i + 1;
         CHECK(HMAC(EVP_sha256(), peer_token.bytes, sizeof peer_token.bytes,
                    (const uint8_t *)secrets[i], strlen(secrets[i]), keys->keys[i], NULL) != NULL);
     }

@@ -12,20 +12,24 @@
 #include "tests/shadow/store/scratch.h"
 #include "tests/support/unit.h"
 
+/* All that the one route needs. */
+struct services {
+    struct admin_request **held;
+};
+
 struct rig {
     struct context env;
     struct loop loop;
     struct admin *admin;
     int listener;
     struct sockaddr_in address;
+    struct admin_request *held;
+    struct services services;
 };
-
-static struct admin_request *held;
 
 static void hold(const struct services *services, struct admin_request *request)
 {
-    (void)services;
-    held = request;
+    *services->held = request;
 }
 
 static void rig_init(struct rig *rig, const struct settings *settings)
@@ -35,6 +39,7 @@ static void rig_init(struct rig *rig, const struct settings *settings)
         .env = {.log = log_new(-1),
                 .metrics = metrics_new(),
                 .settings = settings_source_new(settings_retain(settings))},
+        .services = {&rig->held},
         .listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0),
         .address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)},
     };
@@ -44,7 +49,7 @@ static void rig_init(struct rig *rig, const struct settings *settings)
     assert_int_equal(listen(rig->listener, SOMAXCONN), 0);
     struct failure failure;
     loop_init(&rig->loop);
-    rig->admin = admin_new(&rig->env, &rig->loop, routes, NULL);
+    rig->admin = admin_new(&rig->env, &rig->loop, routes, &rig->services);
     assert_true(admin_start(rig->admin, rig->listener, &failure));
 }
 
@@ -71,7 +76,7 @@ static int ask(struct rig *rig)
     int fd = connect_to(rig);
     assert_true(
         file_write_all(fd, slice_of("GET /api/v1/topics?match=a%26b%0A%FF HTTP/1.1\r\n\r\n")));
-    for (held = NULL; held == NULL;) {
+    for (rig->held = NULL; rig->held == NULL;) {
         event_base_loop(rig->loop.base, EVLOOP_ONCE);
     }
     return fd;
@@ -109,7 +114,7 @@ static void another_thread_answers_after_a_crowd_came_and_accepting_stopped(void
     admin_stop_accepting(rig.admin);
 
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, response, held), 0);
+    assert_int_equal(pthread_create(&thread, NULL, response, rig.held), 0);
     assert_response(&rig, fd, "[\"a&b\\n\xef\xbf\xbd\"]");
     pthread_join(thread, NULL);
     rig_fini(&rig);
@@ -124,14 +129,14 @@ static void an_answer_may_find_its_peer_gone_or_the_loop_stopped(void **state)
     rig_init(&rig, *state);
     close(ask(&rig));
     event_base_loop(rig.loop.base, EVLOOP_NONBLOCK);
-    response(held);
+    response(rig.held);
 
     int fd = ask(&rig);
-    held->command.done(&held->command); /* a success that has no JSON */
+    rig.held->command.done(&rig.held->command); /* a success that has no JSON */
     assert_response(&rig, fd, "HTTP/1.1 500");
 
     close(ask(&rig));
-    response(held);
+    response(rig.held);
     rig_fini(&rig);
 }
 
