@@ -4,9 +4,11 @@
 #define LAYOUT(...) \
     ((const struct schema_field[]){__VA_ARGS__, {TYPE_END, MEMBER(admin_part, tags)}})
 #define AS(kind, member) TYPE_##kind, MEMBER(admin_part, member)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `list` is a member's name */
 #define LIST(kind, list)                                    \
     TYPE_##kind, ARRAY(admin_part, list.parts, list.count), \
         .omitted_offset = offsetof(struct admin_part, omitted)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
 #define NAME {AS(STRING, name)}

@@ -199,7 +199,16 @@ SHAPES: Mapping[str, Shape] = {
     "fetch_request_encode": Shape(
         FETCH, constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
     ),
-    "fetch_response_decode": Shape(partitions(error_code="", high_watermark="", last_stable_offset="", aborted_transactions="", records=""), versions=range(4, 13)),
+    "fetch_response_decode": Shape(
+        partitions(
+            error_code="",
+            high_watermark="",
+            last_stable_offset="",
+            aborted_transactions="",
+            records="",
+        ),
+        versions=range(4, 13),
+    ),
     "offset_commit_request_encode": Shape(COMMIT, versions=[3]),
     "offset_commit_response_decode": Shape(partitions(error_code=""), versions=[3]),
     "find_coordinator": Shape(versions=[1]),
