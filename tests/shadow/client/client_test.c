@@ -46,7 +46,7 @@ static void write_response(struct scripted_broker *b, const struct request_heade
         writer_uvarint(&w, 1);
         writer_uvarint(&w, FEATURES_EPOCH_TAG);
         writer_uvarint(&w, sizeof(int64_t));
-        writer_int64(&w, b->metadata_log != NULL ? (*b->metadata_log += 100) : 1);
+        writer_int64(&w, b->metadata_log != NULL ? atomic_fetch_add(b->metadata_log, 100) : 1);
     } else if (header->api_key == API_API_VERSIONS) {
         static const int16_t ranges[] = {API_METADATA,      0, METADATA_VERSION,
                                          API_CREATE_TOPICS, 0, CREATE_TOPICS_VERSION,
