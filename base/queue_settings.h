@@ -10,6 +10,26 @@ enum queue_order {
     QUEUE_ORDER_KEY,
 };
 
+enum queue_ack_mode {
+    QUEUE_ACK_IMPLICIT, /* a plain commit accepts */
+    QUEUE_ACK_EXPLICIT, /* only a verb does */
+};
+
+enum queue_start_kind {
+    QUEUE_START_UNSET,
+    QUEUE_START_EARLIEST,
+    QUEUE_START_LATEST,
+    QUEUE_START_TIME,
+    QUEUE_START_AGO, /* so long before the queue is made */
+};
+
+/* Where a queue begins that has no position yet. */
+struct queue_start {
+    enum queue_start_kind kind;
+    int64_t unix_ms; /* for QUEUE_START_TIME */
+    uint64_t ago_ms; /* for QUEUE_START_AGO */
+};
+
 enum share_mode {
     SHARE_AUTO,
     SHARE_SERVE,
@@ -19,8 +39,11 @@ enum share_mode {
 struct queue_rule {
     const char *group;
     const char *topic; /* NULL for every topic of the group */
+    struct queue_start start;
+    enum queue_ack_mode ack_mode;
     uint64_t lease_ms;
     uint64_t max_deliveries;
+    uint64_t max_outage_ms; /* 0 when every failure counts */
     uint64_t backoff_first_ms;
     uint64_t backoff_max_ms;
     uint64_t prefetch; /* records on one lane; 0 to adapt to the worker */

@@ -27,7 +27,7 @@ set(table
     "proxy/queues/share: ${for_queues} proxy/queues/common"
     "proxy/queues: proxy/relay proxy/queues/common proxy/queues/lanes proxy/queues/share"
     "proxy/config/credentials: base/net proxy/config"
-    "proxy/config: base/net policy shadow/store shadow/client proxy/config/credentials"
+    "proxy/config: base/net policy shadow/store shadow/client shadow/queue proxy/config/credentials"
     "proxy/admin: base/net shadow/store shadow/ledger proxy/relay proxy/fleet proxy/gate proxy/config"
     "proxy/cli: ANY")
 set(impure "event2/|openssl/|librdkafka/|sqlite3|hiredis/|sys/socket|unistd|pthread|time\\.h|base/clock")

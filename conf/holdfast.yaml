@@ -130,7 +130,8 @@ lanes:
 share: auto
 
 queue_defaults:
-  lease: 30s
+  ack_mode: implicit   # explicit: only a verb accepts a record
+  lease: 30m
   max_deliveries: 5
   backoff: {first: 1s, max: 5m}
   deduplicate: 10m     # records with the same holdfast-id header, by their timestamps
@@ -144,7 +145,8 @@ queue_limits:
 # queues:
 #   - group: mailers
 #     topic: emails
-#     lease: 2m
+#     start: latest    # or earliest, or a time
+#     lease: 2h
 #     max_deliveries: 10
 #     expire_after: 1d
 #     dead_letter_expired: true

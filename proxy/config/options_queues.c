@@ -1,6 +1,10 @@
 /* The rows of the `queues:`, `queue_defaults:` and `lanes:` sections. */
+#include <string.h>
+
+#include "base/units.h"
 #include "proxy/config/option.h"
 #include "shadow/client/topic_facts.h"
+#include "shadow/queue/header_value.h"
 
 #define RULE(member) OPTION_FIELD(struct queue_rule, member)
 
@@ -11,9 +15,35 @@ enum {
 
 #define BACKOFF_MAX_MS (UINT64_C(365) * 24 * 60 * 60 * SECOND_MS)
 
+static bool parse_start(const char *text, void *field, struct arena *arena, struct failure *failure)
+{
+    (void)arena;
+    struct queue_start start = {0};
+    if (strcmp(text, "earliest") == 0) {
+        start.kind = QUEUE_START_EARLIEST;
+    } else if (strcmp(text, "latest") == 0) {
+        start.kind = QUEUE_START_LATEST;
+    } else if (header_value_time(slice_of(text), &start.unix_ms)) {
+        start.kind = QUEUE_START_TIME;
+    } else if (units_parse_duration(text, &start.ago_ms, failure)) {
+        start.kind = QUEUE_START_AGO;
+    } else {
+        return failure_set(failure, "must be earliest, latest, a time such as "
+                                    "2026-01-31T08:00:00Z, or a duration such as 2h");
+    }
+    *(struct queue_start *)field = start;
+    return true;
+}
+
 static const struct option behaviour_rows[] = {
-    {"lease", OPTION_DURATION, RULE(lease_ms), .fallback = "30s", .min = SECOND_MS,
-     .max = LEASE_MAX_MS, .help = "How long a worker may hold a record without a word."},
+    {"start", OPTION_CUSTOM, RULE(start), .parse = parse_start, .form = "earliest | latest | TIME",
+     .help = "Where a new queue begins. TIME is an RFC 3339 time, Unix milliseconds, or a duration "
+             "before the queue is made. A queue that exists keeps its position."},
+    {"ack_mode", OPTION_CHOICE, RULE(ack_mode), .fallback = "implicit",
+     .choices = OPTION_WORDS("implicit", "explicit"),
+     .help = "With `explicit`, only a verb accepts a record, and a plain commit is refused."},
+    {"lease", OPTION_DURATION, RULE(lease_ms), .fallback = "30m", .min = SECOND_MS,
+     .max = LEASE_MAX_MS, .help = "How long a live worker may take over one record."},
     {"max_deliveries", OPTION_NUMBER, RULE(max_deliveries), .fallback = "5", .min = 1,
      .help = "Deliveries before a record is dead-lettered."},
     {"backoff.first", OPTION_DURATION, RULE(backoff_first_ms), .fallback = "1s",

@@ -96,7 +96,7 @@ def test_version_1_keeps_to_the_limit_and_a_gap_is_a_release(server, new_topic, 
     with Session(server.bootstrap, group, new_topic(numbered(9)), version=1) as session:
         assert session.take(2) == {0: 1, 1: 1}
         fetched = session.fetch(1, [(0, 1, [ACCEPT, GAP])], wait_ms=5000)
-        assert (fetched.ack_error, fetched.deliveries, fetched.lease_ms) == (0, {1: 2}, 30000)
+        assert (fetched.ack_error, fetched.deliveries, fetched.lease_ms) == (0, {1: 2}, 1800000)
 
 
 @pytest.mark.quick

@@ -118,6 +118,29 @@ static void a_near_miss_is_understood_or_told_what_to_write(void **state)
     loading_fini(&l);
 }
 
+static void a_queue_starts_at_an_end_or_a_time(void **state)
+{
+    (void)state;
+    struct loading l = {0};
+    const struct queue_settings *q =
+        &read_well(&l, UPSTREAM "queues:\n"
+                                "- {group: a, start: earliest, ack_mode: explicit}\n"
+                                "- {group: b, start: latest}\n"
+                                "- {group: c, start: '2027-01-15T08:00:00Z'}\n"
+                                "- {group: d, start: 2h}\n")
+             ->queues;
+    assert_int_equal(q->defaults.start.kind, QUEUE_START_UNSET);
+    assert_int_equal(q->defaults.ack_mode, QUEUE_ACK_IMPLICIT);
+    assert_int_equal(q->rules[0].ack_mode, QUEUE_ACK_EXPLICIT);
+    assert_int_equal(q->rules[0].start.kind, QUEUE_START_EARLIEST);
+    assert_int_equal(q->rules[1].start.kind, QUEUE_START_LATEST);
+    assert_int_equal(q->rules[2].start.kind, QUEUE_START_TIME);
+    assert_int_equal(q->rules[2].start.unix_ms, 1800000000000);
+    assert_int_equal(q->rules[3].start.kind, QUEUE_START_AGO);
+    assert_int_equal(q->rules[3].start.ago_ms, 7200000);
+    loading_fini(&l);
+}
+
 static void items_inherit_defaults_wherever_those_stand(void **state)
 {
     (void)state;
@@ -208,6 +231,7 @@ int main(void)
         cmocka_unit_test(flags_beat_variables_which_beat_the_file),
         cmocka_unit_test(a_list_of_brokers_may_be_written_in_many_ways),
         cmocka_unit_test(a_near_miss_is_understood_or_told_what_to_write),
+        cmocka_unit_test(a_queue_starts_at_an_end_or_a_time),
         cmocka_unit_test(items_inherit_defaults_wherever_those_stand),
         cmocka_unit_test(each_error_is_reported_once_with_its_position),
     };
