@@ -130,7 +130,7 @@ lanes:
 share: auto
 
 queue_defaults:
-  ack_mode: implicit   # explicit: only a verb accepts a record
+  ack_mode: implicit   # with explicit, only a verb accepts a record
   lease: 30m
   max_deliveries: 5
   backoff: {first: 1s, max: 5m}
