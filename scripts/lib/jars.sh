@@ -61,7 +61,8 @@ classpath() {
     connect) artifacts=(connect-runtime connect-json) ;;
     mirror) artifacts=(connect-mirror connect-runtime connect-json) ;;
     spring) artifacts=(kafka-clients org.springframework.kafka:spring-kafka:4.1.3) ;;
-    *) die "no classpath is named '$2'; choose broker, clients, streams, connect, mirror or spring" ;;
+    kroxylicious) artifacts=(io.kroxylicious:kroxylicious-runtime:0.12.0) ;;
+    *) die "no classpath is named '$2'; scripts/kafka --help lists them" ;;
     esac
     [[ -d $folder ]] || locked maven download_jars "$folder" "$1" "${artifacts[@]}" || exit
     jars=("$folder"/*.jar)
