@@ -8,6 +8,7 @@
 #include "proxy/fleet/queue_json.h"
 #include "proxy/gate/commands.h"
 #include "proxy/relay/relay.h"
+#include "shadow/ledger/catalog_peek.h"
 #include "shadow/ledger/command.h"
 #include "shadow/store/monitor.h"
 
@@ -62,7 +63,9 @@ static void get_status(const struct services *s, struct admin_request *request)
     json_object_set_new(status, "store", store_monitor_status(s->store_monitor));
     json_object_set_new(status, "gate", gate_status(s->gate));
     json_object_set_new(status, "ledger", ledger_command_status(s->ledger));
-    json_object_set_new(status, "queues", fleet_queues_status(s->fleet));
+    json_t *queues = fleet_queues_status(s->fleet);
+    ledger_warn_of_hidden_queues(s->ledger, json_object_get(queues, "warnings"));
+    json_object_set_new(status, "queues", queues);
     if (fleet_is_shared(s->fleet)) {
         json_object_set_new(status, "fleet", fleet_status(s->fleet));
     }

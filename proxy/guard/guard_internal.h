@@ -35,6 +35,7 @@ void guarded_request_start_commit(const struct guard *g, struct request_ctx *ctx
                                   const struct change *reset);
 void offset_reset_request(const struct guard *g, struct request_ctx *ctx);
 void auto_create_request(const struct guard *g, struct request_ctx *ctx);
+void retry_topics_request(const struct guard *g, struct request_ctx *ctx);
 
 enum produce_plan force_acks_plan(void *guard, const struct produce_query *query);
 void produce_request_start(const struct guard *g, struct request_ctx *ctx);

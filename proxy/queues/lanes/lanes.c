@@ -13,6 +13,11 @@ static const struct route {
 } routes[API_KEY_COUNT] = {
     [API_METADATA] = {lanes_metadata, SCREEN_MARKS},
     [API_DESCRIBE_TOPIC_PARTITIONS] = {lanes_describe_partitions, SCREEN_MARKS},
+    [API_CREATE_TOPICS] = {lanes_topic_admin, SCREEN_MARKS},
+    [API_CREATE_PARTITIONS] = {lanes_topic_admin, SCREEN_MARKS},
+    [API_DESCRIBE_CONFIGS] = {lanes_topic_admin, SCREEN_MARKS},
+    [API_ALTER_CONFIGS] = {lanes_topic_admin, SCREEN_MARKS},
+    [API_INCREMENTAL_ALTER_CONFIGS] = {lanes_topic_admin, SCREEN_MARKS},
     [API_JOIN_GROUP] = {lanes_join, SCREEN_MARKS},
     [API_SYNC_GROUP] = {lanes_sync, SCREEN_MARKS},
     [API_HEARTBEAT] = {lanes_heartbeat, SCREEN_MARKS},

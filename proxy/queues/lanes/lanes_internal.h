@@ -22,6 +22,7 @@ struct lanes {
 typedef bool lanes_handler(struct lanes *lanes, struct request_ctx *ctx);
 
 lanes_handler lanes_metadata, lanes_describe_partitions;            /* metadata.c */
+lanes_handler lanes_topic_admin;                                    /* topic_admin.c */
 lanes_handler lanes_join, lanes_sync, lanes_heartbeat, lanes_leave; /* classic_group.c */
 lanes_handler lanes_consumer_heartbeat;                             /* consumer_group.c */
 lanes_handler lanes_fetch;                                          /* fetch.c */

@@ -101,9 +101,23 @@ static bool is_shown(const struct metadata_topic *topic)
     return topic->error_code == ERROR_NONE || topic->error_code == ERROR_LEADER_NOT_AVAILABLE;
 }
 
+/* Once for each connection. */
+static void warn_of_hidden_queue(const struct queue_request *req, const struct resolved_name *name)
+{
+    const struct topic_right *right = topic_authz_find(&req->conn->authz, name->id);
+    if (right == NULL || !right->is_real) {
+        log_warn(req->frontend->env->log, "a real topic hides a queue",
+                 log_slice("topic", name->text), log_slice("client", req->header->client_id),
+                 log_text("remedy", "delete that topic, or set lanes.suffix"));
+    }
+}
+
 static void classify(struct lanes_request *lanes_req, struct resolved_name *name,
                      const struct metadata_topic *itself, const struct metadata_topic *behind)
 {
+    if (is_shown(itself) && is_shown(behind)) {
+        warn_of_hidden_queue(&lanes_req->req, name);
+    }
     if (is_shown(itself)) {
         set_real(name);
         topic_ids_remove(lanes_req->lanes->topic_ids, name->id);

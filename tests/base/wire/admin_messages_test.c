@@ -94,9 +94,10 @@ static void the_api_table_guards_exactly_what_the_guard_reads(void **state)
     (void)state;
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
         bool guarded = (api_find((int)key)->handling & API_GUARDED) != 0;
-        bool is_commit = key == API_OFFSET_COMMIT || key == API_TXN_OFFSET_COMMIT;
+        bool has_offsets =
+            key == API_OFFSET_COMMIT || key == API_TXN_OFFSET_COMMIT || key == API_OFFSET_FETCH;
         assert_int_equal(guarded,
-                         guarded_api_find(key) != NULL || key == API_METADATA || is_commit);
+                         guarded_api_find(key) != NULL || key == API_METADATA || has_offsets);
         assert_true(guarded_api_find(key) == NULL || admin_layout(key)->request != NULL);
     }
 }
