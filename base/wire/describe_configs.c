@@ -56,6 +56,7 @@ bool describe_configs_response_decode(struct reader *r, int16_t version, struct 
         int16_t error_code = reader_int16(r);
         view->error = error_code != ERROR_NONE ? error_name(error_code) : NULL;
         view->is_forbidden = error_code == ERROR_TOPIC_AUTHORIZATION_FAILED ||
+                             error_code == ERROR_GROUP_AUTHORIZATION_FAILED ||
                              error_code == ERROR_CLUSTER_AUTHORIZATION_FAILED;
         reader_nullable_string(r); /* error_message */
         reader_int8(r);            /* resource_type */

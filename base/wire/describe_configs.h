@@ -11,6 +11,7 @@ enum {
 enum config_owner {
     OWNER_TOPIC = 2,
     OWNER_BROKER = 4,
+    OWNER_GROUP = 32,
 };
 
 enum config_source {
@@ -19,6 +20,7 @@ enum config_source {
     SOURCE_DYNAMIC_DEFAULT = 3,
     SOURCE_STATIC_BROKER = 4,
     SOURCE_BUILT_IN = 5,
+    SOURCE_GROUP = 8,
 };
 
 struct config_value {

@@ -16,6 +16,7 @@ struct runner_queue {
     struct queue_instance *instance;
     const struct runner_queue_events *events;
     void *context;
+    bool is_share_group;
     bool is_ready;
     bool is_owed_down;
     size_t consumer_count;
@@ -56,6 +57,12 @@ struct runner_queue *runner_open(struct runner *runner, const char *group, const
     return handle;
 }
 
+void runner_use_group_config(struct runner_queue *queue)
+{
+    queue->instance->handles.share_count += !queue->is_share_group;
+    queue->is_share_group = true;
+}
+
 void runner_close(struct runner_queue *queue)
 {
     struct queue_instance *s = queue->instance;
@@ -70,6 +77,7 @@ void runner_close(struct runner_queue *queue)
     if (s->handles.next_visited == queue) {
         s->handles.next_visited = queue->next;
     }
+    s->handles.share_count -= queue->is_share_group;
     DL_DELETE(s->handles.all, queue);
     free(queue);
     queue_instance_schedule(s);
@@ -284,10 +292,10 @@ void handles_step(struct queue_instance *s)
     }
     for (struct runner_queue *handle = visit(s, s->handles.all); handle != NULL;
          handle = visit(s, s->handles.next_visited)) {
-        if (!handle->is_ready) {
+        if (!handle->is_ready && (!handle->is_share_group || s->group_config.is_known)) {
             handle->is_ready = true;
             handle->events->ready(handle->context);
-        } else if (has_new_work) {
+        } else if (handle->is_ready && has_new_work) {
             handle->events->work(handle->context);
         }
     }

@@ -121,6 +121,7 @@ void queue_instance_free(struct queue_instance *s)
 
     unschedule(s);
     summary_clear(s);
+    arena_fini(&s->group_config.arena);
     settings_release(s->settings);
     runner_timer_free(s->timer);
     free(s->group);
@@ -329,6 +330,7 @@ void queue_instance_step(struct queue_instance *s)
         queue_instance_free(s);
         return;
     }
+    group_config_step(s);
     /* A queue that the gate holds is loaded for a seek, but serves nobody meanwhile. */
     bool is_frozen = !s->runner->is_stopping && is_gated(s);
     if (s->ownership.is_elsewhere) {

@@ -5,6 +5,7 @@
  * starts what is missing and calls the front ends. So no callback nests in another.
  *
  *     load.c              the cluster and the store -> a queue
+ *     group_config.c      a share group's own settings at the broker
  *     reading.c           the log -> the queue
  *     handles.c           the queue -> the front ends
  *     commit.c            the queue -> the store -> the mirror
@@ -134,11 +135,22 @@ struct queue_instance {
         struct runner_queue *all, *next_visited;
         struct runner_consumer *consumers;
         size_t consumer_count;
+        size_t share_count; /* of the handles */
         struct runner_wait *waits;
         bool is_yielding; /* a worker was turned away for a topic of higher priority */
         unsigned credit;
         uint64_t served_ms;
     } handles;
+
+    struct {
+        struct property *values; /* NULL, or ended by a NULL name */
+        struct arena arena;
+        bool is_known; /* they have been read, or will not be soon */
+        bool is_reading;
+        bool has_warned;
+        unsigned failures;
+        uint64_t due_ms;
+    } group_config;
 
     struct {
         struct store_version version;
@@ -278,6 +290,10 @@ void load_step(struct queue_instance *s);
 /* Forgets the mirrored offsets that are of another log. Returns whether any is left. */
 bool load_filter_mirror(const struct topic_view *topic, struct group_offset *starts,
                         struct mirror_metadata *found);
+
+void group_config_step(struct queue_instance *s);
+/* The value that is set on the group itself, or NULL. */
+const char *group_config_get(const struct queue_instance *s, const char *name);
 
 struct initial_lags *initial_lags_new(struct runner *runner);
 void initial_lags_free(struct initial_lags *f);

@@ -87,6 +87,8 @@ struct runner_queue_events {
  */
 struct runner_queue *runner_open(struct runner *runner, const char *group, const char *topic,
                                  const struct runner_queue_events *events, void *context);
+/* Before its first event: the handle is a share group's, whose own settings then apply. */
+void runner_use_group_config(struct runner_queue *queue);
 /* The handle's consumers must have left. Its waits are cancelled. */
 void runner_close(struct runner_queue *queue);
 

@@ -8,6 +8,7 @@ struct acquired *acquired_new(struct queue_handles *handles, struct member *memb
     struct acquired *acquired = mem_alloc(sizeof *acquired);
     acquired->references = 1;
     queue_worker_init(&acquired->worker, handles, member, topic);
+    runner_use_group_config(acquired->worker.handle->queue);
     queue_worker_join(&acquired->worker);
     return acquired;
 }

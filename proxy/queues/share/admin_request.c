@@ -255,6 +255,7 @@ void share_admin_serve_commands(struct queue_request *req)
         if (queued->kind == QUEUE_COMMAND_SEEK) { /* which makes the queue if there is none */
             pending->handle = queue_handle_acquire(&admin->base.share->groups.handles,
                                                    queued->group, queued->topic);
+            runner_use_group_config(pending->handle->queue);
         }
         runner_submit_command(req->frontend->runner, queued);
     }
