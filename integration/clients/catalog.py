@@ -44,10 +44,10 @@ def built(source: Path, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-def go() -> list[str]:
+def go(source: Path = DRIVERS / "go") -> list[str]:
     # Optimising the three libraries would take longer than all of their tests.
     command = ["go", "build", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o", "driver"]
-    folder = built(DRIVERS / "go", lambda work: run(command, cwd=work, timeout=1200))
+    folder = built(source, lambda work: run(command, cwd=work, timeout=1200))
     return [str(folder / "driver")]
 
 

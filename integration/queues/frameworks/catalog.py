@@ -1,0 +1,78 @@
+"""The frameworks under test, and how each one's worker is built and started.
+
+A worker reads BOOTSTRAP, GROUP and TOPIC from its environment. With FIXED, it applies the fix that
+docs/queues.md gives for its framework. It has no other setting.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from integration.clients import catalog
+from integration.harness import java_command, run
+
+WORKERS = Path(__file__).parent / "workers"
+
+
+def spring(name: str) -> Callable[[], list[str]]:
+    sources = list((WORKERS / "java").glob("*.java"))
+    return lambda: java_command(WORKERS / "java" / f"{name}.java", also=sources, jars="spring")
+
+
+def python(script: str, *arguments: str) -> Callable[[], list[str]]:
+    def command() -> list[str]:
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary", ":all:"]
+        install = [*pip, "--target", "packages", "--requirement", "requirements.txt"]
+        folder = catalog.built(WORKERS / "python", lambda work: run(install, cwd=work, timeout=900))
+        path = f"PYTHONPATH={folder / 'packages'}"
+        return ["env", path, sys.executable, str(folder / script), *arguments]
+
+    return command
+
+
+def go(library: str) -> Callable[[], list[str]]:
+    return lambda: [*catalog.go(WORKERS / "go"), library]
+
+
+def kafkajs() -> list[str]:
+    modules = Path(catalog.node()[1]).with_name("node_modules")
+    return ["env", f"NODE_PATH={modules}", "node", str(WORKERS / "kafkajs.js")]
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    command: Callable[[], list[str]]
+    is_fixed: bool = False
+    group: str = "{topic}-workers"
+    dead_letters: str = "{topic}.dlq"
+    sends_its_jobs: bool = False  # its program does, when it is given them as arguments
+
+
+def with_fix(framework: Framework) -> tuple[Framework, Framework]:
+    return framework, replace(framework, name=f"{framework.name}-fixed", is_fixed=True)
+
+
+FRAMEWORKS = {
+    framework.name: framework
+    for framework in (
+        Framework("spring", spring("SpringDefault")),
+        Framework("spring-retryable", spring("SpringRetryable"), dead_letters="{topic}.queue-dlt"),
+        Framework("spring-share", spring("SpringShare")),
+        *with_fix(Framework("faststream", python("faststream_worker.py", "kafka"))),
+        *with_fix(Framework("faststream-confluent", python("faststream_worker.py", "confluent"))),
+        *with_fix(
+            Framework(
+                "celery",
+                python("celery_worker.py"),
+                group="{topic}.queue-consumer-group",
+                sends_its_jobs=True,
+            )
+        ),
+        *with_fix(Framework("confluent-kafka", python("confluent_worker.py"))),
+        Framework("kafkajs", kafkajs),
+        Framework("sarama", go("sarama")),
+        *with_fix(Framework("kafka-go", go("kafka-go"))),
+    )
+}
