@@ -133,6 +133,7 @@ queue_defaults:
   ack_mode: implicit   # with explicit, only a verb accepts a record
   lease: 30m
   max_deliveries: 5
+  max_outage: 15m      # while every record fails, none is dead-lettered for so long
   backoff: {first: 1s, max: 5m}
   deduplicate: 10m     # records with the same holdfast-id header, by their timestamps
   read_ahead: 8MiB     # holdfast-priority reorders only so much

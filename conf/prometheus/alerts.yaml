@@ -225,6 +225,14 @@ groups:
           summary: "Records left {{ $labels.topic }} before {{ $labels.group }} had finished them."
           description: Retention, compaction or an operator deleted them. The log has the count.
 
+      - alert: HoldfastQueueFailing
+        expr: max by (job, group, topic) (holdfast_queue_probing) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every record of {{ $labels.topic }} fails in {{ $labels.group }}."
+          description: Mend what its workers need before max_outage ends. It then speeds up by itself.
+
       - alert: HoldfastQueueStalled
         expr: |
           max by (job, group, topic) (holdfast_queue_ready_records) > 0
@@ -244,7 +252,10 @@ groups:
           description: Look at them on the status page, and redrive them once the cause is mended.
 
       - alert: HoldfastQueueWarning
-        expr: max by (job, group, topic) (holdfast_queue_warnings and holdfast_queue_up == 1) > 0
+        expr: |
+          max by (job, group, topic) (
+            holdfast_queue_warnings and holdfast_queue_up == 1 unless holdfast_queue_probing == 1
+          ) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -87,6 +87,7 @@ CASES = [
     ("QueueDown", {"holdfast_queue_up" + QUEUE: 0, "holdfast_queue_warnings" + QUEUE: 1}),
     ("QueueRecordsAtRisk", {"holdfast_queue_at_risk_records" + QUEUE: 9}),
     ("QueueRecordsGone", {"holdfast_queue_gone_total" + QUEUE: "7x85 8x5"}),
+    ("QueueFailing", {"holdfast_queue_probing" + QUEUE: 1, "holdfast_queue_warnings" + QUEUE: 1}),
     ("QueueStalled", {"holdfast_queue_accepted_total" + QUEUE: 7}),
     ("QueueDeadLetters", {"holdfast_queue_dead_lettered_total" + QUEUE: "7x85 8x5"}),
     ("QueueWarning", {"holdfast_queue_warnings" + QUEUE: 1}),

@@ -876,7 +876,7 @@ components:
       type: object
       description: Counts over the queue's life.
       required: [accepted, dead_lettered, redriven, gone, expired, filtered, duplicates, deliveries,
-                 failures, malformed_headers, ids_evicted, rewinds, skipped]
+                 failures, malformed_headers, ids_evicted, rewinds, skipped, reopened]
       properties:
         accepted: {type: integer}
         dead_lettered: {type: integer}
@@ -891,6 +891,7 @@ components:
         ids_evicted: {type: integer}
         rewinds: {type: integer}
         skipped: {type: integer}
+        reopened: {type: integer}
     QueuePartition:
       type: object
       required: [partition, floor, cursor, end]

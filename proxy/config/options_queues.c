@@ -46,6 +46,10 @@ static const struct option behaviour_rows[] = {
      .max = LEASE_MAX_MS, .help = "How long a live worker may take over one record."},
     {"max_deliveries", OPTION_NUMBER, RULE(max_deliveries), .fallback = "5", .min = 1,
      .help = "Deliveries before a record is dead-lettered."},
+    {"max_outage", OPTION_DURATION, RULE(max_outage_ms), .fallback = "15m", .none = "off",
+     .min = SECOND_MS,
+     .help = "While every record fails, the queue only probes, and for this long dead-letters "
+             "nothing."},
     {"backoff.first", OPTION_DURATION, RULE(backoff_first_ms), .fallback = "1s",
      .help = "The wait before a record's first retry."},
     {"backoff.max", OPTION_DURATION, RULE(backoff_max_ms), .fallback = "5m", .max = BACKOFF_MAX_MS,

@@ -41,7 +41,7 @@ struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape 
 bool queue_has_work(const struct queue *queue)
 {
     const size_t *counts = queue->counts;
-    return !queue->is_paused &&
+    return !queue->is_paused && outage_allows_delivery(queue) &&
            counts[ENTRY_FRESH] + counts[ENTRY_RETRY] + counts[ENTRY_SUSPECT] > 0;
 }
 
@@ -126,6 +126,10 @@ static struct queue_entry *choose(const struct queue_consumer *consumer,
                     consumer->count < suspect->history.isolation_limit;
         return fits ? suspect : NULL;
     }
+    struct queue_entry *probe = outage_far_probe(consumer->queue);
+    if (probe != NULL && (filter == NULL || filter->wants(filter->context, probe->record))) {
+        return probe;
+    }
     if (suspect != NULL && consumer->count == 0) {
         return suspect;
     }
@@ -144,8 +148,14 @@ static void deliver(struct queue_consumer *consumer, struct queue_entry *entry, 
     uint32_t isolation_limit = entry->history.isolation_limit;
     look_ahead(entry, sizeof *entry);
     look_ahead(entry->record, entry->record->size);
+    outage_note_delivery(queue, entry, now_ms);
+    struct queue_consumer *before = key_order_pinned_by(entry);
+    if (before != NULL && before != consumer) {
+        tentative_forget(before);
+    }
     table_unlink(queue, entry);
     entry->consumer = consumer;
+    entry->delivery = (uint32_t)queue->totals[QUEUE_TOTAL_DELIVERIES];
     table_link(queue, entry, ENTRY_HELD);
     count_up(&entry->history.deliveries);
     table_touch(queue, entry);
@@ -174,7 +184,7 @@ bool queue_acquire(struct queue_consumer *consumer, struct queue_filter *filter,
                    uint64_t now_ms, struct queue_delivery *out)
 {
     struct queue_entry *entry = NULL;
-    if (!consumer->queue->is_paused && has_room(consumer)) {
+    if (queue_has_work(consumer->queue) && has_room(consumer)) {
         do {
             entry = choose(consumer, filter, now_ms);
         } while (entry != NULL && table_expire(consumer->queue, entry));
@@ -231,23 +241,52 @@ static uint64_t backoff_ms(struct queue *queue, uint32_t failures)
     return low < high ? low + prng_below(&queue->prng, high - low + 1) : low;
 }
 
-static void count_failure(struct queue *queue, struct queue_entry *entry, enum queue_cause cause,
-                          uint64_t now_ms)
+/* A record that is behind another of its key waits for that one, and needs no back-off. */
+static uint64_t put_back(struct queue *queue, struct queue_entry *entry, uint64_t now_ms,
+                         uint64_t delay_ms)
 {
-    count_up(&entry->history.failures);
-    table_count(queue, QUEUE_TOTAL_FAILURES, 1);
-    table_touch(queue, entry);
-    if (cause == QUEUE_CAUSE_REJECTED ||
-        entry->history.failures >= queue->config.rule.max_deliveries) {
-        table_dead_letter(queue, entry, cause);
-        return;
-    }
-    uint64_t delay_ms = backoff_ms(queue, entry->history.failures);
-    if (delay_ms > 0) {
+    if (delay_ms > 0 && !entry->is_blocked) {
         table_put_waiting(queue, entry, now_ms, delay_ms);
     } else {
         table_put_due(queue, entry);
     }
+    return delay_ms;
+}
+
+/* Returns how long the record waits. */
+static uint64_t count_failure(struct queue *queue, struct queue_entry *entry,
+                              enum queue_cause cause, uint64_t now_ms)
+{
+    table_count(queue, QUEUE_TOTAL_FAILURES, 1);
+    table_touch(queue, entry);
+    bool is_excused = cause != QUEUE_CAUSE_REJECTED && outage_note_failure(queue, entry, now_ms);
+    if (!is_excused) {
+        count_up(&entry->history.failures);
+    }
+    if (cause == QUEUE_CAUSE_REJECTED ||
+        (!is_excused && entry->history.failures >= queue->config.rule.max_deliveries)) {
+        table_dead_letter(queue, entry, cause);
+        return 0;
+    }
+    uint64_t delay_ms = backoff_ms(queue, entry->history.failures);
+    if (is_excused && delay_ms < outage_wait_ms(queue)) {
+        delay_ms = outage_wait_ms(queue);
+    }
+    return put_back(queue, entry, now_ms, delay_ms);
+}
+
+static void count_accept(struct queue *queue, const struct queue_entry *entry, uint64_t now_ms)
+{
+    table_count(queue, QUEUE_TOTAL_ACCEPTED, 1);
+    outage_note_success(queue, entry->delivery, entry->streak != 0, now_ms);
+}
+
+/* The worker said so, and so the record did not crash it. */
+static void count_reported_failure(struct queue *queue, struct queue_entry *entry,
+                                   enum queue_cause cause, uint64_t now_ms)
+{
+    entry->history.isolation_limit = 0;
+    count_failure(queue, entry, cause, now_ms);
 }
 
 void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entry,
@@ -267,15 +306,55 @@ void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entr
         consumer->oldest_since_ms = now_ms;
         lease_restart(consumer, now_ms);
     }
-    if (ack_type == QUEUE_ACCEPT) {
-        table_count(queue, QUEUE_TOTAL_ACCEPTED, 1);
-        table_remove(queue, entry);
-        return;
+    if (ack_type != QUEUE_RETURN) {
+        queue_confirm(consumer, now_ms);
     }
-    entry->history.isolation_limit =
-        0; /* the worker acknowledged it, so it did not crash the worker */
-    count_failure(queue, entry,
-                  ack_type == QUEUE_REJECT ? QUEUE_CAUSE_REJECTED : QUEUE_CAUSE_RELEASED, now_ms);
+    if (entry->page == NULL) {
+        table_remove(queue, entry);
+    } else if (ack_type == QUEUE_ACCEPT) {
+        count_accept(queue, entry, now_ms);
+        table_remove(queue, entry);
+    } else if (ack_type == QUEUE_ACCEPT_TENTATIVE) {
+        table_count(queue, QUEUE_TOTAL_ACCEPTED, 1);
+        tentative_remember(consumer, entry);
+        table_remove(queue, entry);
+    } else if (ack_type == QUEUE_RETURN) {
+        entry->history.deliveries--;
+        table_touch(queue, entry);
+        table_put_due(queue, entry);
+    } else {
+        count_reported_failure(
+            queue, entry, ack_type == QUEUE_REJECT ? QUEUE_CAUSE_REJECTED : QUEUE_CAUSE_RELEASED,
+            now_ms);
+    }
+}
+
+void queue_reopen(struct queue_consumer *consumer, uint64_t now_ms)
+{
+    struct queue_entry *entry = tentative_reopen(consumer);
+    if (entry != NULL) {
+        count_reported_failure(consumer->queue, entry, QUEUE_CAUSE_RELEASED, now_ms);
+    }
+}
+
+bool queue_accept_late(struct queue *queue, struct queue_record_id id, uint64_t now_ms)
+{
+    struct queue_entry *entry = table_find(queue, id);
+    if (entry == NULL) {
+        tentative_forget_record(queue, id);
+        return true;
+    }
+    if (entry->state == ENTRY_WRITING) {
+        return false;
+    }
+    count_up(&entry->history.deliveries); /* it has had one, even if that was returned */
+    count_accept(queue, entry, now_ms);
+    if (entry->state == ENTRY_HELD) {
+        table_finish_held(queue, entry);
+    } else {
+        table_remove(queue, entry);
+    }
+    return true;
 }
 
 static void suspect(struct queue *queue, struct queue_entry *entry, size_t isolation_limit)
@@ -284,48 +363,84 @@ static void suspect(struct queue *queue, struct queue_entry *entry, size_t isola
     table_touch(queue, entry);
 }
 
-/* Clients that cannot acknowledge a failure fail a record by leaving, but workers also leave at
+static enum queue_cause cause_of(enum queue_leave_reason reason)
+{
+    return reason == QUEUE_EXPIRED ? QUEUE_CAUSE_LEASE_EXPIRED
+           : reason == QUEUE_DIED  ? QUEUE_CAUSE_WORKER_DIED
+                                   : QUEUE_CAUSE_WORKER_LEFT;
+}
+
+/*
+ * Marks the consumer's suspects, and returns the record that has failed, if one has.
+ *
+ * Clients that cannot acknowledge a failure fail a record by leaving, but workers also leave at
  * every deployment. So a clean leave counts as a failure only of a record that was already
- * isolated. */
-static void isolate_after_leave(struct queue_consumer *consumer, uint64_t now_ms)
+ * isolated. Nor is a lone record to blame if it may have waited behind one that was tentatively
+ * accepted.
+ */
+static struct queue_entry *find_culprit(struct queue_consumer *consumer,
+                                        enum queue_leave_reason reason, bool may_have_waited)
 {
     struct queue_entry *oldest = consumer->entries;
     bool was_isolated = oldest->history.isolation_limit == 1;
-    suspect(consumer->queue, oldest, 1);
-    if (was_isolated) {
-        remove_inflight(consumer, oldest);
-        count_failure(consumer->queue, oldest, QUEUE_CAUSE_WORKER_LEFT, now_ms);
+    if (reason == QUEUE_LEFT) {
+        suspect(consumer->queue, oldest, 1);
+        return was_isolated ? oldest : NULL;
     }
-}
-
-static void isolate_after_death(struct queue_consumer *consumer, enum queue_cause cause,
-                                uint64_t now_ms)
-{
     struct queue_entry *entry;
     DL_FOREACH (consumer->entries, entry) {
         suspect(consumer->queue, entry, (consumer->count + SUSPECT_PARTS - 1) / SUSPECT_PARTS);
     }
-    if (consumer->count == 1) {
-        entry = consumer->entries;
-        remove_inflight(consumer, entry);
-        count_failure(consumer->queue, entry, cause, now_ms);
+    return consumer->count == 1 && (was_isolated || !may_have_waited) ? oldest : NULL;
+}
+
+/* Lets go of the records that have been accepted late. Returns whether there were any. */
+static bool drop_finished(struct queue_consumer *consumer)
+{
+    size_t count = consumer->count;
+    struct queue_entry *entry, *next;
+    DL_FOREACH_SAFE (consumer->entries, entry, next) {
+        if (entry->page == NULL) {
+            remove_inflight(consumer, entry);
+            table_remove(consumer->queue, entry);
+        }
     }
+    return consumer->count < count;
 }
 
 void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason, uint64_t now_ms)
 {
     struct queue *queue = consumer->queue;
-    if (consumer->count > 0 && reason == QUEUE_EXPIRED) {
-        isolate_after_death(consumer, QUEUE_CAUSE_LEASE_EXPIRED, now_ms);
-    } else if (consumer->count > 0 && reason == QUEUE_DIED && !consumer->is_excused) {
-        isolate_after_death(consumer, QUEUE_CAUSE_WORKER_DIED, now_ms);
-    } else if (consumer->count > 0 && reason == QUEUE_LEFT && !consumer->is_excused) {
-        isolate_after_leave(consumer, now_ms);
+    if (reason == QUEUE_RECALLED) {
+        tentative_forget(consumer);
     }
+    bool blames = reason == QUEUE_EXPIRED || (reason != QUEUE_RECALLED && !consumer->is_excused);
+    bool had_finished = drop_finished(consumer);
+    struct queue_entry *culprit =
+        blames && consumer->count > 0
+            ? find_culprit(consumer, reason, had_finished || consumer->has_tentative)
+            : NULL;
+    uint64_t wait_ms = 0;
     while (consumer->entries != NULL) {
         struct queue_entry *entry = consumer->entries;
         remove_inflight(consumer, entry);
-        table_put_due(queue, entry);
+        if (entry == culprit) {
+            wait_ms = count_failure(queue, entry, cause_of(reason), now_ms) + 1;
+        } else {
+            table_put_due(queue, entry);
+        }
+    }
+    /* A reopened record comes after the one that was blamed in its place. If it came first, that
+     * one would lie behind it again, and be blamed each time that it crashed the worker. */
+    struct queue_entry *reopened = tentative_reopen(consumer);
+    if (reopened != NULL) {
+        bool has_failed = blames && culprit == NULL && reopened->history.isolation_limit == 1;
+        suspect(queue, reopened, 1);
+        if (has_failed) {
+            count_failure(queue, reopened, cause_of(reason), now_ms);
+        } else {
+            put_back(queue, reopened, now_ms, wait_ms);
+        }
     }
     reconsider_refusals(queue);
     heap_remove(&queue->leases, &consumer->node);

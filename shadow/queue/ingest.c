@@ -532,12 +532,6 @@ void queue_reset_redrive(struct queue *queue, struct uuid topic_id)
     queue->head_is_changed = true;
 }
 
-void queue_redrive(struct queue *queue, int64_t end)
-{
-    queue->redrive.end = end;
-    queue->head_is_changed = true;
-}
-
 struct queue_redrive_source queue_redrive_source(const struct queue *queue)
 {
     return queue->redrive;

@@ -70,8 +70,6 @@ void queue_seek(struct queue *queue, int32_t partition, int64_t offset);
 /* The dead-letter topic was replaced: what was being redriven from the old one is gone. */
 void queue_reset_redrive(struct queue *queue, struct uuid topic_id);
 
-/* Takes back this queue's dead letters below `end`. */
-void queue_redrive(struct queue *queue, int64_t end);
 struct queue_redrive_source queue_redrive_source(const struct queue *queue);
 bool queue_is_redriving(const struct queue *queue);
 

@@ -22,6 +22,7 @@ struct key_chain {
     struct queue_entry *entries;
     UT_hash_handle hh;
     bool is_resting;
+    struct queue_consumer *pinned_by; /* then it lasts even with no entries */
     struct key_chain *next_resting;
 };
 
@@ -58,6 +59,26 @@ void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash
     DL_APPEND2(chain->entries, entry, chain_prev, chain_next);
 }
 
+/* A record that a worker holds cannot be blocked, and keeps its place. */
+void key_order_add_first(struct queue *queue, struct queue_entry *entry, struct key_chain *chain)
+{
+    if (chain == NULL) {
+        return;
+    }
+    struct queue_entry *first = chain->entries;
+    struct queue_entry *held = first != NULL && first->state == ENTRY_HELD ? first : NULL;
+    entry->chain = chain;
+    entry->is_blocked = held != NULL || chain->is_resting;
+    queue->blocked += entry->is_blocked;
+    DL_APPEND_ELEM2(chain->entries, held, entry, chain_prev, chain_next);
+    if (first != NULL && !entry->is_blocked) {
+        table_unlink(queue, first);
+        first->is_blocked = true;
+        queue->blocked++;
+        table_put_due(queue, first);
+    }
+}
+
 /* A refetch for each record would let a long chain move at only a few records a second. */
 static void reread_behind(struct queue *queue, struct queue_entry *first)
 {
@@ -90,15 +111,44 @@ static void unblock(struct queue *queue, struct queue_entry *entry)
     }
 }
 
+static void free_if_unused(struct queue *queue, struct key_chain *chain)
+{
+    if (chain->entries == NULL && !chain->is_resting && chain->pinned_by == NULL) {
+        CHECK(queue->chains != NULL);
+        HASH_REMOVE(queue->chains, chain);
+        free(chain);
+    }
+}
+
 static void move_up(struct queue *queue, struct key_chain *chain)
 {
     if (chain->entries != NULL) {
         unblock(queue, chain->entries);
     } else {
-        CHECK(queue->chains != NULL);
-        HASH_REMOVE(queue->chains, chain);
-        free(chain);
+        free_if_unused(queue, chain);
     }
+}
+
+struct key_chain *key_order_pin(struct queue_entry *entry, struct queue_consumer *consumer)
+{
+    if (entry->chain != NULL) {
+        CHECK(entry->chain->pinned_by == NULL);
+        entry->chain->pinned_by = consumer;
+    }
+    return entry->chain;
+}
+
+void key_order_unpin(struct queue *queue, struct key_chain *chain)
+{
+    if (chain != NULL) {
+        chain->pinned_by = NULL;
+        free_if_unused(queue, chain);
+    }
+}
+
+struct queue_consumer *key_order_pinned_by(const struct queue_entry *entry)
+{
+    return entry->chain != NULL ? entry->chain->pinned_by : NULL;
 }
 
 void key_order_remove(struct queue *queue, struct queue_entry *entry)
@@ -107,7 +157,7 @@ void key_order_remove(struct queue *queue, struct queue_entry *entry)
     if (chain == NULL) {
         return;
     }
-    CHECK(entry->state == ENTRY_NONE);
+    CHECK(entry->state == ENTRY_NONE || entry->state == ENTRY_HELD);
     DL_DELETE2(chain->entries, entry, chain_prev, chain_next);
     entry->chain = NULL;
     if (entry->is_blocked) {

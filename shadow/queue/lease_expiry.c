@@ -14,8 +14,8 @@ enum {
 void lease_schedule_expiry(struct queue_consumer *consumer)
 {
     struct queue *queue = consumer->queue;
-    size_t leases =
-        consumer->peak < consumer->shape.max_leases ? consumer->peak : consumer->shape.max_leases;
+    size_t most = queue->config.limits.has_fixed_lease ? 1 : consumer->shape.max_leases;
+    size_t leases = consumer->peak < most ? consumer->peak : most;
     heap_set(&queue->leases, &consumer->node,
              consumer->lease_start_ms + consumer->shape.grace_ms +
                  queue->config.rule.lease_ms * leases);

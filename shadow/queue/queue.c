@@ -53,6 +53,12 @@ void queue_free(struct queue *queue)
     }
     struct queue_consumer *consumer, *next;
     DL_FOREACH_SAFE (queue->consumers, consumer, next) {
+        struct queue_entry *entry, *next_entry;
+        DL_FOREACH_SAFE (consumer->entries, entry, next_entry) {
+            if (entry->page == NULL) {
+                table_remove(queue, entry);
+            }
+        }
         free(consumer);
     }
     heap_fini(&queue->leases);
@@ -82,12 +88,15 @@ static size_t bytes_of_entries(const struct queue *queue)
 struct queue_stats queue_stats(const struct queue *queue)
 {
     struct queue_stats stats = {
-        .held = queue->counts[ENTRY_HELD],
+        .held = queue->counts[ENTRY_HELD] - queue->finished_held,
         .waiting = queue->counts[ENTRY_WAITING] - queue->waiting_to_die,
         .delayed = queue->counts[ENTRY_DELAYED],
         .blocked = queue->blocked,
         .dying = queue->dying,
         .is_paused = queue->is_paused,
+        .is_probing = queue->outage.is_on,
+        .excuses_failures = outage_excuses_failures(queue),
+        .outage_ms = queue->outage.lasted_ms,
         .unfinished = queue->unfinished,
         .table_bytes = bytes_of_entries(queue) + key_order_memory_bytes(queue) +
                        queue->page_count * sizeof(struct page) +
@@ -135,6 +144,7 @@ const char *queue_total_name(enum queue_total total)
         [QUEUE_TOTAL_IDS_EVICTED] = "ids_evicted",
         [QUEUE_TOTAL_REWINDS] = "rewinds",
         [QUEUE_TOTAL_SKIPPED] = "skipped",
+        [QUEUE_TOTAL_REOPENED] = "reopened",
     };
     return names[total];
 }
@@ -180,6 +190,8 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
 
     uint64_t next_ms = ingest_plan(queue, now_ms);
     uint64_t due_ms = heap_first_key(&queue->waiting);
+    next_ms = due_ms < next_ms ? due_ms : next_ms;
+    due_ms = outage_advance(queue, now_ms);
     next_ms = due_ms < next_ms ? due_ms : next_ms;
     if (queue->delayed.count > 0) {
         due_ms = now_ms + (heap_first_key(&queue->delayed) - (uint64_t)queue->unix_ms);

@@ -12,6 +12,7 @@
  *             acknowledged, when it expires, or when the log is proven not to have it. Each is
  *             counted, and so is each record that a filter or its id keeps out.
  *             A record has at most one consumer.
+ *             Only a tentative accept is ever undone, and that is counted as `reopened`.
  * Time        Leases and back-offs run on `now_ms`, which never goes back. Delays and expiry run on
  *             the wall clock, as last told.
  * Threads     One.
@@ -44,6 +45,7 @@ struct queue_limits {
     size_t held_bytes;       /* in flight; above half, only consumers with few get more */
     size_t cache_bytes;      /* each of: retries, waits, blocked, dead; more are read again */
     size_t ids;              /* for deduplication; at the cap, the oldest are forgotten */
+    bool has_fixed_lease;    /* it does not grow with the records that a consumer holds */
 };
 
 struct queue_config {
@@ -66,6 +68,7 @@ enum queue_total {
     QUEUE_TOTAL_IDS_EVICTED,
     QUEUE_TOTAL_REWINDS,
     QUEUE_TOTAL_SKIPPED,
+    QUEUE_TOTAL_REOPENED,
     QUEUE_TOTAL_COUNT,
 };
 
@@ -84,6 +87,9 @@ struct queue_stats {
     bool table_is_full;
     bool inflight_is_full;
     bool is_paused;
+    bool is_probing;       /* because every record fails */
+    bool excuses_failures; /* and has done so for less than `max_outage` */
+    uint64_t outage_ms;
 };
 
 struct queue_dead_letter {
@@ -127,6 +133,12 @@ bool queue_acquire(struct queue_consumer *consumer, struct queue_filter *filter,
                    uint64_t now_ms, struct queue_delivery *out);
 void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entry,
                        enum queue_ack_type ack_type, uint64_t now_ms);
+/* These two end a tentative accept, if the consumer has one: the worker got past the record, or
+ * has gone back to it, which is a failure. */
+void queue_confirm(struct queue_consumer *consumer, uint64_t now_ms);
+void queue_reopen(struct queue_consumer *consumer, uint64_t now_ms);
+/* Accepts a record that its worker no longer holds. False if its dead letter is being written. */
+bool queue_accept_late(struct queue *queue, struct queue_record_id id, uint64_t now_ms);
 
 bool queue_is_isolated(const struct queue_consumer *consumer);
 /* Fills `out` with up to `most` of its deliveries, oldest first. Returns how many it has. */

@@ -93,6 +93,9 @@ static struct slice encode_head(struct buffer *out, const struct queue *queue)
     for (size_t i = 0; i < QUEUE_TOTAL_COUNT; i++) {
         put(out, queue->totals[i]);
     }
+    if (queue->outage.is_on) {
+        put(out, queue->outage.lasted_ms);
+    }
     return buffer_slice(out);
 }
 

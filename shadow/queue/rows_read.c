@@ -73,6 +73,10 @@ static void decode_head(struct load *load, struct input *in)
     for (size_t i = 0; i < total_count; i++) {
         queue->totals[i] = get(in, UINT64_MAX);
     }
+    if (in->rest.size > 0) {
+        queue->outage = (struct outage){
+            .is_on = true, .lasted_ms = get(in, INT64_MAX), .failed_ms = load->moment.now_ms};
+    }
 }
 
 static void decode_ids(struct load *load, uint64_t number, struct input *in)

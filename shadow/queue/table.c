@@ -33,6 +33,38 @@ void table_add_partition(struct queue *queue, int32_t index, int64_t fetch_offse
     table_touch_partition(queue, partition);
 }
 
+struct queue_record_id queue_record_id(const struct queue_entry *entry)
+{
+    if (entry->page == NULL) {
+        return (struct queue_record_id){.offset = QUEUE_NO_OFFSET};
+    }
+    int32_t partition = entry->page->partition->index;
+    return (struct queue_record_id){partition, entry->page->partition->generation, entry->offset};
+}
+
+struct partition *table_partition_of(const struct queue *queue, struct queue_record_id id)
+{
+    if (id.offset == QUEUE_NO_OFFSET || id.partition >= queue->partition_count) {
+        return NULL;
+    }
+    struct partition *partition = table_partition(queue, id.partition);
+    return partition->generation == id.generation ? partition : NULL;
+}
+
+struct queue_entry *table_find(const struct queue *queue, struct queue_record_id id)
+{
+    const struct partition *partition = table_partition_of(queue, id);
+    const struct page *page = partition != NULL ? partition->pages : NULL;
+    while (page != NULL && page->first_offset <= id.offset - PAGE_OFFSETS) {
+        page = page->next;
+    }
+    struct queue_entry *entry = page != NULL ? page->entries : NULL;
+    while (entry != NULL && entry->offset < id.offset) {
+        entry = entry->page_next;
+    }
+    return entry != NULL && entry->offset == id.offset ? entry : NULL;
+}
+
 struct queue_entry *table_first(const struct partition *partition)
 {
     const struct page *page = partition->pages;
@@ -118,13 +150,12 @@ void table_clear(struct queue *queue)
     *queue = kept;
 }
 
-/* The page is the last one or a new one, unless a rewind has left empty pages above it. */
+/* It is mostly the last one, or a new one above that. */
 static struct page *page_for(struct queue *queue, struct partition *partition, int64_t offset)
 {
     int64_t first_offset = offset - offset % PAGE_OFFSETS;
     struct page *below = partition->pages != NULL ? partition->pages->prev : NULL;
     while (below != NULL && below->first_offset > first_offset) {
-        CHECK(below->entries == NULL);
         below = below != partition->pages ? below->prev : NULL;
     }
     if (below != NULL && below->first_offset == first_offset) {
@@ -142,29 +173,50 @@ struct queue_entry *table_add(struct queue *queue, struct partition *partition, 
                               struct history history)
 {
     struct page *page = page_for(queue, partition, offset);
-    CHECK(page->entries == NULL || page->entries->page_prev->offset < offset);
+    struct queue_entry *below = page->entries != NULL ? page->entries->page_prev : NULL;
+    while (below != NULL && below->offset >= offset) {
+        CHECK(below->offset != offset);
+        below = below != page->entries ? below->page_prev : NULL;
+    }
 
     struct queue_entry *entry = slabs_take(&queue->slabs);
     entry->offset = offset;
     entry->history = history;
     entry->page = page;
-    DL_APPEND2(page->entries, entry, page_prev, page_next);
+    DL_APPEND_ELEM2(page->entries, below, entry, page_prev, page_next);
     queue->unfinished++;
     page->partition->unfinished++;
     queue->dying += history.cause != QUEUE_CAUSE_NONE;
     return entry;
 }
 
-void table_remove(struct queue *queue, struct queue_entry *entry)
+static void leave_page(struct queue *queue, struct queue_entry *entry)
 {
-    table_unlink(queue, entry);
     key_order_remove(queue, entry);
     table_touch(queue, entry);
     DL_DELETE2(entry->page->entries, entry, page_prev, page_next);
     queue->unfinished--;
     entry->page->partition->unfinished--;
     queue->dying -= entry->history.cause != QUEUE_CAUSE_NONE;
+    entry->page = NULL;
+}
+
+void table_remove(struct queue *queue, struct queue_entry *entry)
+{
+    table_unlink(queue, entry);
+    if (entry->page != NULL) {
+        leave_page(queue, entry);
+    } else {
+        queue->finished_held--;
+    }
     free_entry(queue, entry);
+}
+
+void table_finish_held(struct queue *queue, struct queue_entry *entry)
+{
+    CHECK(entry->state == ENTRY_HELD);
+    leave_page(queue, entry);
+    queue->finished_held++;
 }
 
 void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queue_cause cause)

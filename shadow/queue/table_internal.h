@@ -10,6 +10,9 @@
  *     log -> BLOCKED, DELAYED -> RETRY
  *
  * Without its payload it reaches RETRY, SUSPECT or DEAD by way of COLD and WANTED.
+ *
+ * An entry that is accepted late, while another consumer holds it, leaves its page at once. It
+ * stays HELD, and is otherwise finished, until that consumer lets go of it.
  */
 #pragma once
 
@@ -67,13 +70,15 @@ struct queue_entry {
     int64_t timestamp_ms; /* until its payload is read, that of its page's first entry */
     struct history history;
     struct record *record;
-    struct page *page;
+    struct page *page; /* NULL once it is finished */
     struct queue_entry *page_prev, *page_next;
     struct queue_entry *prev, *next; /* in the list of its state */
     struct queue_consumer *consumer;
     struct key_chain *chain; /* NULL unless it is ordered by key */
     struct queue_entry *chain_prev, *chain_next;
     struct heap_node node; /* WAITING, DELAYED: by due time. WANTED: by offset. */
+    uint32_t delivery;     /* the number of its latest delivery among all of the queue's */
+    uint16_t streak;       /* the mark of the streak in which it first failed, or 0 */
     uint8_t state;
     uint8_t priority;
     bool is_blocked;
@@ -126,6 +131,7 @@ struct old_backlog {
 
 struct partition {
     int32_t index;
+    uint32_t generation; /* grows when its offsets come to mean another topic's */
     int64_t fetch_offset;
     int32_t leader_epoch;
     int64_t last_offset; /* of the last record read, or QUEUE_NO_OFFSET */
@@ -160,6 +166,32 @@ struct partition {
     uint64_t next_refetch_ms; /* QUEUE_NEVER from a refetch's start until its end is noticed */
 };
 
+/* What it takes to put a record back into the table. See tentative_accept.c. */
+struct tentative_accept {
+    struct queue_record_id id;
+    int64_t timestamp_ms;
+    struct history history;
+    uint32_t delivery;
+    uint16_t streak;
+    struct key_chain *chain; /* or NULL */
+};
+
+/* The failures since the last success. See outage.c. Only `is_on` and `lasted_ms` are stored. */
+struct outage {
+    uint64_t streaks;        /* that have ended */
+    uint64_t records;        /* that have failed for the first time in this one */
+    uint32_t first_delivery; /* of the first of those */
+    uint64_t failed_ms;
+    uint64_t tolerance; /* fewer records than this start no outage, for a while */
+    uint64_t tolerance_until_ms;
+
+    bool is_on;
+    uint64_t lasted_ms;
+    uint64_t probe_ms;
+    bool may_probe;
+    bool probes_newest;
+};
+
 struct queue_consumer {
     struct queue *queue;
     void *owner;
@@ -172,6 +204,8 @@ struct queue_consumer {
     uint64_t lease_start_ms;
     uint64_t oldest_since_ms;
     bool is_excused;
+    bool has_tentative;
+    struct tentative_accept tentative;
     struct heap_node node;
     struct queue_consumer *prev, *next;
 };
@@ -223,7 +257,9 @@ struct queue {
 
     struct queue_consumer *consumers;
     size_t consumer_count;
+    size_t finished_held; /* entries that are held, and in no page */
     struct heap leases;
+    struct outage outage;
     bool has_new_work;
     bool has_refused; /* a consumer was given nothing although there was work */
 
@@ -238,6 +274,10 @@ struct queue {
 struct partition *table_partition(const struct queue *queue, int32_t index);
 void table_add_partition(struct queue *queue, int32_t index, int64_t fetch_offset,
                          int32_t leader_epoch);
+/* NULL if the id is of a dead-letter topic that is no longer read, or of no record. */
+struct partition *table_partition_of(const struct queue *queue, struct queue_record_id id);
+/* NULL unless the record is unfinished. */
+struct queue_entry *table_find(const struct queue *queue, struct queue_record_id id);
 /* NULL when the partition has nothing unfinished. */
 struct queue_entry *table_first(const struct partition *partition);
 void table_count(struct queue *queue, enum queue_total total, uint64_t amount);
@@ -247,11 +287,13 @@ void table_free_page(struct queue *queue, struct page *page);
 /* Frees all partitions and entries, and records no change. */
 void table_clear(struct queue *queue);
 
-/* Adds an unlinked entry above all others of the partition. */
+/* Adds an unlinked entry. That is quickest above all others of the partition. */
 struct queue_entry *table_add(struct queue *queue, struct partition *partition, int64_t offset,
                               struct history history);
 /* Frees an entry, wherever it is. The caller counts it. */
 void table_remove(struct queue *queue, struct queue_entry *entry);
+/* The same for a held entry, which is freed only by a later table_remove(). */
+void table_finish_held(struct queue *queue, struct queue_entry *entry);
 
 /* An entry's payload, consumer and cause may change only while it is unlinked. */
 void table_unlink(struct queue *queue, struct queue_entry *entry);
@@ -282,6 +324,31 @@ void lease_restart(struct queue_consumer *consumer, uint64_t now_ms);
 /* After a change to the consumer's `peak` or `lease_start_ms`. */
 void lease_schedule_expiry(struct queue_consumer *consumer);
 
+/* tentative_accept.c */
+
+void tentative_remember(struct queue_consumer *consumer, struct queue_entry *entry);
+void tentative_forget(struct queue_consumer *consumer);
+/* Whichever consumer has it. */
+void tentative_forget_record(struct queue *queue, struct queue_record_id id);
+/* The record as an unlinked entry without its payload, or NULL if there is none. */
+struct queue_entry *tentative_reopen(struct queue_consumer *consumer);
+
+/* outage.c */
+
+/* Returns whether the outage excuses this failure. */
+bool outage_note_failure(struct queue *queue, struct queue_entry *entry, uint64_t now_ms);
+void outage_note_success(struct queue *queue, uint32_t delivery, bool had_failed, uint64_t now_ms);
+/* While the entry is still in its list. */
+void outage_note_delivery(struct queue *queue, const struct queue_entry *entry, uint64_t now_ms);
+bool outage_excuses_failures(const struct queue *queue);
+/* The least wait after a failure that was excused. */
+uint64_t outage_wait_ms(const struct queue *queue);
+bool outage_allows_delivery(const struct queue *queue);
+/* The record that is to be the next probe out of turn, or NULL. */
+struct queue_entry *outage_far_probe(const struct queue *queue);
+/* Returns when to call again. */
+uint64_t outage_advance(struct queue *queue, uint64_t now_ms);
+
 /* filter.c */
 
 /* The record that a worker would get. False for another queue's dead letter. */
@@ -296,9 +363,15 @@ void filter_forget_ids(struct queue *queue);
 /* 0 for a record that is not ordered. */
 uint64_t key_order_hash(const struct queue *queue, struct slice key);
 uint64_t key_order_hash_of(const struct queue_entry *entry);
-/* Both take an unlinked entry. */
+/* These three take an unlinked entry. The last also takes a held one. */
 void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash);
+void key_order_add_first(struct queue *queue, struct queue_entry *entry, struct key_chain *chain);
 void key_order_remove(struct queue *queue, struct queue_entry *entry);
+/* Keeps the entry's chain, if it has one, for the consumer's tentative accept. */
+struct key_chain *key_order_pin(struct queue_entry *entry, struct queue_consumer *consumer);
+void key_order_unpin(struct queue *queue, struct key_chain *chain);
+/* The consumer whose tentative accept is of this entry's key, or NULL. */
+struct queue_consumer *key_order_pinned_by(const struct queue_entry *entry);
 void key_order_begin_commit(struct queue *queue);
 void key_order_clear(struct queue *queue);
 size_t key_order_memory_bytes(const struct queue *queue);

@@ -15,6 +15,16 @@ struct queue_delivery {
     uint32_t deliveries; /* 1 the first time */
 };
 
+/* Names a record after its delivery has ended. It is good until the queue's consumers are recalled.
+ * The partition and offset are the table's own, which differ from a redriven record's. */
+struct queue_record_id {
+    int32_t partition;
+    uint32_t generation; /* a redrive may go on in another dead-letter topic */
+    int64_t offset;
+};
+
+struct queue_record_id queue_record_id(const struct queue_entry *entry);
+
 /*
  * Narrows a run of acquisitions to the records that a front end can deliver just now. It remembers
  * what it has stepped over, so nothing else may touch the queue during the run. NULL takes all.
@@ -35,6 +45,10 @@ enum queue_ack_type {
     QUEUE_RELEASE, /* failed: deliver again after the back-off, or dead-letter at the limit */
     QUEUE_REJECT,  /* hopeless: dead-letter now */
     QUEUE_RENEW,   /* still working: restart the consumer's lease. The delivery stays held. */
+    /* Done, unless the worker is lost before it shows that it got past the record. Its next accept,
+     * release or reject shows that too. */
+    QUEUE_ACCEPT_TENTATIVE,
+    QUEUE_RETURN, /* never begun: due again at once, as if it had not been delivered */
 };
 
 /* Why a consumer leaves, which decides what counts against the records that it still holds. */

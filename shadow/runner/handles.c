@@ -213,6 +213,31 @@ void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *en
     }
 }
 
+void runner_confirm(struct runner_consumer *consumer)
+{
+    struct queue_instance *s = consumer->handle->instance;
+    if (!consumer->is_recalled) {
+        queue_confirm(consumer->inflight, queue_instance_now_ms(s));
+        queue_instance_schedule(s);
+    }
+}
+
+void runner_reopen(struct runner_consumer *consumer)
+{
+    struct queue_instance *s = consumer->handle->instance;
+    if (!consumer->is_recalled) {
+        queue_reopen(consumer->inflight, queue_instance_now_ms(s));
+        queue_instance_schedule(s);
+    }
+}
+
+bool runner_accept_late(struct runner_queue *queue, struct queue_record_id id)
+{
+    struct queue_instance *s = queue->instance;
+    queue_instance_schedule(s);
+    return queue->is_ready && queue_accept_late(s->queue, id, queue_instance_now_ms(s));
+}
+
 void runner_sync(struct runner_queue *queue, void (*done)(void *context, bool durable),
                  void *context)
 {

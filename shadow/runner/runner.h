@@ -132,6 +132,15 @@ bool runner_is_isolated(const struct runner_consumer *consumer);
 void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *entry,
                         enum queue_ack_type ack_type);
 
+/* These two end a QUEUE_ACCEPT_TENTATIVE, if the consumer has one: the worker got past the record,
+ * or has gone back to it, which is a failure. Any leave but a recall reopens it too. */
+void runner_confirm(struct runner_consumer *consumer);
+void runner_reopen(struct runner_consumer *consumer);
+
+/* Accepts a record that its worker no longer holds, whoever has it now. Ids are void after `down`.
+ * False if the queue is not ready, or the record's dead letter is being written. */
+bool runner_accept_late(struct runner_queue *queue, struct queue_record_id id);
+
 /*
  * Calls `done` once, when every acknowledgement so far is in the store (true) or may never be
  * (false; `down` follows). Waits on one queue end in the order in which they began.

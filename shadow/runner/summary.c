@@ -6,6 +6,7 @@
 
 enum {
     PUBLISH_INTERVAL_MS = 200,
+    OUTAGE_WARNING_MS = 2000,      /* the first probes get past most runs of poison records */
     TRANSACTION_WARNING_MS = 5000, /* most transactions end far sooner, and need no warning */
 };
 
@@ -24,6 +25,7 @@ enum gauge {
     GAUGE_MEMORY,
     GAUGE_FULL,
     GAUGE_PAUSED,
+    GAUGE_PROBING,
     GAUGE_UP,
     GAUGE_ALARMS,
     GAUGE_COUNT,
@@ -57,8 +59,7 @@ static const struct metric_family families[GAUGE_COUNT] = {
         TOTAL("holdfast_queue_redriven_total", "Dead letters that were taken back."),
     [QUEUE_TOTAL_DELIVERIES] =
         TOTAL("holdfast_queue_deliveries_total", "Deliveries, first and repeated."),
-    [QUEUE_TOTAL_FAILURES] =
-        TOTAL("holdfast_queue_failures_total", "Deliveries that counted as failed."),
+    [QUEUE_TOTAL_FAILURES] = TOTAL("holdfast_queue_failures_total", "Deliveries that failed."),
     [QUEUE_TOTAL_MALFORMED] =
         TOTAL("holdfast_queue_malformed_headers_total", "Steering headers that could not be read."),
     [QUEUE_TOTAL_IDS_EVICTED] =
@@ -68,6 +69,8 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [QUEUE_TOTAL_SKIPPED] =
         TOTAL("holdfast_queue_skipped_total",
               "Offsets that an operator moved the queue past, and dead letters that one purged."),
+    [QUEUE_TOTAL_REOPENED] = TOTAL("holdfast_queue_reopened_total",
+                                   "Accepts that were undone, because the job may not have ended."),
     [GAUGE_READY] = GAUGE("holdfast_queue_ready_records",
                           "Records that wait for a worker, the unread included."),
     [GAUGE_IN_FLIGHT] = GAUGE("holdfast_queue_in_flight_records", "Records that workers hold."),
@@ -91,6 +94,8 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [GAUGE_FULL] =
         GAUGE("holdfast_queue_full", "1 while a memory limit holds up reading or delivery."),
     [GAUGE_PAUSED] = GAUGE("holdfast_queue_paused", "1 while the queue is paused."),
+    [GAUGE_PROBING] =
+        GAUGE("holdfast_queue_probing", "1 while every record fails, and the queue only probes."),
     [GAUGE_UP] = GAUGE("holdfast_queue_up", "1 while the queue is loaded."),
     [GAUGE_ALARMS] =
         GAUGE("holdfast_queue_warnings", "Warnings that `holdfast queue show` has for it."),
@@ -163,6 +168,19 @@ static void report_transaction(struct queue_instance *s)
     summary_alarm(s, ALARM_TRANSACTION, NULL);
 }
 
+static void report_outage(struct queue_instance *s, const struct queue_stats *stats)
+{
+    const char *cause = NULL;
+    if (stats->is_probing && !stats->excuses_failures) {
+        cause = "every record has failed for longer than max_outage: the queue tries one a second, "
+                "and dead-letters those that reach max_deliveries";
+    } else if (stats->is_probing && stats->outage_ms >= OUTAGE_WARNING_MS) {
+        cause = "every record fails, as if something that the workers need is down: the queue "
+                "tries one a second until one succeeds, and counts no failure until max_outage";
+    }
+    summary_alarm(s, ALARM_OUTAGE, cause);
+}
+
 static void report(struct queue_instance *s, const struct queue_stats *stats)
 {
     uint64_t gone = stats->totals[QUEUE_TOTAL_GONE];
@@ -173,6 +191,7 @@ static void report(struct queue_instance *s, const struct queue_stats *stats)
     }
     s->reported_gone = gone;
     report_transaction(s);
+    report_outage(s, stats);
     summary_alarm(s, ALARM_FULL,
                   stats->table_is_full ? "reading waits, because the queue has as many unfinished "
                                          "records as its limit or queue_limits.memory allows"
@@ -198,6 +217,7 @@ static void set_metrics(struct queue_instance *s)
         [GAUGE_MEMORY] = summary->is_loaded ? stats->memory_bytes : 0,
         [GAUGE_FULL] = stats->table_is_full || stats->inflight_is_full,
         [GAUGE_PAUSED] = stats->is_paused,
+        [GAUGE_PROBING] = summary->alarms[ALARM_OUTAGE] != NULL,
         [GAUGE_UP] = summary->is_loaded,
     };
     memcpy(values, stats->totals, sizeof stats->totals);

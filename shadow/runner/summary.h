@@ -20,6 +20,7 @@ enum alarm {
     ALARM_FULL,
     ALARM_COMPACTED,
     ALARM_TRANSACTION,
+    ALARM_OUTAGE,
     ALARM_COUNT,
 };
 

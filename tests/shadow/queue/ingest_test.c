@@ -187,7 +187,7 @@ static void a_redrive_takes_its_own_letters_once_and_survives_a_restart(void **s
     world_delete_below(w, 0, 2);
     world_pass(w, 1000);
 
-    queue_redrive(w->queue, 3);
+    world_redrive(w, 3);
     assert_takes(&a, 9, "first second");
     assert_int_equal(a.held[1].record->offset, 1);
     assert_int_equal(a.held[1].record->header_count, 2);

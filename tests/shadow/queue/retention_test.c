@@ -21,7 +21,7 @@ static void a_delay_past_retention_is_dead_lettered_and_kept_by_a_redrive(void *
     world_append(w, 0, NULL, "timely", "holdfast-deliver-at=2027-01-15T08:59:50Z");
     pass_and_survey(w, 0);
     expect_letter(w, "late", QUEUE_CAUSE_RETENTION, true);
-    queue_redrive(w->queue, 1);
+    world_redrive(w, 1);
     restart(w);
     pass_and_survey(w, HOUR_MS - 20000);
     struct trace_worker a;

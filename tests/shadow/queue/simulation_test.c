@@ -2,11 +2,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "tests/shadow/queue/outage_simulator.h"
 #include "tests/shadow/queue/simulator.h"
 #include "tests/support/unit.h"
 
 enum {
-    USUAL_SEEDS = 1000
+    USUAL_SEEDS = 1000,
+    SEEDS_PER_OUTAGE = 5, /* those runs are longer */
 };
 
 struct seeds {
@@ -29,6 +31,14 @@ static void promises_hold_under_faults(void **state)
     }
 }
 
+static void outages_and_poison_are_told_apart(void **state)
+{
+    const struct seeds *seeds = *state;
+    for (uint64_t i = 0; i < seeds->count; i += SEEDS_PER_OUTAGE) {
+        outage_sim_run(seeds->first + i);
+    }
+}
+
 int main(int argc, char **argv)
 {
     struct seeds seeds = {1, USUAL_SEEDS};
@@ -38,6 +48,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(promises_hold_under_faults, &seeds),
+        cmocka_unit_test_prestate(outages_and_poison_are_told_apart, &seeds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,31 +11,31 @@ enum {
     DRAIN_ROUNDS_MAX = 20000,
 };
 
-static uint64_t below(struct sim *sim, uint64_t bound)
+uint64_t sim_below(struct sim *sim, uint64_t bound)
 {
     return prng_below(&sim->prng, bound);
 }
 
-static bool one_in(struct sim *sim, uint64_t odds)
+bool sim_one_in(struct sim *sim, uint64_t odds)
 {
-    return below(sim, odds) == 0;
+    return sim_below(sim, odds) == 0;
 }
 
-static bool strikes(struct sim *sim, enum sim_fault fault, uint64_t odds)
+bool sim_strikes(struct sim *sim, enum sim_fault fault, uint64_t odds)
 {
-    bool does = (sim->faults & fault) != 0 && one_in(sim, odds);
+    bool does = (sim->faults & fault) != 0 && sim_one_in(sim, odds);
     sim->suffered |= does ? fault : 0;
     return does;
 }
 
 static int32_t some_partition(struct sim *sim)
 {
-    return (int32_t)below(sim, (uint64_t)queue_partition_count(sim->world.queue));
+    return (int32_t)sim_below(sim, (uint64_t)queue_partition_count(sim->world.queue));
 }
 
 static int64_t some_offset(struct sim *sim, const struct world_log *log)
 {
-    return log->start + (int64_t)below(sim, (uint64_t)(log->end - log->start + 1));
+    return log->start + (int64_t)sim_below(sim, (uint64_t)(log->end - log->start + 1));
 }
 
 /* Producers. */
@@ -43,25 +43,25 @@ static int64_t some_offset(struct sim *sim, const struct world_log *log)
 static void add_headers(struct sim *sim, struct sim_record *r, struct buffer *headers)
 {
     int64_t unix_ms = sim->world.time.unix_ms;
-    r->outlasts_retention = strikes(sim, FAULT_LONG_DELAY, 20);
-    if (r->outlasts_retention || one_in(sim, 6)) {
-        r->deliver_at_ms =
-            unix_ms + (r->outlasts_retention ? 3 * SIM_RETENTION_MS : (int64_t)below(sim, 20000));
+    r->outlasts_retention = sim_strikes(sim, FAULT_LONG_DELAY, 20);
+    if (r->outlasts_retention || sim_one_in(sim, 6)) {
+        r->deliver_at_ms = unix_ms + (r->outlasts_retention ? 3 * SIM_RETENTION_MS
+                                                            : (int64_t)sim_below(sim, 20000));
         buffer_format(headers, ",holdfast-deliver-at=%" PRId64, r->deliver_at_ms);
     }
-    if (one_in(sim, 8)) {
-        r->expires_at_ms = unix_ms + (int64_t)below(sim, 20000);
+    if (sim_one_in(sim, 8)) {
+        r->expires_at_ms = unix_ms + (int64_t)sim_below(sim, 20000);
         buffer_format(headers, ",holdfast-expires-at=%" PRId64, r->expires_at_ms);
     }
-    if (one_in(sim, 3)) {
-        uint64_t priority = below(sim, PRIORITY_LEVELS + 1);
+    if (sim_one_in(sim, 3)) {
+        uint64_t priority = sim_below(sim, PRIORITY_LEVELS + 1);
         r->is_malformed = priority == PRIORITY_LEVELS;
         buffer_format(headers, ",holdfast-priority=%" PRIu64, priority);
     }
-    if (one_in(sim, 4)) {
-        r->id = (int)below(sim, 40);
+    if (sim_one_in(sim, 4)) {
+        r->id = (int)sim_below(sim, 40);
         buffer_format(headers, ",holdfast-id=%d", r->id);
-        if (one_in(sim, 4)) {
+        if (sim_one_in(sim, 4)) {
             r->id = -1; /* a worker's copy is nobody's twin */
             buffer_format(headers, ",holdfast-deliveries=1");
         }
@@ -80,9 +80,9 @@ static void produce(struct sim *sim)
         (struct sim_record){.partition = some_partition(sim), .id = -1, .expires_at_ms = INT64_MAX};
     r->offset = world_log(&sim->world, r->partition)->end;
     r->timestamp_ms = sim->world.time.unix_ms;
-    r->key = (int)below(sim, SIM_KEYS + 1) - 1;
-    r->is_poison = strikes(sim, FAULT_POISON, 40);
-    r->is_filtered = sim->is_steered && one_in(sim, 10);
+    r->key = (int)sim_below(sim, SIM_KEYS + 1) - 1;
+    r->is_poison = sim_strikes(sim, FAULT_POISON, 40);
+    r->is_filtered = sim->is_steered && sim_one_in(sim, 10);
 
     struct buffer headers = {0};
     buffer_format(&headers, "kind=%s", r->is_filtered ? "other" : "ours");
@@ -93,72 +93,9 @@ static void produce(struct sim *sim)
     world_append(&sim->world, r->partition, r->key >= 0 ? key : NULL, value,
                  buffer_string(&headers));
     buffer_fini(&headers);
-    if (strikes(sim, FAULT_MARKERS, 4)) {
+    if (sim_strikes(sim, FAULT_MARKERS, 4)) {
         world_append_marker(&sim->world, r->partition);
     }
-}
-
-/* Workers. */
-
-static void let_go(struct sim *sim, struct sim_worker *worker)
-{
-    for (size_t i = 0; i < worker->count; i++) {
-        sim_record_of(sim, worker->held[i].record)->is_held = false;
-    }
-    *worker = (struct sim_worker){0};
-}
-
-static void leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason reason)
-{
-    struct queue_consumer *consumer = worker->consumer;
-    if (reason != QUEUE_RECALLED && worker->count > 0 &&
-        (worker->count == 1 || reason == QUEUE_LEFT)) {
-        sim_record_of(sim, worker->held[0].record)->failures++;
-    }
-    let_go(sim, worker);
-    if (consumer != NULL) {
-        queue_leave(consumer, reason, sim->world.time.now_ms);
-    }
-}
-
-static void fetch(struct sim *sim, struct sim_worker *worker)
-{
-    if (worker->consumer == NULL) {
-        worker->consumer = queue_join(sim->world.queue, (struct queue_lease_shape){100, 3}, worker);
-        worker->window = 1 + below(sim, one_in(sim, 4) ? SIM_WINDOW_MAX : 4);
-    }
-    while (worker->count < worker->window &&
-           queue_acquire(worker->consumer, NULL, SIZE_MAX, sim->world.time.now_ms,
-                         &worker->held[worker->count])) {
-        sim_check_delivery(sim, &worker->held[worker->count++]);
-    }
-}
-
-static void work(struct sim *sim, struct sim_worker *worker)
-{
-    if (worker->count == 0) {
-        return;
-    }
-    size_t at = one_in(sim, 4) ? below(sim, worker->count) : 0;
-    struct queue_entry *entry = worker->held[at].entry;
-    struct sim_record *r = sim_record_of(sim, worker->held[at].record);
-    if (r->is_poison) {
-        leave(sim, worker, QUEUE_DIED);
-        return;
-    }
-    enum queue_ack_type ack_type =
-        strikes(sim, FAULT_WORKERS, 4) ? (enum queue_ack_type)below(sim, 4) : QUEUE_ACCEPT;
-    if (ack_type != QUEUE_RENEW) {
-        worker->count--;
-        memmove(&worker->held[at], &worker->held[at + 1],
-                (worker->count - at) * sizeof worker->held[0]);
-        r->is_held = false;
-        r->failures += ack_type != QUEUE_ACCEPT;
-        r->is_rejected |= ack_type == QUEUE_REJECT;
-        r->is_accepted |= ack_type == QUEUE_ACCEPT;
-        r->accepted_in = ack_type == QUEUE_ACCEPT ? sim->commits + 1 : r->accepted_in;
-    }
-    queue_acknowledge(worker->consumer, entry, ack_type, sim->world.time.now_ms);
 }
 
 /* The runner. */
@@ -177,8 +114,8 @@ static void end_letter(struct sim *sim, bool lands, bool is_acknowledged)
 static void write_letters(struct sim *sim)
 {
     if (sim->letter_count > 0) {
-        bool fails = strikes(sim, FAULT_LETTERS, 2);
-        end_letter(sim, !fails || one_in(sim, 2), !fails);
+        bool fails = sim_strikes(sim, FAULT_LETTERS, 2);
+        end_letter(sim, !fails || sim_one_in(sim, 2), !fails);
     }
     while (sim->letter_count < SIM_LETTERS_MAX &&
            queue_take_dead_letter(sim->world.queue, &sim->letters[sim->letter_count])) {
@@ -189,10 +126,11 @@ static void write_letters(struct sim *sim)
 static void recall(struct sim *sim)
 {
     for (size_t i = 0; i < SIM_WORKERS; i++) {
-        leave(sim, &sim->workers[i], QUEUE_RECALLED);
+        sim_leave(sim, &sim->workers[i], QUEUE_RECALLED);
+        sim->late_jobs[i].record = NULL;
     }
     while (sim->letter_count > 0) {
-        end_letter(sim, one_in(sim, 2), false);
+        end_letter(sim, sim_one_in(sim, 2), false);
     }
     for (int32_t i = QUEUE_REDRIVE; i < queue_partition_count(sim->world.queue); i++) {
         world_stop_stream(&sim->world, i);
@@ -236,13 +174,13 @@ static void save(struct sim *sim)
         for (int32_t i = 0; i < w->partition_count; i++) {
             sim->commit_floors[i] = queue_position(w->queue, i);
         }
-    } else if (strikes(sim, FAULT_CRASH, 15)) {
-        end_commit(sim, one_in(sim, 2));
+    } else if (sim_strikes(sim, FAULT_CRASH, 15)) {
+        end_commit(sim, sim_one_in(sim, 2));
         restart(sim, NULL);
     } else {
         end_commit(sim, true);
         sim_confirm(sim);
-        if (one_in(sim, 5)) {
+        if (sim_one_in(sim, 5)) {
             memcpy(sim->mirror, sim->commit_floors, sizeof sim->mirror);
         }
     }
@@ -251,24 +189,25 @@ static void save(struct sim *sim)
 static void pass_time(struct sim *sim, uint64_t ms)
 {
     struct world *w = &sim->world;
-    w->time.unix_ms += strikes(sim, FAULT_CLOCK, 30) ? (int64_t)below(sim, 60000) - 30000 : 0;
+    w->time.unix_ms +=
+        sim_strikes(sim, FAULT_CLOCK, 30) ? (int64_t)sim_below(sim, 60000) - 30000 : 0;
     world_tick(w, ms);
     sim->latest_unix_ms =
         w->time.unix_ms > sim->latest_unix_ms ? w->time.unix_ms : sim->latest_unix_ms;
     queue_advance(w->queue, w->time.now_ms);
     for (struct sim_worker *late; (late = queue_take_expired(w->queue, w->time.now_ms)) != NULL;) {
-        leave(sim, late, QUEUE_EXPIRED);
+        sim_leave(sim, late, QUEUE_EXPIRED);
     }
 }
 
 static void read_some(struct sim *sim)
 {
-    int32_t partition = one_in(sim, 5) ? QUEUE_REDRIVE : some_partition(sim);
+    int32_t partition = sim_one_in(sim, 5) ? QUEUE_REDRIVE : some_partition(sim);
     world_answer_doubt(&sim->world, partition);
-    for (uint64_t count = below(sim, 12); count > 0; count--) {
+    for (uint64_t count = sim_below(sim, 12); count > 0; count--) {
         world_read_one(&sim->world, partition);
     }
-    if (one_in(sim, 10)) {
+    if (sim_one_in(sim, 10)) {
         world_survey(&sim->world, partition);
     }
 }
@@ -278,23 +217,23 @@ static void read_some(struct sim *sim)
 static void harm_store(struct sim *sim)
 {
     struct world *w = &sim->world;
-    bool is_lost = strikes(sim, FAULT_STORE_LOSS, 12);
-    if (is_lost || strikes(sim, FAULT_ROLLBACK, 8)) {
+    bool is_lost = sim_strikes(sim, FAULT_STORE_LOSS, 12);
+    if (is_lost || sim_strikes(sim, FAULT_ROLLBACK, 8)) {
         queue_rows_fini(&w->store);
         world_apply(&w->store, &sim->backup);
         restart(sim, is_lost ? sim->mirror : NULL);
         for (int32_t i = 0; i < w->partition_count; i++) {
             sim_forgive(sim, i);
         }
-    } else if (strikes(sim, FAULT_FAILOVER, 12)) {
+    } else if (sim_strikes(sim, FAULT_FAILOVER, 12)) {
         restart(sim, NULL);
         world_fail_over(w);
         for (int32_t i = 0; i < w->partition_count; i++) {
             sim_forgive(sim, i);
         }
-    } else if (strikes(sim, FAULT_CRASH, 5)) {
+    } else if (sim_strikes(sim, FAULT_CRASH, 5)) {
         restart(sim, NULL);
-    } else if (one_in(sim, 3)) {
+    } else if (sim_one_in(sim, 3)) {
         queue_rows_fini(&sim->backup);
         world_apply(&sim->backup, &w->store);
     }
@@ -306,14 +245,14 @@ static void harm_log(struct sim *sim)
     struct world_log *log = world_log(&sim->world, partition);
     int64_t offset = some_offset(sim, log);
     bool may_elect = log->epoch + 1 < WORLD_EPOCHS_MAX;
-    if (may_elect && strikes(sim, FAULT_TRUNCATION, 6)) {
+    if (may_elect && sim_strikes(sim, FAULT_TRUNCATION, 6)) {
         world_elect(&sim->world, partition, offset);
-    } else if (may_elect && strikes(sim, FAULT_ELECTION, 3)) {
+    } else if (may_elect && sim_strikes(sim, FAULT_ELECTION, 3)) {
         world_elect(&sim->world, partition, log->end);
-    } else if (strikes(sim, FAULT_RETENTION, 6)) {
+    } else if (sim_strikes(sim, FAULT_RETENTION, 6)) {
         world_delete_below(&sim->world, partition, offset);
-    } else if (offset < log->end && strikes(sim, FAULT_COMPACTION, 1)) {
-        world_compact(&sim->world, partition, one_in(sim, 3) ? log->end - 1 : offset);
+    } else if (offset < log->end && sim_strikes(sim, FAULT_COMPACTION, 1)) {
+        world_compact(&sim->world, partition, sim_one_in(sim, 3) ? log->end - 1 : offset);
     } else {
         world_stop_stream(&sim->world, partition);
     }
@@ -322,40 +261,43 @@ static void harm_log(struct sim *sim)
 static void give_orders(struct sim *sim)
 {
     struct world *w = &sim->world;
-    if (strikes(sim, FAULT_REPLAY, 10)) {
+    if (sim_strikes(sim, FAULT_REPLAY, 10)) {
         int32_t partition = some_partition(sim);
         recall(sim);
         queue_replay(w->queue, partition, some_offset(sim, world_log(w, partition)));
         world_log(w, partition)->has_facts = false;
         sim_forgive(sim, partition);
-    } else if (strikes(sim, FAULT_REDRIVE, 5)) {
-        queue_redrive(w->queue, world_log(w, QUEUE_REDRIVE)->end);
+    } else if (sim_strikes(sim, FAULT_REDRIVE, 5)) {
+        world_redrive(w, world_log(w, QUEUE_REDRIVE)->end);
         for (size_t i = 0; i < sim->record_count; i++) {
             sim->records[i].may_return |= sim->records[i].is_dead_lettered;
         }
-    } else if (strikes(sim, FAULT_WORKERS, 1)) {
-        leave(sim, &sim->workers[below(sim, SIM_WORKERS)], (enum queue_leave_reason)below(sim, 4));
+    } else if (sim_strikes(sim, FAULT_WORKERS, 1)) {
+        sim_leave(sim, &sim->workers[sim_below(sim, SIM_WORKERS)],
+                  (enum queue_leave_reason)sim_below(sim, 4));
     }
 }
 
 static void step(struct sim *sim)
 {
-    uint64_t roll = below(sim, 100);
-    struct sim_worker *worker = &sim->workers[below(sim, SIM_WORKERS)];
+    uint64_t roll = sim_below(sim, 100);
+    struct sim_worker *worker = &sim->workers[sim_below(sim, SIM_WORKERS)];
     if (roll < 15) {
         produce(sim);
     } else if (roll < 30) {
         read_some(sim);
     } else if (roll < 45) {
-        fetch(sim, worker);
+        sim_fetch(sim, worker);
+    } else if (roll < 67) {
+        sim_work(sim, worker);
     } else if (roll < 68) {
-        work(sim, worker);
+        sim_accept_late(sim, &sim->late_jobs[worker - sim->workers]);
     } else if (roll < 78) {
         save(sim);
     } else if (roll < 82) {
         write_letters(sim);
     } else if (roll < 94) {
-        pass_time(sim, below(sim, one_in(sim, 20) ? 10000 : 300));
+        pass_time(sim, sim_below(sim, sim_one_in(sim, 20) ? 10000 : 300));
     } else if (roll < 96) {
         harm_store(sim);
     } else if (roll < 98) {
@@ -368,31 +310,32 @@ static void step(struct sim *sim)
 
 static size_t tight_or_ample(struct sim *sim, uint64_t tight)
 {
-    return one_in(sim, 2) ? 1 + below(sim, tight) : 1000000;
+    return sim_one_in(sim, 2) ? 1 + sim_below(sim, tight) : 1000000;
 }
 
 static void set_up(struct sim *sim, struct property *filter)
 {
     struct queue_config config = world_config();
-    config.rule.lease_ms = 1000 + below(sim, 10000);
-    config.rule.max_deliveries = 1 + below(sim, 4);
-    config.rule.backoff_first_ms = below(sim, 3) * 400;
-    config.rule.backoff_max_ms = config.rule.backoff_first_ms + below(sim, 10000);
-    config.rule.order = one_in(sim, 2) ? QUEUE_ORDER_KEY : QUEUE_ORDER_NONE;
-    config.rule.dead_letter_expired = one_in(sim, 2);
-    config.rule.deduplicate_ms = 1000 + below(sim, 60000);
+    config.rule.lease_ms = 1000 + sim_below(sim, 10000);
+    config.rule.max_deliveries = 1 + sim_below(sim, 4);
+    config.rule.max_outage_ms = sim_one_in(sim, 2) ? 0 : 1000 + sim_below(sim, 30000);
+    config.rule.backoff_first_ms = sim_below(sim, 3) * 400;
+    config.rule.backoff_max_ms = config.rule.backoff_first_ms + sim_below(sim, 10000);
+    config.rule.order = sim_one_in(sim, 2) ? QUEUE_ORDER_KEY : QUEUE_ORDER_NONE;
+    config.rule.dead_letter_expired = sim_one_in(sim, 2);
+    config.rule.deduplicate_ms = 1000 + sim_below(sim, 60000);
     config.rule.match_headers = filter;
     config.rule.match_header_count = 1;
     config.limits.unfinished = tight_or_ample(sim, 40);
     config.limits.read_ahead_bytes = tight_or_ample(sim, 3000);
     config.limits.held_bytes = tight_or_ample(sim, 3000);
     config.limits.cache_bytes = tight_or_ample(sim, 2000);
-    sim->faults = (unsigned)below(sim, FAULT_END);
-    sim->faults &= one_in(sim, 2) ? (unsigned)below(sim, FAULT_END) : ~0U;
-    sim->is_steered = one_in(sim, 2);
+    sim->faults = (unsigned)sim_below(sim, FAULT_END);
+    sim->faults &= sim_one_in(sim, 2) ? (unsigned)sim_below(sim, FAULT_END) : ~0U;
+    sim->is_steered = sim_one_in(sim, 2);
     sim->latest_unix_ms = WORLD_BEGINS_MS;
 
-    world_init(&sim->world, 1 + (int32_t)below(sim, WORLD_PARTITIONS_MAX), config);
+    world_init(&sim->world, 1 + (int32_t)sim_below(sim, WORLD_PARTITIONS_MAX), config);
     sim->world.recall = before_rewind;
     sim->world.retention_ms = SIM_RETENTION_MS;
     world_settle(&sim->world);
@@ -412,9 +355,9 @@ static void drain(struct sim *sim)
     for (size_t round = 0; round == 0 || queue_stats(sim->world.queue).unfinished > 0; round++) {
         sim_require(sim, round < DRAIN_ROUNDS_MAX, "a queue that is left in peace drains");
         for (size_t i = 0; i < SIM_WORKERS; i++) {
-            fetch(sim, &sim->workers[i]);
-            while (sim->workers[i].count > 0) {
-                work(sim, &sim->workers[i]);
+            sim_fetch(sim, &sim->workers[i]);
+            while (sim->workers[i].count > 0 || sim->workers[i].tentative != NULL) {
+                sim_work(sim, &sim->workers[i]);
             }
         }
         write_letters(sim);

@@ -2,8 +2,8 @@
  * simulator: one seeded run of a queue among producers, workers and faults.
  *
  * A seed chooses the queue's settings, its limits and which kinds of fault occur, and then every
- * step. simulator.c acts; simulator_checks.c keeps its own account of each record, and aborts with
- * the seed when the queue breaks a promise.
+ * step. simulator.c and simulator_workers.c act; simulator_checks.c keeps its own account of each
+ * record, and aborts with the seed when the queue breaks a promise.
  */
 #pragma once
 
@@ -34,9 +34,11 @@ enum sim_fault {
     FAULT_REPLAY = 1 << 11,
     FAULT_REDRIVE = 1 << 12,
     FAULT_MARKERS = 1 << 13,
-    FAULT_LONG_DELAY = 1 << 14, /* past retention */
-    FAULT_FAILOVER = 1 << 15,   /* to a complete copy */
-    FAULT_END = 1 << 16,
+    FAULT_LONG_DELAY = 1 << 14,  /* past retention */
+    FAULT_FAILOVER = 1 << 15,    /* to a complete copy */
+    FAULT_AUTO_COMMIT = 1 << 16, /* which may cover a running job */
+    FAULT_LATE_ACCEPT = 1 << 17,
+    FAULT_END = 1 << 18,
 };
 
 /* A record's value is its index among these. */
@@ -61,6 +63,8 @@ struct sim_record {
     unsigned failures;    /* that the queue may have counted */
     uint64_t accepted_in; /* the commit that carries its accept; 0 for none */
     bool is_confirmed;
+    bool was_reopened;
+    bool is_suspect; /* or has been */
 };
 
 struct sim_worker {
@@ -68,6 +72,13 @@ struct sim_worker {
     struct queue_delivery held[SIM_WINDOW_MAX];
     size_t count;
     size_t window;
+    struct sim_record *tentative; /* or NULL */
+};
+
+/* A job that its worker goes on with, although it has lost the record. */
+struct sim_late_job {
+    struct sim_record *record; /* or NULL */
+    struct queue_record_id id;
 };
 
 struct sim {
@@ -82,6 +93,7 @@ struct sim {
     struct sim_record records[SIM_RECORDS_MAX];
     size_t record_count;
     struct sim_worker workers[SIM_WORKERS];
+    struct sim_late_job late_jobs[SIM_WORKERS];
     struct queue_dead_letter letters[SIM_LETTERS_MAX]; /* being written */
     size_t letter_count;
 
@@ -100,9 +112,23 @@ struct sim {
 /* Adds the queue's final totals to `totals`. */
 void sim_run(uint64_t seed, uint64_t totals[QUEUE_TOTAL_COUNT]);
 
+uint64_t sim_below(struct sim *sim, uint64_t bound);
+bool sim_one_in(struct sim *sim, uint64_t odds);
+/* Whether the fault occurs now. */
+bool sim_strikes(struct sim *sim, enum sim_fault fault, uint64_t odds);
+
+/* simulator_workers.c */
+
+void sim_fetch(struct sim *sim, struct sim_worker *worker);
+void sim_work(struct sim *sim, struct sim_worker *worker);
+void sim_leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason reason);
+void sim_accept_late(struct sim *sim, struct sim_late_job *job);
+
 /* simulator_checks.c */
 
 struct sim_record *sim_record_of(struct sim *sim, const struct record *record);
+/* Whether it has been accepted late, for another worker. */
+bool sim_is_finished(const struct queue_delivery *delivery);
 void sim_require(const struct sim *sim, bool condition, const char *promise);
 void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery);
 void sim_check_letter(struct sim *sim, const struct queue_dead_letter *dead);

@@ -28,6 +28,11 @@ struct sim_record *sim_record_of(struct sim *sim, const struct record *record)
     return r;
 }
 
+bool sim_is_finished(const struct queue_delivery *delivery)
+{
+    return queue_record_id(delivery->entry).offset == QUEUE_NO_OFFSET;
+}
+
 static void check_order(struct sim *sim, const struct sim_record *r)
 {
     for (size_t i = 0; i < sim->record_count; i++) {
@@ -93,10 +98,13 @@ void sim_check_limits(const struct sim *sim)
     struct queue_stats stats = queue_stats(sim->world.queue);
     size_t held = 0;
     for (size_t i = 0; i < SIM_WORKERS; i++) {
-        held += sim->workers[i].count;
+        for (size_t k = 0; k < sim->workers[i].count; k++) {
+            held += !sim_is_finished(&sim->workers[i].held[k]);
+        }
     }
     sim_require(sim, stats.held == held && stats.ready <= stats.unfinished, "the figures add up");
-    sim_require(sim, stats.unfinished <= limits->unfinished, "P8: the table is bounded");
+    size_t reopened = (sim->suffered & FAULT_AUTO_COMMIT) != 0 ? SIM_WORKERS : 0;
+    sim_require(sim, stats.unfinished <= limits->unfinished + reopened, "P8: the table is bounded");
     size_t allowed = limits->read_ahead_bytes + limits->held_bytes + 4 * limits->cache_bytes +
                      6 * RECORD_BYTES_MAX;
     sim_require(sim, stats.payload_bytes <= allowed, "P8: payloads are bounded");
@@ -149,6 +157,11 @@ static bool is_in_log(struct sim *sim, const struct sim_record *r)
 
 static bool has_ended(struct sim *sim, const struct sim_record *r)
 {
+    /* The store had it as accepted, and may never have learnt otherwise. */
+    unsigned amnesia = FAULT_CRASH | FAULT_ROLLBACK | FAULT_STORE_LOSS | FAULT_FAILOVER;
+    if (r->was_reopened && (sim->suffered & amnesia) != 0) {
+        return true;
+    }
     return r->is_accepted || r->is_dead_lettered || r->expires_at_ms <= sim->latest_unix_ms ||
            !is_in_log(sim, r);
 }
@@ -194,7 +207,8 @@ static void check_totals(const struct sim *sim)
     unsigned blurring = FAULT_STORE_LOSS | FAULT_TRUNCATION | FAULT_REPLAY;
     bool is_exact = (sim->suffered & blurring) == 0 && totals[QUEUE_TOTAL_REWINDS] == 0 &&
                     !suffered_all(sim, FAULT_RETENTION | FAULT_MARKERS);
-    sim_require(sim, !is_exact || ended == sim->record_count + totals[QUEUE_TOTAL_REDRIVEN],
+    uint64_t again = totals[QUEUE_TOTAL_REDRIVEN] + totals[QUEUE_TOTAL_REOPENED];
+    sim_require(sim, !is_exact || ended == sim->record_count + again,
                 "P6: each record is counted once");
 }
 

@@ -1,6 +1,7 @@
 #include "tests/shadow/queue/world.h"
 
 #include "shadow/queue/dead_letter.h"
+#include "shadow/queue/dead_letter_topics.h"
 
 enum {
     HEADERS_MAX = 8
@@ -305,6 +306,14 @@ static void apply_one(struct queue_rows *store, const struct store_change *chang
         memmove(&store->items[at + 1], &store->items[at], (store->count - 1 - at) * sizeof added);
         store->items[at] = added;
     }
+}
+
+void world_redrive(struct world *w, int64_t end)
+{
+    struct dlq_topics topics;
+    queue_dlq_topics(w->queue, &topics);
+    topics.items[0].redrive.end = end;
+    queue_set_dlq_topics(w->queue, &topics);
 }
 
 void world_apply(struct queue_rows *store, const struct queue_rows *changes)

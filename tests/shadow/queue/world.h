@@ -76,6 +76,8 @@ void world_pass(struct world *w, uint64_t ms);
 
 /* Appends it to the dead-letter topic. The caller tells the queue. */
 void world_write_letter(struct world *w, const struct queue_dead_letter *dead);
+/* Takes back the dead letters below `end`. */
+void world_redrive(struct world *w, int64_t end);
 
 /* The store. */
 void world_apply(struct queue_rows *store, const struct queue_rows *changes);

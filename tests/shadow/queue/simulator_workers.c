@@ -1,0 +1,200 @@
+/* The simulator's workers: what they take, what they say of it, and how they go. */
+#include "tests/shadow/queue/simulator.h"
+
+static bool is_ordered(const struct sim *sim, const struct sim_record *r)
+{
+    return sim->world.config.rule.order == QUEUE_ORDER_KEY && r->key >= 0;
+}
+
+static void note_accept(struct sim *sim, struct sim_record *r)
+{
+    r->is_accepted = true;
+    r->accepted_in = sim->commits + 1;
+}
+
+/* The worker gets through the job that it has tentatively accepted. */
+static void finish_tentative(struct sim_worker *worker)
+{
+    if (worker->tentative != NULL) {
+        worker->tentative->is_accepted = true;
+        worker->tentative = NULL;
+    }
+}
+
+static void note_reopening(struct sim *sim, struct sim_worker *worker, bool may_have_failed)
+{
+    struct sim_record *r = worker->tentative;
+    worker->tentative = NULL;
+    r->was_reopened = true;
+    r->is_confirmed = false;
+    r->accepted_in = 0;
+    r->failures += may_have_failed;
+    if (is_ordered(sim, r) && sim->delivered_to[r->partition][r->key] > r->offset) {
+        sim->delivered_to[r->partition][r->key] = r->offset;
+    }
+    if (is_ordered(sim, r) && sim->confirmed_to[r->partition][r->key] > r->offset) {
+        sim->confirmed_to[r->partition][r->key] = r->offset;
+    }
+}
+
+void sim_leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason reason)
+{
+    struct sim_record *oldest = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < worker->count; i++) {
+        if (sim_is_finished(&worker->held[i])) {
+            continue;
+        }
+        struct sim_record *r = sim_record_of(sim, worker->held[i].record);
+        r->is_held = false;
+        if (count++ > 0) {
+            continue;
+        }
+        oldest = r;
+        if (reason != QUEUE_RECALLED && sim_strikes(sim, FAULT_LATE_ACCEPT, 2)) {
+            sim->late_jobs[worker - sim->workers] =
+                (struct sim_late_job){r, queue_record_id(worker->held[i].entry)};
+        }
+    }
+    /* A record that lay behind a tentative accept is blamed only if it was already a suspect. */
+    if (reason != QUEUE_RECALLED && oldest != NULL && (count == 1 || reason == QUEUE_LEFT)) {
+        oldest->failures += worker->tentative == NULL || oldest->is_suspect;
+    }
+    for (size_t i = 0; reason != QUEUE_RECALLED && i < worker->count; i++) {
+        sim_record_of(sim, worker->held[i].record)->is_suspect = true;
+    }
+    if (reason == QUEUE_RECALLED) {
+        finish_tentative(worker);
+    } else if (worker->tentative != NULL) {
+        struct sim_record *r = worker->tentative;
+        note_reopening(sim, worker, r->is_suspect);
+        r->is_suspect = true;
+    }
+    if (worker->consumer != NULL) {
+        queue_leave(worker->consumer, reason, sim->world.time.now_ms);
+    }
+    *worker = (struct sim_worker){0};
+}
+
+/* Once another worker has its key, a record is not reopened. */
+static void overtake(struct sim *sim, const struct sim_worker *worker, const struct sim_record *r)
+{
+    for (struct sim_worker *other = sim->workers; other < sim->workers + SIM_WORKERS; other++) {
+        if (other != worker && other->tentative != NULL && is_ordered(sim, r) &&
+            other->tentative->key == r->key) {
+            finish_tentative(other);
+        }
+    }
+}
+
+void sim_fetch(struct sim *sim, struct sim_worker *worker)
+{
+    if (worker->consumer == NULL) {
+        worker->consumer = queue_join(sim->world.queue, (struct queue_lease_shape){100, 3}, worker);
+        worker->window = 1 + sim_below(sim, sim_one_in(sim, 4) ? SIM_WINDOW_MAX : 4);
+    }
+    while (worker->count < worker->window &&
+           queue_acquire(worker->consumer, NULL, SIZE_MAX, sim->world.time.now_ms,
+                         &worker->held[worker->count])) {
+        const struct queue_delivery *delivery = &worker->held[worker->count++];
+        sim_check_delivery(sim, delivery);
+        overtake(sim, worker, sim_record_of(sim, delivery->record));
+    }
+}
+
+static bool holds_key_of(struct sim *sim, const struct sim_worker *worker,
+                         const struct sim_record *r)
+{
+    for (size_t i = 0; is_ordered(sim, r) && i < worker->count; i++) {
+        if (sim_record_of(sim, worker->held[i].record)->key == r->key) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns false if the worker gets past that job, and says so only by its next verdict. */
+static bool work_on_tentative(struct sim *sim, struct sim_worker *worker)
+{
+    if (worker->tentative->is_poison) {
+        sim_leave(sim, worker, QUEUE_DIED);
+    } else if (!holds_key_of(sim, worker, worker->tentative) &&
+               sim_strikes(sim, FAULT_WORKERS, 4)) {
+        note_reopening(sim, worker, true);
+        queue_reopen(worker->consumer, sim->world.time.now_ms);
+    } else if (worker->count == 0 || sim_one_in(sim, 2)) {
+        finish_tentative(worker);
+        queue_confirm(worker->consumer, sim->world.time.now_ms);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static enum queue_ack_type choose_verdict(struct sim *sim)
+{
+    static const enum queue_ack_type types[] = {QUEUE_ACCEPT, QUEUE_RELEASE, QUEUE_REJECT,
+                                                QUEUE_RENEW, QUEUE_RETURN};
+    return sim_strikes(sim, FAULT_WORKERS, 4) ? types[sim_below(sim, COUNT_OF(types))]
+                                              : QUEUE_ACCEPT;
+}
+
+static void note_verdict(struct sim *sim, struct sim_worker *worker, struct sim_record *r,
+                         enum queue_ack_type ack_type)
+{
+    r->is_held = false;
+    r->failures += ack_type == QUEUE_RELEASE || ack_type == QUEUE_REJECT;
+    r->is_rejected |= ack_type == QUEUE_REJECT;
+    if (ack_type == QUEUE_ACCEPT) {
+        note_accept(sim, r);
+    } else if (ack_type == QUEUE_ACCEPT_TENTATIVE) {
+        r->accepted_in = sim->commits + 1;
+        worker->tentative = r;
+    }
+}
+
+void sim_work(struct sim *sim, struct sim_worker *worker)
+{
+    if ((worker->tentative != NULL && work_on_tentative(sim, worker)) || worker->count == 0) {
+        return;
+    }
+    size_t at = sim_one_in(sim, 4) ? sim_below(sim, worker->count) : 0;
+    struct queue_delivery delivery = worker->held[at];
+    struct sim_record *r = sim_record_of(sim, delivery.record);
+    bool is_tentative = sim_strikes(sim, FAULT_AUTO_COMMIT, 2);
+    if (r->is_poison && !is_tentative) {
+        sim_leave(sim, worker, QUEUE_DIED);
+        return;
+    }
+    enum queue_ack_type ack_type = is_tentative ? QUEUE_ACCEPT_TENTATIVE : choose_verdict(sim);
+    if (ack_type != QUEUE_RENEW && ack_type != QUEUE_RETURN) {
+        finish_tentative(worker);
+    }
+    if (ack_type != QUEUE_RENEW) {
+        worker->count--;
+        memmove(&worker->held[at], &worker->held[at + 1],
+                (worker->count - at) * sizeof worker->held[0]);
+        if (!sim_is_finished(&delivery)) {
+            note_verdict(sim, worker, r, ack_type);
+        }
+    }
+    queue_acknowledge(worker->consumer, delivery.entry, ack_type, sim->world.time.now_ms);
+}
+
+void sim_accept_late(struct sim *sim, struct sim_late_job *job)
+{
+    struct sim_record *r = job->record;
+    job->record = NULL;
+    /* The model has one account of a record, and the queue has one for each redriven copy. */
+    if (r == NULL || r->may_return ||
+        !queue_accept_late(sim->world.queue, job->id, sim->world.time.now_ms)) {
+        return;
+    }
+    note_accept(sim, r);
+    r->is_held = false;
+    for (struct sim_worker *other = sim->workers; other < sim->workers + SIM_WORKERS; other++) {
+        if (other->tentative == r) {
+            finish_tentative(other);
+        }
+    }
+}
