@@ -20,13 +20,19 @@ def spring(name: str) -> Callable[[], list[str]]:
     return lambda: java_command(WORKERS / "java" / f"{name}.java", also=sources, jars="spring")
 
 
-def python(script: str, *arguments: str) -> Callable[[], list[str]]:
+def install_packages(folder: Path) -> None:
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary", ":all:"]
+    for pins in folder.glob("*.txt"):
+        run([*pip, "--target", folder / f"{pins.stem}-packages", "-r", pins], timeout=900)
+
+
+def python(name: str, *arguments: str) -> Callable[[], list[str]]:
+    """NAME_worker.py, with the packages of NAME.txt before those of the tests."""
+
     def command() -> list[str]:
-        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary", ":all:"]
-        install = [*pip, "--target", "packages", "--requirement", "requirements.txt"]
-        folder = catalog.built(WORKERS / "python", lambda work: run(install, cwd=work, timeout=900))
-        path = f"PYTHONPATH={folder / 'packages'}"
-        return ["env", path, sys.executable, str(folder / script), *arguments]
+        folder = catalog.built(WORKERS / "python", install_packages)
+        path = f"PYTHONPATH={folder / name}-packages"
+        return ["env", path, sys.executable, str(folder / f"{name}_worker.py"), *arguments]
 
     return command
 
@@ -60,17 +66,17 @@ FRAMEWORKS = {
         Framework("spring", spring("SpringDefault")),
         Framework("spring-retryable", spring("SpringRetryable"), dead_letters="{topic}.queue-dlt"),
         Framework("spring-share", spring("SpringShare")),
-        *with_fix(Framework("faststream", python("faststream_worker.py", "kafka"))),
-        *with_fix(Framework("faststream-confluent", python("faststream_worker.py", "confluent"))),
+        *with_fix(Framework("faststream", python("faststream", "kafka"))),
+        *with_fix(Framework("faststream-confluent", python("faststream", "confluent"))),
         *with_fix(
             Framework(
                 "celery",
-                python("celery_worker.py"),
+                python("celery"),
                 group="{topic}.queue-consumer-group",
                 sends_its_jobs=True,
             )
         ),
-        *with_fix(Framework("confluent-kafka", python("confluent_worker.py"))),
+        *with_fix(Framework("confluent-kafka", python("confluent"))),
         Framework("kafkajs", kafkajs),
         Framework("sarama", go("sarama")),
         *with_fix(Framework("kafka-go", go("kafka-go"))),
