@@ -67,8 +67,9 @@ struct queue_settings {
     struct queue_rule *rules; /* with the defaults filled in; the first match wins */
     size_t rule_count;
     uint64_t count_max;
-    uint64_t memory_bytes;   /* of all queues together */
-    const char *lane_suffix; /* NULL when lanes are off */
+    uint64_t abandon_after_ms; /* 0 for never */
+    uint64_t memory_bytes;     /* of all queues together */
+    const char *lane_suffix;   /* NULL when lanes are off */
     uint64_t lane_count;
     enum share_mode share;
 };

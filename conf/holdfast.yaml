@@ -140,6 +140,7 @@ queue_defaults:
 
 queue_limits:
   count: 256
+  abandon_after: 10m   # without a worker; the queue is then unloaded, and keeps its state
   memory: 1GiB
 
 # Each entry starts from queue_defaults. The first match wins.

@@ -11,7 +11,7 @@ enum {
     LIST_OFFSETS_EARLIEST_TIMESTAMP = -2,
 };
 
-/* Serving a client, with the same offset for every timestamp. */
+/* Serving a client. A response has no timestamps. */
 
 MUST_USE bool list_offsets_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                           struct topic_list *m);

@@ -104,7 +104,10 @@ class Remote:
 
 
 class Consumer(Remote):
-    """With `auto_commit`, a record counts as handled once the next poll or the close begins."""
+    """With `auto_commit`, a record counts as handled once the next poll or the close begins.
+
+    `reset` is Java's auto.offset.reset. sarama, kafka-go and kafkajs have no `none`.
+    """
 
     def __init__(
         self,
@@ -115,6 +118,7 @@ class Consumer(Remote):
         auto_commit: bool = False,
         instance_id: str | None = None,
         transactional_id: str | None = None,
+        reset: str = "earliest",
     ) -> None:
         self.group = group
         super().__init__(
@@ -125,6 +129,7 @@ class Consumer(Remote):
             protocol=protocol,
             auto_commit=auto_commit,
             instance_id=instance_id,
+            reset=reset,
             transactional_id=transactional_id,
         )
 

@@ -40,8 +40,11 @@ class Traced:
                 **options,
             )
 
+    def log_text(self) -> str:
+        return self._log.read_text(errors="replace")
+
     def log_tail(self) -> str:
-        return self._log.read_text(errors="replace")[-4000:]
+        return self.log_text()[-4000:]
 
     def dialled(self) -> set[str]:
         return {f"{host}:{port}" for port, host in DIALLED.findall(self._trace.read_text())}

@@ -284,14 +284,14 @@ class Cluster:
         resource = ConfigResource(kind, name, incremental_configs=[entry])
         self.admin.incremental_alter_configs([resource])[resource].result()
 
-    def share_from_start(self, group: str) -> None:
+    def share_from_start(self, group: str, start: str = "earliest") -> None:
         """Returns once every broker knows, since any may lead the group's partitions."""
         key, resource = "share.auto.offset.reset", ConfigResource(ResourceType.GROUP, group)
-        self.set_config(group, key, "earliest", ResourceType.GROUP)
+        self.set_config(group, key, start, ResourceType.GROUP)
 
         def known_to(node: int) -> bool:
             answer = self.admin.describe_configs([resource], broker=node)[resource]
-            return bool(answer.result()[key].value == "earliest")
+            return bool(answer.result()[key].value == start)
 
         wait_until(lambda: all(map(known_to, self.brokers())), f"{key} of {group}")
 

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import subprocess
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from typing import Any
@@ -17,6 +18,11 @@ def record(value: object, key: object = None, **control: object) -> dict[str, An
     """record("a", deliver_at=5) has the header holdfast-deliver-at."""
     headers = {f"holdfast-{name.replace('_', '-')}": str(v) for name, v in control.items()}
     return {"value": str(value), "key": None if key is None else str(key), "headers": headers}
+
+
+def aged(value: str, days: float, **more: object) -> dict[str, Any]:
+    """A record whose timestamp is that old."""
+    return {"value": value, "timestamp": int((time.time() - days * 86400) * 1000), **more}
 
 
 def texts(deliveries: Iterable[Delivery]) -> list[str]:

@@ -571,12 +571,14 @@ components:
         watcher: {type: string, description: The instance that watches the cluster.}
     QueuesStatus:
       type: object
-      required: [queues, workers, unfinished, warnings]
+      required: [queues, abandoned, workers, unfinished, warnings, notes]
       properties:
         queues: {type: integer}
+        abandoned: {type: integer, description: 'Of those, the abandoned and the retired.'}
         workers: {type: integer}
         unfinished: {type: integer}
         warnings: {$ref: "#/components/schemas/Warnings"}
+        notes: {type: array, items: {type: string}, description: Worth knowing but no trouble.}
 
     TopicList:
       type: object
@@ -854,7 +856,8 @@ components:
       properties:
         group: {type: string}
         topic: {type: string}
-        state: {enum: [up, paused, down]}
+        state: {enum: [up, paused, down, abandoned, retired]}
+        note: {type: string, description: What it skipped when it began and how to replay that.}
         workers: {type: integer}
         ready: {type: integer, description: Records that wait for a worker.}
         in_flight: {type: integer}

@@ -35,6 +35,10 @@ static void print_warnings(const json_t *queue)
         terminal_line("WARNING: group %s on %s: %s", field_text(queue, "group"),
                       field_text(queue, "topic"), json_string_value(warning));
     }
+    if (json_object_get(queue, "note") != NULL) {
+        terminal_line("NOTE: group %s on %s: %s", field_text(queue, "group"),
+                      field_text(queue, "topic"), field_text(queue, "note"));
+    }
 }
 
 /* NULL for an instance that is alone. */
@@ -396,7 +400,7 @@ static const struct subcommand commands[] = {
         QUEUE_COMMAND("delete"),
         .summary = "Forget a queue",
         .details = "The topic and its dead letters stay. A worker that joins later starts a new "
-                   "queue, at the plain group's offsets or else at the start of the log.",
+                   "queue, which may pass over older records: see the setting `start`.",
         .examples = "holdfast queue delete mailers",
         .run = run_delete,
     },

@@ -88,6 +88,28 @@ static void add_rows(struct grid *grid, const char **heading, const char *key, j
     }
 }
 
+/* One kind of the sections' sentences, set apart. */
+static void print_lines(json_t *status, const char *key, const char *label, enum tone tone)
+{
+    bool is_first = true;
+    const char *name = NULL;
+    json_t *section = NULL;
+    json_object_foreach(status, name, section)
+    {
+        size_t index = 0;
+        json_t *line = NULL;
+        json_array_foreach(json_object_get(section, key), index, line)
+        {
+            if (is_first) {
+                terminal_blank_line();
+            }
+            is_first = false;
+            terminal_toned_line(tone, "%s %s: %s", label, name,
+                                json_is_string(line) ? json_string_value(line) : "");
+        }
+    }
+}
+
 static void print_status(json_t *status)
 {
     struct grid *grid = grid_new("\t\t");
@@ -100,28 +122,14 @@ static void print_status(json_t *status)
         json_t *value = NULL;
         json_object_foreach(section, key, value)
         {
-            if (strcmp(key, "warnings") != 0) {
+            if (strcmp(key, "warnings") != 0 && strcmp(key, "notes") != 0) {
                 add_rows(grid, &heading, key, value);
             }
         }
     }
     grid_print(grid);
-
-    bool is_first = true;
-    json_object_foreach(status, name, section)
-    {
-        size_t index = 0;
-        json_t *warning = NULL;
-        json_array_foreach(json_object_get(section, "warnings"), index, warning)
-        {
-            if (is_first) {
-                terminal_blank_line();
-            }
-            is_first = false;
-            terminal_toned_line(TONE_WARNING, "WARNING %s: %s", name,
-                                json_is_string(warning) ? json_string_value(warning) : "");
-        }
-    }
+    print_lines(status, "notes", "NOTE", TONE_PLAIN);
+    print_lines(status, "warnings", "WARNING", TONE_WARNING);
 }
 
 enum exit_code status_run(struct invocation *call)

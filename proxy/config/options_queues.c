@@ -127,7 +127,12 @@ static const struct option rows[] = {
      .help = "Settings for particular queues. The first match wins."},
     {"queue_limits.count", OPTION_NUMBER, OPTION_FIELD(struct queue_settings, count_max),
      .fallback = "256", .min = 1, .max = 1000,
-     .help = "Queues that may exist. A further one is refused."},
+     .help = "Queues that may be in use. A further one takes the place of one that has no workers, "
+             "or is refused."},
+    {"queue_limits.abandon_after", OPTION_DURATION,
+     OPTION_FIELD(struct queue_settings, abandon_after_ms), .fallback = "10m",
+     .help = "A queue that has had no worker for this long is unloaded, and keeps its state. "
+             "0 keeps every queue loaded."},
     {"queue_limits.memory", OPTION_SIZE, OPTION_FIELD(struct queue_settings, memory_bytes),
      .fallback = "1GiB", .min = 1024 * 1024,
      .help = "Memory for the fetched and unfinished records of all queues. At the limit, "

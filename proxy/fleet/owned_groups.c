@@ -207,13 +207,15 @@ static void count_queue(void *context, const struct queue_summary *summary)
         return;
     }
     owned->has_queue = true;
-    owned->had_queue |= summary->is_loaded;
+    owned->had_queue |= summary->is_up;
     owned->workers += summary->workers;
     uint64_t unfinished = summary->stats.unfinished + summary->unread;
     backlog_add(counter->backlogs, slice_of(summary->topic), unfinished);
     counter->stats.queues++;
     counter->stats.workers += summary->workers;
     counter->stats.unfinished += unfinished;
+    counter->stats.abandoned += summary->is_abandoned || summary->is_retired;
+    counter->stats.notes += summary->skipped_at_start > 0;
     for (size_t i = 0; i < ALARM_COUNT; i++) {
         counter->stats.warnings += summary->alarms[i] != NULL;
     }

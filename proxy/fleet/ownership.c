@@ -16,11 +16,12 @@ void instance_format(const struct instance *instance, char note[STORE_NOTE_SIZE]
     const struct instance_stats *f = &instance->stats;
     char peer_token[UUID_TEXT_SIZE];
     char address[ADDRESS_TEXT_SIZE];
-    snprintf(note, STORE_NOTE_SIZE, "%d %d %s %s %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
+    snprintf(note, STORE_NOTE_SIZE,
+             "%d %d %s %s %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
              instance->oldest_version, instance->newest_version,
              uuid_format(instance->peer_token, peer_token),
              address_format(&instance->address, address), instance->is_leaving, f->queues,
-             f->workers, f->unfinished, f->warnings);
+             f->workers, f->unfinished, f->warnings, f->abandoned, f->notes);
 }
 
 static uint64_t next_number(struct slice *rest, int64_t most, bool *ok)
@@ -51,6 +52,9 @@ bool instance_parse(struct slice lease_name, const struct store_lease *lease,
     instance->stats.workers = next_number(&rest, INT64_MAX, &ok);
     instance->stats.unfinished = next_number(&rest, INT64_MAX, &ok);
     instance->stats.warnings = next_number(&rest, INT64_MAX, &ok);
+    bool has_more = true; /* an earlier release's note ends here */
+    instance->stats.abandoned = next_number(&rest, INT64_MAX, &has_more);
+    instance->stats.notes = next_number(&rest, INT64_MAX, &has_more);
     return ok;
 }
 

@@ -32,6 +32,8 @@ struct instance_stats {
     uint64_t workers;
     uint64_t unfinished;
     uint64_t warnings;
+    uint64_t abandoned; /* or retired */
+    uint64_t notes;
 };
 
 struct instance {

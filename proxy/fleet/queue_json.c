@@ -1,5 +1,9 @@
 #include "proxy/fleet/queue_json.h"
 
+#include <inttypes.h>
+
+#include "base/shell.h"
+
 static json_t *count(uint64_t number)
 {
     return json_integer(number < INT64_MAX ? (json_int_t)number : INT64_MAX);
@@ -10,20 +14,52 @@ static json_t *text(const char *value)
     return json_text(slice_of(value));
 }
 
+static const char *state_of(const struct queue_summary *summary)
+{
+    return !summary->is_up            ? "down"
+           : summary->is_retired      ? "retired"
+           : summary->stats.is_paused ? "paused"
+           : summary->is_abandoned    ? "abandoned"
+                                      : "up";
+}
+
+char *queue_note(const struct queue_summary *summary)
+{
+    if (summary->skipped_at_start == 0) {
+        return NULL;
+    }
+    struct buffer note = {0};
+    buffer_format(&note,
+                  "it began after %" PRIu64 " older records, and skipped them. To deliver all that "
+                  "the topic has, finished records too: holdfast queue replay --offset 0 %s",
+                  summary->skipped_at_start,
+                  summary->group[0] == '-' || summary->topic[0] == '-' ? "-- " : "");
+    shell_quote(&note, summary->group);
+    buffer_append_byte(&note, ' ');
+    shell_quote(&note, summary->topic);
+    char *copy = mem_string(buffer_string(&note));
+    buffer_fini(&note);
+    return copy;
+}
+
 static json_t *summary_json(const struct queue_summary *summary, const char *owner)
 {
     const struct queue_stats *stats = &summary->stats;
-    const char *state = !summary->is_loaded ? "down" : stats->is_paused ? "paused" : "up";
-    json_t *json =
-        json_pack("{s:o,s:o,s:s?,s:s,s:{},s:[]}", "group", text(summary->group), "topic",
-                  text(summary->topic), "owner", owner, "state", state, "totals", "warnings");
+    json_t *json = json_pack("{s:o,s:o,s:s?,s:s,s:{},s:[]}", "group", text(summary->group), "topic",
+                             text(summary->topic), "owner", owner, "state", state_of(summary),
+                             "totals", "warnings");
+    char *note = queue_note(summary);
+    if (note != NULL) {
+        json_object_set_new(json, "note", text(note));
+        free(note);
+    }
     const struct {
         const char *name;
         uint64_t value;
     } gauges[] = {
         {"workers", summary->workers},
         {"ready", summary_ready(summary)},
-        {"in_flight", summary->is_loaded ? stats->held : 0},
+        {"in_flight", summary->is_up ? stats->held : 0},
         {"retrying", stats->waiting},
         {"delayed", stats->delayed},
         {"blocked", stats->blocked},

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "proxy/fleet/fleet_internal.h"
 #include "proxy/fleet/peer_message.h"
+#include "proxy/fleet/queue_json.h"
 #include "shadow/runner/summary.h"
 
 enum {
@@ -23,6 +24,8 @@ static struct instance_stats stats_elsewhere(struct fleet *fleet)
             sum.workers += more->workers;
             sum.unfinished += more->unfinished;
             sum.warnings += more->warnings;
+            sum.abandoned += more->abandoned;
+            sum.notes += more->notes;
         }
     }
     pthread_mutex_unlock(&fleet->lock);
@@ -119,7 +122,17 @@ json_t *fleet_groups(struct fleet *fleet)
 struct queue_totals {
     struct instance_stats stats;
     json_t *warnings;
+    json_t *notes;
 };
+
+static void add_line(json_t *lines, const struct queue_summary *summary, const char *text)
+{
+    if (text != NULL) {
+        char *line = mem_format("group %s on %s: %s", summary->group, summary->topic, text);
+        json_array_append_new(lines, json_text(slice_of(line)));
+        free(line);
+    }
+}
 
 static void add_to_totals(void *context, const struct queue_summary *summary)
 {
@@ -127,19 +140,18 @@ static void add_to_totals(void *context, const struct queue_summary *summary)
     totals->stats.queues++;
     totals->stats.workers += summary->workers;
     totals->stats.unfinished += summary->stats.unfinished + summary->unread;
+    totals->stats.abandoned += summary->is_abandoned || summary->is_retired;
     for (size_t i = 0; i < ALARM_COUNT; i++) {
-        if (summary->alarms[i] != NULL) {
-            char *line = mem_format("group %s on %s: %s", summary->group, summary->topic,
-                                    summary->alarms[i]);
-            json_array_append_new(totals->warnings, json_text(slice_of(line)));
-            free(line);
-        }
+        add_line(totals->warnings, summary, summary->alarms[i]);
     }
+    char *note = queue_note(summary);
+    add_line(totals->notes, summary, note);
+    free(note);
 }
 
 json_t *fleet_queues_status(struct fleet *fleet)
 {
-    struct queue_totals totals = {.warnings = json_array()};
+    struct queue_totals totals = {.warnings = json_array(), .notes = json_array()};
     if (fleet_is_shared(fleet)) {
         totals.stats = stats_elsewhere(fleet);
     }
@@ -148,9 +160,14 @@ json_t *fleet_queues_status(struct fleet *fleet)
             totals.warnings,
             "queues that other instances own need attention: see `holdfast queue list`");
     }
+    if (totals.stats.notes > 0) {
+        json_array_append_new(
+            totals.notes, json_string("queues that other instances own began after older "
+                                      "records. For how to deliver those: holdfast queue list"));
+    }
     runner_summarise(fleet_runner(fleet), add_to_totals, &totals);
     const struct instance_stats *f = &totals.stats;
-    return json_pack("{s:I,s:I,s:I,s:o}", "queues", (json_int_t)f->queues, "workers",
-                     (json_int_t)f->workers, "unfinished", (json_int_t)f->unfinished, "warnings",
-                     totals.warnings);
+    return json_pack("{s:I,s:I,s:I,s:I,s:o,s:o}", "queues", (json_int_t)f->queues, "abandoned",
+                     (json_int_t)f->abandoned, "workers", (json_int_t)f->workers, "unfinished",
+                     (json_int_t)f->unfinished, "warnings", totals.warnings, "notes", totals.notes);
 }

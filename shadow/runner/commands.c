@@ -80,7 +80,7 @@ static void await_saving(struct queue_command *cmd)
 void queue_command_end_when_saved(struct queue_command *cmd)
 {
     struct queue_instance *s = cmd->instance;
-    cmd->commit = s->commit.begun + queue_has_changes(s->queue);
+    cmd->commit = s->commit.begun + commit_has_changes(s);
     cmd->resume = await_saving;
     queue_instance_schedule(s);
 }
@@ -130,10 +130,22 @@ static void show_worker(void *context, const char *name, const struct queue_cons
     }
 }
 
+void commands_show_partitions(struct queue_instance *s, struct shown_partition *partitions)
+{
+    for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
+        struct queue_position position = queue_position(s->queue, i);
+        int64_t end = queue_instance_partition(s, i)->high_watermark;
+        partitions[i] = (struct shown_partition){
+            position, end > position.fetch_offset ? end : position.fetch_offset,
+            queue_unfinished_below(s->queue, i, position.fetch_offset)};
+    }
+}
+
 static void show(struct queue_command *cmd)
 {
     struct queue_instance *s = cmd->instance;
-    if (s->queue == NULL && s->jobs > 0 && s->summary.alarms[ALARM_DOWN] == NULL) {
+    bool is_loading = s->queue == NULL && !s->idle.is_unloaded && (s->jobs > 0 || s->is_stored);
+    if (is_loading && s->summary.alarms[ALARM_DOWN] == NULL) {
         return;
     }
     summary_publish(s);
@@ -144,14 +156,13 @@ static void show(struct queue_command *cmd)
         const char *alarm = s->summary.alarms[i];
         cmd->summary.alarms[i] = alarm != NULL ? arena_string(&cmd->arena, slice_of(alarm)) : NULL;
     }
-    cmd->partition_count = s->queue != NULL ? (size_t)queue_partition_count(s->queue) : 0;
+    size_t count = s->idle.is_unloaded ? s->idle.partition_count : 0;
+    cmd->partition_count = s->queue != NULL ? (size_t)queue_partition_count(s->queue) : count;
     cmd->partitions = arena_array(&cmd->arena, cmd->partition_count, sizeof *cmd->partitions);
-    for (int32_t i = 0; (size_t)i < cmd->partition_count; i++) {
-        struct queue_position position = queue_position(s->queue, i);
-        int64_t end = queue_instance_partition(s, i)->high_watermark;
-        cmd->partitions[i] = (struct shown_partition){
-            position, end > position.fetch_offset ? end : position.fetch_offset,
-            queue_unfinished_below(s->queue, i, position.fetch_offset)};
+    if (s->queue != NULL) {
+        commands_show_partitions(s, cmd->partitions);
+    } else if (count > 0) {
+        memcpy(cmd->partitions, s->idle.partitions, count * sizeof *cmd->partitions);
     }
     cmd->workers = arena_array(&cmd->arena, s->handles.consumer_count, sizeof *cmd->workers);
     handles_visit_consumers(s, show_worker, cmd);

@@ -65,6 +65,14 @@ static bool is_same_queue(struct queue_command_job *job)
     return true;
 }
 
+/* An operator who moves a queue back needs no more telling of what it skipped when it began. */
+static void forget_skipped(struct queue_instance *s)
+{
+    s->row_is_changed |= s->row.skipped > 0;
+    s->row.skipped = 0;
+    s->row.started_ms = 0;
+}
+
 static void targets_found(struct queue_command_job *job)
 {
     struct queue_command *cmd = job->cmd;
@@ -83,6 +91,7 @@ static void targets_found(struct queue_command_job *job)
         }
         cmd->count += (uint64_t)(fetch_offset - job->offsets[i]);
         queue_replay(s->queue, i, job->offsets[i]);
+        forget_skipped(s);
     }
     queue_command_end_when_saved(cmd);
 }
@@ -137,6 +146,9 @@ static void targets_bounded(struct queue_command_job *job)
     queue_instance_recall(s, RUNNER_UNAVAILABLE, "the queue is being moved");
     for (int32_t i = 0; (size_t)i < count; i++) {
         if (job->offsets[i] >= 0) {
+            if (job->offsets[i] < queue_position(s->queue, i).fetch_offset) {
+                forget_skipped(s);
+            }
             queue_seek(s->queue, i, job->offsets[i]);
             cmd->count++;
         }
@@ -230,9 +242,7 @@ static bool remove_from_store(struct job *job)
 
 static void on_removed_from_store(struct queue_command_job *job)
 {
-    struct queue_instance *s = job->cmd->instance;
-    s->is_stored = false;
-    s->reported_gone = 0;
+    queue_instance_forget(job->cmd->instance);
     queue_command_end(job->cmd);
 }
 

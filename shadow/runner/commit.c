@@ -55,10 +55,15 @@ void commit_step(struct queue_instance *s)
     bool is_awaited = s->handles.waits != NULL || s->commands != NULL ||
                       s->ownership.is_elsewhere || queue_awaits_commit(s->queue);
     if (mirrors ||
-        (queue_has_changes(s->queue) &&
+        (commit_has_changes(s) &&
          (is_awaited || queue_instance_is_due(s, s->commit.begun_ms + UNAWAITED_COMMIT_MS)))) {
         begin_commit(s, mirrors);
     }
+}
+
+bool commit_has_changes(const struct queue_instance *s)
+{
+    return queue_has_changes(s->queue) || s->row_is_changed;
 }
 
 static void commit_for_stop(struct queue_instance *s)
@@ -79,6 +84,10 @@ static void begin_commit(struct queue_instance *s, bool mirrors)
     queue_take_changes(s->queue,
                        (struct queue_moment){queue_instance_now_ms(s), s->runner->time.unix_ms},
                        &c->rows);
+    if (s->row_is_changed) {
+        s->row_is_changed = false;
+        runner_row_add(&s->row, &c->rows);
+    }
     if (mirrors) {
         add_start_offsets(s, c);
     }
@@ -222,6 +231,8 @@ static void mirror_ended(struct job *job)
         s->commit.is_marked_serving = c->metadata.is_serving;
         s->commit.mirror_ms = handles_wait && !c->metadata.is_serving ? 0 : s->commit.mirror_ms;
         s->failed_loads = 0;
+        s->start.has_run = true;
+        memset(&s->down, 0, sizeof s->down);
         summary_alarm(s, ALARM_DOWN, NULL);
     }
 }

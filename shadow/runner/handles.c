@@ -50,6 +50,7 @@ struct runner_queue *runner_open(struct runner *runner, const char *group, const
     *handle = (struct runner_queue){.instance = s, .events = events, .context = context};
     if (s->handles.all == NULL) {
         s->load_ms = 0;
+        memset(&s->down, 0, sizeof s->down);
         s->commit.mirror_ms = s->commit.is_marked_serving ? s->commit.mirror_ms : 0;
     }
     DL_APPEND(s->handles.all, handle);
@@ -81,6 +82,21 @@ void runner_close(struct runner_queue *queue)
     DL_DELETE(s->handles.all, queue);
     free(queue);
     queue_instance_schedule(s);
+}
+
+struct queue_instance *handles_instance(const struct runner_queue *queue)
+{
+    return queue->instance;
+}
+
+enum runner_trouble runner_trouble(const struct runner_queue *queue, const char **cause)
+{
+    const struct queue_instance *s = queue->instance;
+    const char *alarm = s->summary.alarms[ALARM_DOWN];
+    if (cause != NULL) {
+        *cause = alarm;
+    }
+    return queue->is_ready || alarm == NULL ? RUNNER_TROUBLE_NONE : s->down.trouble;
 }
 
 bool runner_is_ready(const struct runner_queue *queue)

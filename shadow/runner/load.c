@@ -3,12 +3,15 @@
  * that another instance serves, leaves no trace in the store.
  */
 #include <stdio.h>
+#include <utlist.h>
 
 #include "base/random.h"
-#include "shadow/runner/queue_instance.h"
+#include "shadow/runner/start_position.h"
 
 enum {
     DISCOVERY_RETRY_MS = 2000,
+    BACKGROUND_SPACING_MS = 10,
+    UNANSWERED_MS = 5000,
     METADATA_FRESH_MS = 30000, /* three mirror intervals */
 };
 
@@ -24,19 +27,25 @@ struct load_job {
     bool has_mirror;
     struct mirror_metadata metadata; /* zeroed when the mirror has none */
     bool is_metadata_fresh;
+    bool is_taken; /* by an instance with another store */
+    struct start_survey survey;
+    bool knows_start;
 
     char store_id[MIRROR_METADATA_STORE_SIZE];
     struct store_version version;
     struct queue_rows rows;
+    struct runner_row row;
 };
 
-static bool is_one_too_many(const struct queue_instance *s);
+static bool has_turn(struct queue_instance *s);
 static bool read_cluster(struct job *job);
 static void on_cluster_read(struct job *job);
 static bool read_store(struct job *job);
-static bool keep_row(void *context, struct slice key, struct slice value);
 static void on_store_read(struct job *job);
+static void await_start(struct load_job *l);
 static struct queue *build(struct load_job *l);
+static struct queue *begin_queue(struct load_job *l, const struct queue_identity *identity,
+                                 const struct queue_config *config);
 static const struct queue_position *find_starts(struct load_job *l);
 static bool is_outdated(const struct load_job *l, const struct queue *queue);
 static void install(struct load_job *l, struct queue *queue);
@@ -47,29 +56,39 @@ static void namespaces_listed(struct job *job);
 void load_step(struct queue_instance *s)
 {
     if (s->jobs > 0 || s->is_being_removed || s->runner->is_stopping ||
-        !queue_instance_is_due(s, s->load_ms)) {
+        !queue_instance_is_due(s, s->load_ms) || !has_turn(s)) {
         return;
     }
-    if (is_one_too_many(s)) {
-        metric_add(metrics_limit(s->runner->env->metrics, "queue_limits.count"), 1);
-        queue_instance_fail(
-            s, RUNNER_REFUSED,
-            "there are too many queues: remove one with `holdfast queue delete`, or "
-            "raise queue_limits.count");
+    if (start_is_awaited(s)) {
+        if (queue_instance_is_due(s, s->start.asked_ms + UNANSWERED_MS)) {
+            summary_alarm(s, ALARM_DOWN,
+                          "it is new, its topic has older records, and no worker has said where to "
+                          "start: set the queue's `start`, or the workers' auto.offset.reset");
+        }
         return;
     }
-    job_run(job_new(s->runner, s, sizeof(struct load_job)), s->executor, read_cluster,
-            on_cluster_read);
+    if (s->is_stored || abandoned_make_room(s)) {
+        struct load_job *l = job_new(s->runner, s, sizeof *l);
+        l->survey = start_survey_plan(s);
+        job_run(&l->job, s->executor, read_cluster, on_cluster_read);
+    }
 }
 
-static bool is_one_too_many(const struct queue_instance *s)
+/* Loads that nobody waits for are spread out, so that thousands of them delay no other. */
+static bool has_turn(struct queue_instance *s)
 {
-    size_t count = 0;
-    for (const struct queue_instance *other = s->runner->instances; other != NULL;
-         other = other->hh.next) {
-        count += other->is_stored || other->jobs > 0;
+    struct runner *runner = s->runner;
+    bool is_awaited = s->handles.all != NULL || s->commands != NULL;
+    if (!is_awaited && s->load_turn_ms == 0) {
+        uint64_t turn_ms = runner->background_load_ms + BACKGROUND_SPACING_MS;
+        s->load_turn_ms = runner->background_load_ms =
+            turn_ms > runner->time.now_ms ? turn_ms : runner->time.now_ms;
     }
-    return !s->is_stored && count >= s->runner->settings->queues.count_max;
+    if (!is_awaited && !queue_instance_is_due(s, s->load_turn_ms)) {
+        return false;
+    }
+    s->load_turn_ms = 0;
+    return true;
 }
 
 static bool read_cluster(struct job *job)
@@ -89,6 +108,11 @@ static bool read_cluster(struct job *job)
         return job_fail_request(job, s->admin,
                                 "read the offsets of the queue's " MIRROR_PREFIX "* group");
     }
+    for (size_t i = 0; i < count; i++) {
+        if (l->starts[i].offset >= 0) { /* even of another log, a mirror shows that it is not new */
+            l->survey = start_survey_of_known_queue();
+        }
+    }
     l->has_mirror = load_filter_mirror(&l->view.topics[0], l->starts, &l->metadata);
     if (l->has_mirror) {
         return true;
@@ -98,6 +122,9 @@ static bool read_cluster(struct job *job)
         queue_admin_read_group(plain, s->topic, count, l->starts, &job->arena, &job->failure) ||
         job_fail_request(job, plain, "read the offsets of the queue's plain group");
     queue_admin_free(plain);
+    if (ok) {
+        start_survey_ask(&l->survey, job, &l->view.topics[0], l->starts);
+    }
     return ok;
 }
 
@@ -106,10 +133,17 @@ static void on_cluster_read(struct job *job)
     struct load_job *l = (struct load_job *)job;
     struct queue_instance *s = job->instance;
     const struct queue_clock *time = &s->runner->time;
+    if (!job->ok && job->error_kind == RUNNER_NO_TOPIC && s->is_stored && !abandoned_is_in_use(s) &&
+        queue_instance_trusts_cluster(s)) {
+        retire_begin(s);
+        return;
+    }
     if (!job->ok) {
         queue_instance_fail(s, job->error_kind, job->failure.cause);
         return;
     }
+    s->start.is_settled = l->knows_start = start_survey_conclude(&l->survey, s, &l->view.topics[0]);
+    s->start.lacks_choice = false;
     if (!mirror_metadata_is_same(&l->metadata, &s->commit.predecessor)) {
         s->commit.predecessor = l->metadata;
         s->commit.predecessor_since_ms = time->now_ms;
@@ -135,6 +169,7 @@ static bool read_store(struct job *job)
     snprintf(l->store_id, sizeof l->store_id, "%s", store_id(store));
     if (l->is_metadata_fresh && strcmp(l->metadata.store, l->store_id) != 0) {
         job->error_kind = RUNNER_REFUSED;
+        l->is_taken = true;
         return failure_set(&job->failure,
                            "another holdfast, with store %s, serves this queue. Point all of the "
                            "group's workers at one instance. If that one is gone, this one takes "
@@ -145,14 +180,8 @@ static bool read_store(struct job *job)
      * owner has committed since the read. So an instance that was paused in between cannot take the
      * queue back. */
     return job_check_store(job, store_snapshot(store, slice_of(job->instance->store_namespace),
-                                               slice_of(""), &l->version, keep_row, &l->rows,
-                                               &job->failure));
-}
-
-static bool keep_row(void *context, struct slice key, struct slice value)
-{
-    queue_rows_add(context, key, value.data != NULL ? value : slice_of(""));
-    return true;
+                                               slice_of(""), &l->version, runner_row_collect,
+                                               &l->rows, &job->failure));
 }
 
 static void on_store_read(struct job *job)
@@ -160,9 +189,14 @@ static void on_store_read(struct job *job)
     struct load_job *l = (struct load_job *)job;
     struct queue_instance *s = job->instance;
     if (!job->ok) {
+        /* Until the other instance is seen to write again, it may be a predecessor that crashed. */
+        s->down.may_end_alone =
+            l->is_taken && (!s->down.is_down || s->commit.predecessor_since_ms <= s->down.since_ms);
         queue_instance_fail(s, job->error_kind, job->failure.cause);
     } else if (l->rows.count == 0 && s->handles.all == NULL && !l->has_mirror) {
         s->is_stored = false;
+    } else if (l->rows.count == 0 && !l->knows_start) {
+        await_start(l);
     } else {
         s->is_stored = true;
         s->commit.durable =
@@ -177,6 +211,21 @@ static void on_store_read(struct job *job)
     queue_rows_fini(&l->rows);
 }
 
+static void await_start(struct load_job *l)
+{
+    struct queue_instance *s = l->job.instance;
+    s->is_stored = false;
+    if (l->survey.has_failed) {
+        queue_instance_fail(s, l->survey.error_kind, l->survey.failure.cause);
+        return;
+    }
+    s->start.lacks_choice = true;
+    s->start.asked_ms = s->runner->time.now_ms;
+    memset(&s->down, 0, sizeof s->down);
+    log_info(s->runner->env->log, "a new queue asks its workers where to start",
+             log_text("group", s->group), log_text("topic", s->topic));
+}
+
 static struct queue *build(struct load_job *l)
 {
     struct queue_instance *s = l->job.instance;
@@ -188,19 +237,18 @@ static struct queue *build(struct load_job *l)
     size_t count = l->view.topics[0].partition_count;
     struct queue *queue = NULL;
     if (l->rows.count == 0) {
-        queue = queue_new(&identity, &config, random_u64());
-        const struct queue_position *starts = find_starts(l);
-        for (size_t i = 0; i < count; i++) {
-            queue_add_partition(queue, starts[i].fetch_offset, starts[i].leader_epoch);
-        }
-        log_info(s->runner->env->log, "started a queue", log_text("group", s->group),
-                 log_text("topic", s->topic), log_text("at", start));
+        queue = begin_queue(l, &identity, &config);
     } else {
         struct queue_moment moment = {queue_instance_now_ms(s), s->runner->time.unix_ms};
-        queue = queue_load(&l->rows, &config, random_u64(), moment, &l->job.failure);
-        if (queue == NULL) {
+        if (!runner_row_take(&l->rows, &l->row, &l->job.failure) ||
+            (queue = queue_load(&l->rows, &config, random_u64(), moment, &l->job.failure)) ==
+                NULL) {
             return NULL;
         }
+        s->start.has_run = true;
+        s->row_is_changed = l->row.retired_ms != 0;
+        l->row.retired_ms = 0;
+        l->row.retired_unfinished = 0;
         s->reported_gone = queue_stats(queue).totals[QUEUE_TOTAL_GONE];
         bool is_replaced = !queue_instance_is_same_log(queue, &l->view);
         if (!is_replaced && !is_outdated(l, queue)) {
@@ -215,9 +263,33 @@ static struct queue *build(struct load_job *l)
                  log_text("topic", s->topic), log_text("to", start),
                  log_text("cause", is_replaced ? "the topic or the cluster was replaced"
                                                : "the store is older than the mirror"));
+        s->row_is_changed = true;
+        l->row = (struct runner_row){.abandoned_ms = l->row.abandoned_ms};
         queue_start_over(queue, &identity, is_replaced, find_starts(l), count);
     }
     queue_set_replay_epoch(queue, (uint64_t)l->metadata.replay_epoch);
+    return queue;
+}
+
+static struct queue *begin_queue(struct load_job *l, const struct queue_identity *identity,
+                                 const struct queue_config *config)
+{
+    struct queue_instance *s = l->job.instance;
+    struct log *log = s->runner->env->log;
+    struct queue *queue = queue_new(identity, config, random_u64());
+    uint64_t skipped =
+        start_survey_apply(&l->survey, s, queue, find_starts(l), l->view.topics[0].partition_count);
+    if (skipped == 0) {
+        log_info(log, "started a queue", log_text("group", s->group), log_text("topic", s->topic),
+                 log_text("at", l->has_mirror ? "its mirror"
+                                              : "the plain group's offsets, or the start"));
+        return queue;
+    }
+    log_warn(log, "started a queue after its topic's older records", log_text("group", s->group),
+             log_text("topic", s->topic), log_number("skipped", (int64_t)skipped),
+             log_text("by", l->survey.source));
+    l->row = (struct runner_row){.skipped = skipped, .started_ms = s->runner->time.unix_ms};
+    s->row_is_changed = true;
     return queue;
 }
 
@@ -255,6 +327,8 @@ static void install(struct load_job *l, struct queue *queue)
 {
     struct queue_instance *s = l->job.instance;
     s->queue = queue;
+    s->row = l->row;
+    DL_APPEND2(s->runner->loaded, s, loaded_prev, loaded_next);
     s->runner->loaded_count++;
     queue_instance_add_partitions(s, QUEUE_REDRIVE);
     dead_letters_load(s);
@@ -264,6 +338,8 @@ static void install(struct load_job *l, struct queue *queue)
     s->commit.mirror_ms = 0;
     s->log_check.ended_ms = 0;
     s->log_check.retention_ms = 0;
+    summary_alarm(s, ALARM_RETIRED, NULL);
+    abandoned_loaded(s);
 }
 
 void load_discover(void *runner)

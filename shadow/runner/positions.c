@@ -4,12 +4,6 @@
 #include "base/format.h"
 #include "shadow/runner/queue_instance.h"
 
-static bool add_row(void *rows, struct slice key, struct slice value)
-{
-    queue_rows_add(rows, key, value);
-    return true;
-}
-
 static struct group_facts read_queue(const struct settings *settings, struct store *store,
                                      struct slice store_namespace, struct arena *arena)
 {
@@ -25,7 +19,9 @@ static struct group_facts read_queue(const struct settings *settings, struct sto
     struct failure failure;
     struct queue_rows rows = {0};
     struct queue *queue = NULL;
-    if (store_read(store, store_namespace, slice_of(""), add_row, &rows, &failure) != STORE_OK ||
+    if (store_read(store, store_namespace, slice_of(""), runner_row_collect, &rows, &failure) !=
+            STORE_OK ||
+        !runner_row_take(&rows, &(struct runner_row){0}, &failure) ||
         (rows.count > 0 &&
          (queue = queue_load(&rows, &config, 0, (struct queue_moment){1, clock_unix_ms()},
                              &failure)) == NULL)) {
@@ -49,8 +45,8 @@ bool positions_read(const struct context *env, positions_visit_fn *visit, void *
     struct queue_rows namespaces = {0};
     struct store *store = store_connect(env, failure);
     const struct settings *settings = settings_acquire(env->settings);
-    bool ok = store != NULL && store_list(store, slice_of(QUEUE_NAMESPACE_PREFIX), add_row,
-                                          &namespaces, failure) == STORE_OK;
+    bool ok = store != NULL && store_list(store, slice_of(QUEUE_NAMESPACE_PREFIX),
+                                          runner_row_collect, &namespaces, failure) == STORE_OK;
     for (size_t i = 0; ok && i < namespaces.count; i++) {
         struct group_facts facts = read_queue(settings, store, namespaces.items[i].key, arena);
         visit(context, &facts);

@@ -4,12 +4,17 @@
 
 #include "shadow/gate/gate.h"
 #include "shadow/runner/commands.h"
+#include "shadow/runner/start_position.h"
 
 enum {
     STEP_MAX_MS = 1000,
     COMMIT_OVERDUE_MS = 1000,
     RELOAD_FIRST_MS = 250,
     RELOAD_DOUBLINGS = 4,
+    /* Workers are told of a failure that has lasted this long. Some applications end on any error.
+     */
+    TROUBLE_DOWN_MS = 20000,
+    TROUBLE_REFUSED_MS = 3000,
     DOUBT_POLL_MS = 50,
     DOUBT_ALARM_MS = 5000,
     /* With no worker, a queue reads only enough to know what it has and how old that is. */
@@ -61,6 +66,7 @@ struct queue_instance *queue_instance_get(struct runner *runner, const char *gro
     s->summary.group = s->group = mem_string(group);
     s->summary.topic = s->topic = mem_string(topic);
     s->store_namespace = namespace_of(group, topic);
+    s->idle.since_ms = runner->time.now_ms;
     dead_letters_init(s);
     s->timer = runner_timer_new(runner, on_timer, s);
     s->executor = runner->cluster_executors[runner->executor_turn++ % CLUSTER_EXECUTORS];
@@ -88,6 +94,8 @@ static void drop_queue(struct queue_instance *s)
     s->queue = NULL;
     free(s->partition_states);
     s->partition_states = NULL;
+    s->row_is_changed = false;
+    DL_DELETE2(s->runner->loaded, s, loaded_prev, loaded_next);
     s->runner->loaded_count--;
     s->runner->table_bytes -= s->table_bytes;
     s->table_bytes = 0;
@@ -122,6 +130,8 @@ void queue_instance_free(struct queue_instance *s)
     unschedule(s);
     summary_clear(s);
     arena_fini(&s->group_config.arena);
+    start_forget(s);
+    free(s->idle.partitions);
     settings_release(s->settings);
     runner_timer_free(s->timer);
     free(s->group);
@@ -225,14 +235,54 @@ void queue_instance_recall(struct queue_instance *s, enum runner_error error_kin
     queue_instance_schedule(s);
 }
 
+void queue_instance_unload(struct queue_instance *s, enum runner_error error_kind,
+                           const char *cause)
+{
+    queue_instance_recall(s, error_kind, cause);
+    drop_queue(s);
+}
+
+void queue_instance_forget(struct queue_instance *s)
+{
+    s->is_stored = false;
+    s->reported_gone = 0;
+    s->row = (struct runner_row){0};
+    start_forget(s);
+    abandoned_reset(s);
+    s->idle.partition_count = 0;
+}
+
+/* A client learns of a missing topic from its metadata, and the gate has its own way to hold one.
+ */
+static void time_trouble(struct queue_instance *s, enum runner_error error_kind)
+{
+    uint64_t now_ms = s->runner->time.now_ms;
+    if (error_kind == RUNNER_NO_TOPIC || !queue_instance_trusts_cluster(s)) {
+        memset(&s->down, 0, sizeof s->down);
+        return;
+    }
+    s->down.since_ms = s->down.is_down ? s->down.since_ms : now_ms;
+    s->down.refused_ms = s->down.is_refused ? s->down.refused_ms : now_ms;
+    s->down.is_down = true;
+    s->down.is_refused = error_kind == RUNNER_REFUSED && !s->down.may_end_alone;
+    s->down.may_end_alone = false;
+    if (s->down.is_refused && now_ms >= s->down.refused_ms + TROUBLE_REFUSED_MS) {
+        s->down.trouble = RUNNER_TROUBLE_REFUSED;
+    } else {
+        s->down.trouble = now_ms >= s->down.since_ms + TROUBLE_DOWN_MS ? RUNNER_TROUBLE_DOWN
+                                                                       : RUNNER_TROUBLE_NONE;
+    }
+}
+
 void queue_instance_fail(struct queue_instance *s, enum runner_error error_kind, const char *cause)
 {
     if (!s->runner->is_stopping && !s->is_being_removed && owner_epoch_holds(s) &&
         !s->ownership.is_elsewhere) {
         summary_alarm(s, ALARM_DOWN, cause);
+        time_trouble(s, error_kind);
     }
-    queue_instance_recall(s, error_kind, cause);
-    drop_queue(s);
+    abandoned_reset(s);
+    queue_instance_unload(s, error_kind, cause);
     s->load_ms = s->runner->time.now_ms + ((uint64_t)RELOAD_FIRST_MS << s->failed_loads);
     s->failed_loads += s->failed_loads < RELOAD_DOUBLINGS;
 }
@@ -251,7 +301,13 @@ static void serve(struct queue_instance *s)
     queue_configure(s->queue, &config);
     queue_set_wall_clock(s->queue, s->runner->time.unix_ms);
     wake_by_queue_time(s, queue_advance(s->queue, queue_instance_now_ms(s)));
-    if (!s->restart_check.is_pending) {
+    if (s->row.abandoned_ms != 0) {
+        reading_close(s);
+        dlq_count_stop(s);
+        if (!s->restart_check.is_pending) {
+            log_check_step(s);
+        }
+    } else if (!s->restart_check.is_pending) {
         reading_step(s);
         log_check_step(s);
         dead_letters_step(s);
@@ -298,6 +354,9 @@ static void follow_restart_check(struct queue_instance *s, uint64_t now_ms)
     s->restart_check.is_pending = is_cluster_in_doubt(s);
     s->restart_check.is_late =
         s->restart_check.is_pending && now_ms >= s->restart_check.since_ms + DOUBT_ALARM_MS;
+    if (s->idle.is_unloaded) {
+        return;
+    }
     if (s->restart_check.is_pending) {
         wake_by(s, now_ms + DOUBT_POLL_MS);
     }
@@ -335,6 +394,9 @@ void queue_instance_step(struct queue_instance *s)
     bool is_frozen = !s->runner->is_stopping && is_gated(s);
     if (s->ownership.is_elsewhere) {
         reading_close(s);
+        abandoned_reset(s);
+    } else if (!abandoned_step(s)) {
+        /* It stays unloaded. */
     } else if (is_frozen && (s->commands == NULL || s->commands->kind != QUEUE_COMMAND_SEEK)) {
         freeze(s);
     } else if (s->queue == NULL) {

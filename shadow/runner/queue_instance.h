@@ -5,6 +5,9 @@
  * starts what is missing and calls the front ends. So no callback nests in another.
  *
  *     load.c              the cluster and the store -> a queue
+ *     start_position.c    where a new queue begins
+ *     abandoned.c         unloads a queue that has no workers
+ *     retire.c            and one whose topic is gone
  *     group_config.c      a share group's own settings at the broker
  *     reading.c           the log -> the queue
  *     handles.c           the queue -> the front ends
@@ -39,6 +42,7 @@
 #include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/owner_epoch.h"
 #include "shadow/runner/queue_clock.h"
+#include "shadow/runner/runner_row.h"
 #include "shadow/runner/summary.h"
 
 #define QUEUE_NAMESPACE_PREFIX "queue/"
@@ -81,8 +85,11 @@ struct runner {
     pthread_mutex_t lock; /* for changes to `instances` and to their summaries */
     struct queue_instance *instances;
     struct queue_instance *scheduled;
+    struct queue_instance *loaded;
     size_t loaded_count;
-    size_t table_bytes; /* of all queues */
+    uint64_t background_load_ms; /* the last turn given to a load that nobody waits for */
+    uint64_t backlog_check_ms;   /* and to a check of a queue that is unloaded */
+    size_t table_bytes;          /* of all queues */
     struct consumer_pool fetch_pool;
 };
 
@@ -102,6 +109,8 @@ struct partition_io {
     struct log_size *size;      /* NULL until something has been read */
 };
 
+struct shown_partition;
+
 struct queue_instance {
     struct runner *runner;
     char *group;
@@ -111,6 +120,7 @@ struct queue_instance {
     UT_hash_handle hh;              /* by store_namespace */
     struct queue_instance *sibling; /* a ring of the group's queue instances */
     struct queue_instance *scheduled_prev, *scheduled_next;
+    struct queue_instance *loaded_prev, *loaded_next;
     bool is_scheduled;
     struct runner_timer *timer;
     uint64_t wake_ms;
@@ -118,13 +128,49 @@ struct queue_instance {
     struct queue_admin *admin; /* acts as the mirror's group */
     size_t jobs;
 
-    struct queue *queue;             /* NULL while it is down */
+    struct queue *queue;             /* NULL while it is down or unloaded */
     bool is_stored;                  /* the instance then stays, even with no handle */
     const struct settings *settings; /* which `rule` points into */
     const struct queue_rule *rule;
     struct partition_io *partition_states; /* QUEUE_REDRIVE first */
     uint64_t load_ms;
+    uint64_t load_turn_ms; /* 0 until it has been given one */
     unsigned failed_loads;
+    struct runner_row row; /* as last loaded, with the changes since */
+    bool row_is_changed;
+
+    struct {
+        bool has_run;      /* so it is not new, whatever becomes of its store and its mirror */
+        bool is_settled;   /* the last look at the cluster left nothing to ask a worker */
+        bool lacks_choice; /* the last load found it new, and could not tell where to start */
+        uint64_t asked_ms;
+        struct queue_start by_worker;
+        struct uuid topic_id; /* these three are of the first look */
+        int64_t *ends;
+        size_t end_count;
+    } start;
+
+    struct {
+        bool is_down; /* since a load last succeeded, or its first worker came */
+        uint64_t since_ms;
+        bool is_refused; /* by each attempt since `refused_ms` */
+        uint64_t refused_ms;
+        bool may_end_alone; /* the refusal that is being reported */
+        enum runner_trouble trouble;
+    } down;
+
+    struct {
+        uint64_t since_ms;  /* when it was last in use */
+        uint64_t loaded_ms; /* when it was loaded, if it was abandoned by then */
+        bool is_unloaded;   /* the rest is for such a queue */
+        bool is_retired;
+        uint64_t check_ms;
+        uint64_t reload_ms;
+        struct uuid topic_id;
+        struct shown_partition *partitions;
+        size_t partition_count;
+        int64_t oldest_ms; /* of its oldest unfinished record, or when that was first noticed */
+    } idle;
 
     struct {
         uint64_t epoch;
@@ -278,7 +324,12 @@ void queue_instance_add_partitions(struct queue_instance *s, int32_t first);
 /* Takes back every delivery and stops every stream, but keeps the queue. */
 void queue_instance_recall(struct queue_instance *s, enum runner_error error_kind,
                            const char *cause);
-/* The same, and drops the queue, to be loaded again. */
+/* The same, and drops the queue. */
+void queue_instance_unload(struct queue_instance *s, enum runner_error error_kind,
+                           const char *cause);
+/* The store no longer has the queue, which is not loaded. */
+void queue_instance_forget(struct queue_instance *s);
+/* Unloads it, reports that it is down, and has it loaded again. */
 void queue_instance_fail(struct queue_instance *s, enum runner_error error_kind, const char *cause);
 /* False while the gate holds the queue, or has yet to rule out a restored cluster. */
 bool queue_instance_trusts_cluster(const struct queue_instance *s);
@@ -290,6 +341,20 @@ void load_step(struct queue_instance *s);
 /* Forgets the mirrored offsets that are of another log. Returns whether any is left. */
 bool load_filter_mirror(const struct topic_view *topic, struct group_offset *starts,
                         struct mirror_metadata *found);
+
+/* Returns false while the queue is to stay unloaded. */
+bool abandoned_step(struct queue_instance *s);
+/* Whether it has a worker, or a command that needs it loaded. */
+bool abandoned_is_in_use(const struct queue_instance *s);
+/* Finds the queue a place under queue_limits.count, or fails it. */
+MUST_USE bool abandoned_make_room(struct queue_instance *s);
+/* A queue has just been installed. */
+void abandoned_loaded(struct queue_instance *s);
+/* A queue that is not loaded stays so, and its topic is watched; until abandoned_reset(). */
+void abandoned_unload(struct queue_instance *s);
+void abandoned_reset(struct queue_instance *s);
+
+void retire_begin(struct queue_instance *s);
 
 void group_config_step(struct queue_instance *s);
 /* The value that is set on the group itself, or NULL. */
@@ -304,6 +369,7 @@ bool owner_epoch_holds(const struct queue_instance *s);
 MUST_USE bool owner_epoch_check(struct job *job);
 bool owner_epoch_knows_store(const struct runner *runner, const char *id);
 
+struct queue_instance *handles_instance(const struct runner_queue *queue);
 void handles_step(struct queue_instance *s);
 void handles_complete_waits(struct queue_instance *s);
 void handles_recall(struct queue_instance *s, enum runner_error error_kind, const char *cause);
@@ -313,6 +379,7 @@ void handles_visit_consumers(struct queue_instance *s,
                              void *context);
 
 void commit_step(struct queue_instance *s);
+bool commit_has_changes(const struct queue_instance *s);
 /* Whether the store and the mirror both have the last load, rewind or replay. */
 bool commit_is_mirrored(const struct queue_instance *s);
 
@@ -337,6 +404,8 @@ void dlq_count_stop(struct queue_instance *s);
 bool dead_letters_follow_topic(struct queue_instance *s, struct uuid id);
 
 void commands_step(struct queue_instance *s);
+/* Fills in one for each partition of a queue that is loaded. */
+void commands_show_partitions(struct queue_instance *s, struct shown_partition *partitions);
 
 void summary_step(struct queue_instance *s);
 void summary_publish(struct queue_instance *s);

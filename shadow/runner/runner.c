@@ -93,7 +93,7 @@ void runner_wake(void *context)
 
 static void poll_clients(struct runner *runner)
 {
-    for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
+    for (struct queue_instance *s = runner->loaded; s != NULL; s = s->loaded_next) {
         if (atomic_exchange(&s->reading.has_fetched, false)) {
             queue_instance_schedule(s);
         }

@@ -18,6 +18,7 @@
 
 #include "base/context.h"
 #include "base/failure.h"
+#include "base/queue_settings.h"
 #include "shadow/client/client.h"
 #include "shadow/queue/types.h"
 
@@ -91,6 +92,26 @@ struct runner_queue *runner_open(struct runner *runner, const char *group, const
 void runner_use_group_config(struct runner_queue *queue);
 /* The handle's consumers must have left. Its waits are cancelled. */
 void runner_close(struct runner_queue *queue);
+
+enum runner_start {
+    RUNNER_START_UNKNOWN, /* the queue may be new, and has yet to look at its topic */
+    RUNNER_START_ASK,     /* it is new, and waits for runner_choose_start() */
+    RUNNER_START_SETTLED,
+};
+
+enum runner_start runner_start_state(const struct runner_queue *queue);
+/* A worker's auto.offset.reset. The first counts, and only if nothing else says where to start. */
+void runner_choose_start(struct runner_queue *queue, struct queue_start start);
+
+/* What workers are to be told. A failure that may pass in a few seconds is none of these. */
+enum runner_trouble {
+    RUNNER_TROUBLE_NONE,
+    RUNNER_TROUBLE_DOWN,
+    RUNNER_TROUBLE_REFUSED, /* it lasts until an operator acts */
+};
+
+/* Unless there is none, sets `cause`, which may be NULL, to a text that lasts for this turn. */
+enum runner_trouble runner_trouble(const struct runner_queue *queue, const char **cause);
 
 bool runner_is_ready(const struct runner_queue *queue);
 /* Of the queue's topic; 0 unless the queue is ready. Only a redriven record can have a higher

@@ -2,11 +2,13 @@
 #include <inttypes.h>
 
 #include "shadow/queue/dead_letter_topics.h"
+#include "shadow/runner/commands.h"
 #include "shadow/runner/queue_instance.h"
 
 enum {
     PUBLISH_INTERVAL_MS = 200,
-    OUTAGE_WARNING_MS = 2000,      /* the first probes get past most runs of poison records */
+    OUTAGE_WARNING_MS = 2000, /* the first probes get past most runs of poison records */
+    SKIP_NOTED_MS = 7 * 24 * 3600 * 1000,
     TRANSACTION_WARNING_MS = 5000, /* most transactions end far sooner, and need no warning */
 };
 
@@ -68,7 +70,7 @@ static const struct metric_family families[GAUGE_COUNT] = {
         TOTAL("holdfast_queue_rewinds_total", "Times that the log was truncated or replaced."),
     [QUEUE_TOTAL_SKIPPED] =
         TOTAL("holdfast_queue_skipped_total",
-              "Offsets that an operator moved the queue past, and dead letters that one purged."),
+              "Offsets that the queue began after or was moved past, and purged dead letters."),
     [QUEUE_TOTAL_REOPENED] = TOTAL("holdfast_queue_reopened_total",
                                    "Accepts that were undone, because the job may not have ended."),
     [GAUGE_READY] = GAUGE("holdfast_queue_ready_records",
@@ -96,7 +98,7 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [GAUGE_PAUSED] = GAUGE("holdfast_queue_paused", "1 while the queue is paused."),
     [GAUGE_PROBING] =
         GAUGE("holdfast_queue_probing", "1 while every record fails, and the queue only probes."),
-    [GAUGE_UP] = GAUGE("holdfast_queue_up", "1 while the queue is loaded."),
+    [GAUGE_UP] = GAUGE("holdfast_queue_up", "0 while the queue is down."),
     [GAUGE_ALARMS] =
         GAUGE("holdfast_queue_warnings", "Warnings that `holdfast queue show` has for it."),
 };
@@ -204,7 +206,7 @@ static void set_metrics(struct queue_instance *s)
     const struct queue_stats *stats = &summary->stats;
     uint64_t values[GAUGE_COUNT] = {
         [GAUGE_READY] = summary_ready(summary),
-        [GAUGE_IN_FLIGHT] = summary->is_loaded ? stats->held : 0,
+        [GAUGE_IN_FLIGHT] = summary->is_up ? stats->held : 0,
         [GAUGE_RETRYING] = stats->waiting,
         [GAUGE_DELAYED] = stats->delayed,
         [GAUGE_BLOCKED] = stats->blocked,
@@ -214,11 +216,11 @@ static void set_metrics(struct queue_instance *s)
         [GAUGE_AT_RISK] = summary->at_risk,
         [GAUGE_OLDEST_AGE] = summary->oldest_age_ms / 1000,
         [GAUGE_WORKERS] = summary->workers,
-        [GAUGE_MEMORY] = summary->is_loaded ? stats->memory_bytes : 0,
+        [GAUGE_MEMORY] = summary->is_up ? stats->memory_bytes : 0,
         [GAUGE_FULL] = stats->table_is_full || stats->inflight_is_full,
         [GAUGE_PAUSED] = stats->is_paused,
         [GAUGE_PROBING] = summary->alarms[ALARM_OUTAGE] != NULL,
-        [GAUGE_UP] = summary->is_loaded,
+        [GAUGE_UP] = summary->is_up,
     };
     memcpy(values, stats->totals, sizeof stats->totals);
     for (size_t i = 0; i < ALARM_COUNT; i++) {
@@ -227,7 +229,7 @@ static void set_metrics(struct queue_instance *s)
     for (size_t i = 0; i < GAUGE_COUNT; i++) {
         if (s->gauges[i] == NULL) {
             /* A total that leapt from 0 to its stored value would look like a burst of work. */
-            if (!summary->is_loaded && i != GAUGE_UP && i != GAUGE_ALARMS) {
+            if (!summary->is_up && i != GAUGE_UP && i != GAUGE_ALARMS) {
                 continue;
             }
             s->gauges[i] = metrics_series(s->runner->env->metrics, &families[i],
@@ -237,22 +239,50 @@ static void set_metrics(struct queue_instance *s)
     }
 }
 
+/* The figures of an unloaded queue stay as they were, but for what its topic has gained. */
+static void count_unloaded(const struct queue_instance *s, struct queue_summary *summary)
+{
+    summary->stats.memory_bytes = 0;
+    summary->stats.table_is_full = false;
+    summary->unread = summary->behind_transaction = 0;
+    for (size_t i = 0; i < s->idle.partition_count; i++) {
+        const struct shown_partition *p = &s->idle.partitions[i];
+        summary->unread += (uint64_t)(p->end - p->position.fetch_offset);
+    }
+    if (s->idle.is_retired) {
+        struct queue_stats totals_only = {0};
+        memcpy(totals_only.totals, summary->stats.totals, sizeof totals_only.totals);
+        summary->stats = totals_only;
+        summary->at_risk = 0;
+    }
+}
+
 void summary_publish(struct queue_instance *s)
 {
     if (s->queue != NULL) {
         struct queue_stats stats = queue_stats(s->queue);
         report(s, &stats);
     }
+    int64_t unix_ms = s->runner->time.unix_ms;
     struct queue_summary next = s->summary;
-    next.is_loaded = s->queue != NULL;
+    next.is_up = s->queue != NULL || s->idle.is_unloaded;
+    next.is_retired = s->idle.is_retired;
+    next.is_abandoned = next.is_up && s->row.abandoned_ms != 0 && !next.is_retired;
+    next.skipped_at_start = unix_ms - s->row.started_ms < SKIP_NOTED_MS ? s->row.skipped : 0;
     next.workers = s->handles.consumer_count;
+    int64_t oldest_ms = s->queue != NULL ? queue_oldest_timestamp(s->queue) : -1;
     if (s->queue != NULL) {
-        int64_t oldest_ms = queue_oldest_timestamp(s->queue);
-        int64_t unix_ms = s->runner->time.unix_ms;
         next.stats = queue_stats(s->queue);
         count_unread(s, &next);
         next.dead_letters = queue_dead_letter_count(s->queue);
         next.at_risk = s->log_check.at_risk;
+    } else if (s->idle.is_unloaded) {
+        count_unloaded(s, &next);
+    }
+    if (next.is_abandoned && oldest_ms <= 0 && next.stats.unfinished + next.unread > 0) {
+        oldest_ms = s->idle.oldest_ms;
+    }
+    if (next.is_up) {
         next.oldest_age_ms =
             oldest_ms > 0 && unix_ms > oldest_ms ? (uint64_t)(unix_ms - oldest_ms) : 0;
     }
@@ -267,7 +297,7 @@ void summary_publish(struct queue_instance *s)
 
 void summary_step(struct queue_instance *s)
 {
-    if (queue_instance_is_due(s, s->summary_ms)) {
+    if (!s->idle.is_unloaded && queue_instance_is_due(s, s->summary_ms)) {
         s->summary_ms = s->runner->time.now_ms + PUBLISH_INTERVAL_MS;
         summary_publish(s);
     }

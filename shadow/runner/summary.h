@@ -21,6 +21,7 @@ enum alarm {
     ALARM_COMPACTED,
     ALARM_TRANSACTION,
     ALARM_OUTAGE,
+    ALARM_RETIRED,
     ALARM_COUNT,
 };
 
@@ -34,7 +35,10 @@ struct queue_summary {
     uint64_t dead_letters;       /* in their topics, and not yet redriven */
     uint64_t oldest_age_ms;
     size_t workers;
-    bool is_loaded;
+    bool is_up; /* it is loaded, or would be for a worker */
+    bool is_abandoned;
+    bool is_retired;
+    uint64_t skipped_at_start; /* for a week, or until the queue is moved back */
     char *alarms[ALARM_COUNT]; /* each a sentence, or NULL */
 };
 

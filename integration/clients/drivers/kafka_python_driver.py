@@ -69,14 +69,20 @@ class Producer:
 
 class Consumer:
     def __init__(
-        self, group: str, topics: list[str], auto_commit: bool, instance_id: str | None, **_: object
+        self,
+        group: str,
+        topics: list[str],
+        auto_commit: bool,
+        instance_id: str | None,
+        reset: str,
+        **_: object,
     ) -> None:
         self.client = KafkaConsumer(
             *topics,
             group_id=group,
             group_instance_id=instance_id,
             enable_auto_commit=auto_commit,
-            auto_offset_reset="earliest",
+            auto_offset_reset=reset,
             isolation_level="read_committed",
             heartbeat_interval_ms=HEARTBEAT_INTERVAL_MS,
             fetch_max_wait_ms=POLL_WAIT_MS,

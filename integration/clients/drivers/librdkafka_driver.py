@@ -97,13 +97,14 @@ class Consumer:
         protocol: str,
         auto_commit: bool,
         instance_id: str | None,
+        reset: str,
         **_: object,
     ) -> None:
         settings: Json = {
             "group.id": group,
             "group.instance.id": instance_id,
             "enable.auto.commit": auto_commit,
-            "auto.offset.reset": "earliest",
+            "auto.offset.reset": "error" if reset == "none" else reset,
             "fetch.wait.max.ms": POLL_WAIT_MS,
         }
         if protocol == "classic":

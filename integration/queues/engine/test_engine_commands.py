@@ -149,7 +149,7 @@ def test_eject_hands_the_floor_to_the_plain_group_and_counts_the_duplicates(kafk
 
 
 def test_a_deleted_queue_makes_room_and_starts_afresh(kafka, start_holdfast):
-    holdfast = start_holdfast(kafka, {**CONFIG, "queue_limits": {"count": 1}})
+    holdfast = start_holdfast(kafka, {**CONFIG, "queue_limits": {"count": 1, "abandon_after": "0"}})
     first = Queue(kafka, holdfast)
     second = Queue(kafka, holdfast, topic=first.topic)
     first.send([record("job")])

@@ -22,6 +22,7 @@ function name(queue) {
     h("div.name", queue.group, " ", badge(tone, word)),
     h("div.note", `on ${queue.topic}`, queue.owner && `, served by ${queue.owner}`),
     queue.warnings.map((text) => h("div.note.warn", capital(text))),
+    queue.note && h("div.note", capital(queue.note)),
   ];
 }
 

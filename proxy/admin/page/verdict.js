@@ -67,6 +67,7 @@ export function queueState(queue) {
     [queue.warnings.length > 0, "warn", "warning"],
     [queue.state === "paused", "warn", "paused"],
     [queue.workers === 0 && queue.ready > 0, "warn", "no workers"],
+    [queue.state === "abandoned" || queue.state === "retired", "plain", queue.state],
     [queue.ready > 0 && Math.min(queue.stillMs, queue.oldest_age_ms) > STALL_MS, "warn", "stalled"],
     [queue.ready + queue.in_flight > 0, "good", "flowing"],
   ];

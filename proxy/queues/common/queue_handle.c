@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#include "base/format.h"
+
 static void on_work(void *context)
 {
     struct queue_handle *handle = context;
@@ -63,6 +65,16 @@ void queue_handle_release(struct queue_handle *handle)
         free(handle->topic);
         free(handle);
     }
+}
+
+struct slice queue_handle_refusal(const struct queue_handle *handle, struct arena *arena)
+{
+    const char *cause = NULL;
+    if (runner_trouble(handle->queue, &cause) != RUNNER_TROUBLE_REFUSED) {
+        return SLICE_NULL;
+    }
+    return slice_of(
+        arena_format(arena, "holdfast refuses the queue on %s: %s", handle->topic, cause));
 }
 
 static void on_synced(void *context, bool durable)

@@ -54,6 +54,9 @@ struct queue_handle *queue_handle_acquire(struct queue_handles *handles, const c
                                           const char *topic);
 void queue_handle_release(struct queue_handle *handle);
 
+/* If the queue is refused, the text for its workers; or else null. */
+struct slice queue_handle_refusal(const struct queue_handle *handle, struct arena *arena);
+
 struct queue_sync {
     void (*done)(struct queue_sync *sync, bool durable);
     struct queue_handle *handle;

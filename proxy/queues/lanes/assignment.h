@@ -46,6 +46,7 @@ struct lane_assignment {
     struct queue_worker worker;
     struct close_watch fetcher;
     const struct close_watch *coordinator; /* its member's */
+    int64_t reset_offset; /* below the lane, where its worker began to fetch; or 0 */
     uint64_t principal;
     uint64_t start_ms;
     uint64_t sent_ms; /* of the newest delivery */

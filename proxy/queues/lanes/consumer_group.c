@@ -159,7 +159,11 @@ static void heartbeat_member(struct consumer_heartbeat_req *heartbeat, struct la
 {
     struct queue_request *req = &heartbeat->base.req;
     lane_member_refresh(member, req->conn);
-    if (heartbeat->request.subscribed_topic_regex.size > 0) {
+    heartbeat->response.error_message = lanes_refusal(member, &req->arena);
+    if (heartbeat->response.error_message.data != NULL) {
+        lane_member_free(member, QUEUE_RECALLED);
+        req->error_code = ERROR_INVALID_REQUEST;
+    } else if (heartbeat->request.subscribed_topic_regex.size > 0) {
         lane_member_free(member, QUEUE_RECALLED);
         req->error_code = ERROR_UNKNOWN_MEMBER_ID; /* its next join gets the cause */
     } else if (heartbeat->base.names == NULL && lane_member_is_due_for_review(member)) {

@@ -161,6 +161,7 @@ static queue_request_fn route, dispatch, serve_fetch, serve_unpark, respond;
 static bool list_partitions(struct fetch_req *fetch);
 static void check_position(struct fetch_req *fetch, struct fetch_partition *part);
 static bool collect(struct fetch_req *fetch);
+static void report_troubles(struct fetch_req *fetch);
 static void park(struct fetch_req *fetch);
 static void on_wake(struct parked_fetch *parked);
 static void complete(void *context);
@@ -246,6 +247,7 @@ static void serve_fetch(struct queue_request *req)
         check_position(fetch, &fetch->parts[i]);
     }
     if (collect(fetch) || fetch->request.max_wait_ms <= 0) {
+        report_troubles(fetch);
         queue_request_return(req);
     } else {
         park(fetch);
@@ -257,6 +259,9 @@ static void check_position(struct fetch_req *fetch, struct fetch_partition *part
     struct lane_assignment *assignment = lane_owner(part);
     if (assignment == NULL) {
         return;
+    }
+    if (!is_stray(part, assignment)) {
+        lanes_learn_start(assignment, part->entry->offset);
     }
     if (part->entry->offset > assignment->lane.end) {
         part->entry->error_code = ERROR_OFFSET_OUT_OF_RANGE;
@@ -284,12 +289,24 @@ static bool collect(struct fetch_req *fetch)
             response_bytes += part->records.size;
             entry->records = buffer_slice(&part->records);
         }
-        if (assignment != NULL) {
+        /* On an empty lane, a worker that has been reset is at the end. */
+        if (assignment != NULL && assignment->lane.end > assignment->lane.base) {
             entry->high_watermark = assignment->lane.end;
         }
         has_error |= entry->error_code != ERROR_NONE;
     }
     return response_bytes > 0 || has_error;
+}
+
+/* Only once the fetch has waited, because some clients repeat a failed one at once. */
+static void report_troubles(struct fetch_req *fetch)
+{
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        const struct lane_assignment *assignment = lane_assignment_of(&fetch->parts[i]);
+        if (assignment != NULL) {
+            fetch->parts[i].entry->error_code = lanes_fetch_error(assignment);
+        }
+    }
 }
 
 static void park(struct fetch_req *fetch)
@@ -330,6 +347,7 @@ static void complete(void *context)
         parked_fetch_cancel(&fetch->parts[i].parked);
     }
     (void)collect(fetch);
+    report_troubles(fetch);
     queue_request_return(&fetch->base.req);
 }
 

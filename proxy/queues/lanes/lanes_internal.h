@@ -47,6 +47,16 @@ void lanes_route(struct lanes_request *lanes_req, const struct topic_list *list,
  * error. */
 MUST_USE bool join_awaits_lanes(struct lanes_request *lanes_req);
 
+/* offsets.c, on the runner's thread. A worker's Fetch may show a new queue where to start. */
+void lanes_learn_start(struct lane_assignment *assignment, int64_t fetch_offset);
+
+/* queue_errors.c, on the runner's thread. */
+
+/* What a Fetch on the lane fails with, or ERROR_NONE while its queue serves or soon may. */
+int16_t lanes_fetch_error(const struct lane_assignment *assignment);
+/* If one of the member's queues is refused, the text for the member; or else null. */
+struct slice lanes_refusal(const struct lane_member *member, struct arena *arena);
+
 /* A request to enter a group, under either protocol. */
 struct join_attempt {
     struct slice group_id;

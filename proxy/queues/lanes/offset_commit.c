@@ -163,6 +163,9 @@ static void commit_lane(struct commit_req *commit, struct lane_member *member,
     }
     struct ack_metadata acks;
     ack_metadata_parse(entry->metadata, &acks);
+    if (assignment->was_fetched && entry->offset == assignment->reset_offset) {
+        entry->offset = assignment->lane.base; /* the worker has yet to get a record */
+    }
     if (entry->error_code == ERROR_NONE) {
         entry->error_code = apply(commit, name, assignment, entry, &acks);
     }

@@ -110,9 +110,24 @@ static void on_passed_over(struct delayed_fetch *delayed)
 
 const struct delayed_fetch_ops delayed_share_fetch_ops = {on_offer, on_passed_over, NULL};
 
+/* Only once the fetch has waited, because clients repeat a failed one at once. They report this
+ * error and outlive it. A refusal also comes with the member's next heartbeat. */
+static void report_troubles(struct share_fetch_req *fetch)
+{
+    struct session_topic *topic;
+    DL_FOREACH (fetch->session->topics, topic) {
+        if (topic->acquired != NULL && topic->partition_count > 0 &&
+            runner_trouble(topic->acquired->worker.handle->queue, NULL) != RUNNER_TROUBLE_NONE) {
+            share_builder_add(&fetch->builder, topic->topic_id, topic->partitions[0])
+                ->outcome.error_code = ERROR_UNKNOWN_SERVER_ERROR;
+        }
+    }
+}
+
 static void on_deadline(void *context)
 {
     (void)acquire_records(context);
+    report_troubles(context);
     complete(context);
 }
 

@@ -22,7 +22,7 @@ static void fill_in(struct share_offsets_topic *topic, struct share_admin_comman
     const struct queue_command *queued = &pending->queued;
     for (size_t i = 0; i < topic->partition_count; i++) {
         struct share_offsets_partition *p = &topic->partitions[i];
-        if (queued->command.status == COMMAND_OK && !queued->summary.is_loaded) {
+        if (queued->command.status == COMMAND_OK && !queued->summary.is_up) {
             p->error_code = ERROR_KAFKA_STORAGE_ERROR;
             p->error_message = slice_of("the queue is down: `holdfast queue show` says why");
         } else if ((size_t)p->partition_index < queued->partition_count) {

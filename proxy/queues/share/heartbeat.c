@@ -1,5 +1,6 @@
 /* ShareGroupHeartbeat. The broker is asked about the subscription with the member's own rights. */
 #include "base/wire/share_group_heartbeat.h"
+#include "proxy/queues/share/session.h"
 #include "proxy/queues/share/share_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
@@ -81,6 +82,25 @@ static void refuse_without_id(struct share_heartbeat_req *heartbeat, struct slic
              log_text("cause", SHARE_NEEDS_TOPIC_IDS),
              log_slice("group", heartbeat->request.group_id), log_slice("topic", topic),
              log_slice("client", req->header->client_id));
+}
+
+/* If one of the member's queues is refused, the member is told why, and is a member no more. */
+static bool refuse_for_queue(struct share_heartbeat_req *heartbeat, struct share_member *member)
+{
+    for (const struct share_session *s = member->sessions; s != NULL; s = s->next) {
+        for (const struct session_topic *topic = s->topics; topic != NULL; topic = topic->next) {
+            struct slice refusal = topic->acquired != NULL
+                                       ? queue_handle_refusal(topic->acquired->worker.handle,
+                                                              &heartbeat->base.req.arena)
+                                       : SLICE_NULL;
+            if (refusal.data != NULL) {
+                refuse(heartbeat, ERROR_INVALID_REQUEST, (const char *)refusal.data);
+                share_member_leave(member);
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 static const char *find_mistake(const struct share_heartbeat_request *request)
@@ -207,7 +227,7 @@ static void serve_heartbeat(struct queue_request *req)
                "the member's epoch is not its last: join again");
     } else if (heartbeat->found.topics == NULL && needs_review(member)) {
         list_subscription(heartbeat, member);
-    } else {
+    } else if (!refuse_for_queue(heartbeat, member)) {
         admit(heartbeat, member);
     }
     queue_request_return(req);

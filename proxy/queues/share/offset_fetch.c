@@ -26,7 +26,7 @@ static struct offset_fetch_req *fetch_of(struct queue_request *req)
 static void fill_in(struct admin_part *topic, struct share_admin_command *pending)
 {
     const struct queue_command *queued = &pending->queued;
-    bool is_shown = queued->command.status == COMMAND_OK && queued->summary.is_loaded;
+    bool is_shown = queued->command.status == COMMAND_OK && queued->summary.is_up;
     for (size_t i = 0; i < topic->items.count; i++) {
         struct admin_part *row = &topic->items.parts[i];
         if (!is_shown) {

@@ -35,7 +35,9 @@ static void an_instance_comes_back_from_its_lease_whatever_follows_it(void **sta
     assert_true(read.oldest_version == 1 && read.newest_version == 3);
     assert_memory_equal(&read.stats, &instance.stats, sizeof read.stats);
 
-    lease.note[strlen(note) - 2] = '\0';
+    lease.note[strlen(note) - strlen(" 0 0")] = '\0'; /* as an earlier release wrote it */
+    assert_true(instance_parse(slice_of(name), &lease, &read));
+    lease.note[strlen(lease.note) - 2] = '\0';
     assert_false(instance_parse(slice_of(name), &lease, &read));
 }
 

@@ -1,5 +1,5 @@
 /*
- * runner_fakes: a one-broker cluster, a store, a producer and a gate for runner_test.c.
+ * runner_fakes: a one-broker cluster, a store, a producer and a gate for the runner's tests.
  *
  * The cluster stands behind the fake client. The others replace the real functions at link time,
  * which is why they are in a header: in a source file they would replace them in every test.
@@ -47,6 +47,9 @@ static struct fakes {
     struct arena arena;
     struct fake_topic source, dlq;
     struct fake_group mirror, plain;
+    _Atomic int64_t age_ms;  /* of the records that are appended */
+    const char *share_reset; /* the group's share.auto.offset.reset, or NULL */
+    atomic_int fetches;
 
     struct store_change rows[FAKE_ITEMS_MAX]; /* by key */
     size_t row_count;
@@ -76,7 +79,7 @@ static struct fake_topic *fake_topic(const char *name)
 static void fake_append(struct fake_topic *topic, struct record record)
 {
     pthread_mutex_lock(&fake_lock);
-    record.timestamp_ms = clock_unix_ms();
+    record.timestamp_ms = clock_unix_ms() - fake.age_ms;
     CHECK(topic->end < FAKE_ITEMS_MAX);
     topic->records[topic->end++] = record_new(&record);
     pthread_mutex_unlock(&fake_lock);
@@ -122,12 +125,18 @@ static bool fake_describe_configs(void *context, const struct address *address,
                                   enum config_owner owner, struct config_view *views, size_t count,
                                   struct arena *arena, struct failure *failure)
 {
-    (void)context, (void)address, (void)owner, (void)failure;
+    (void)context, (void)address, (void)failure;
     for (size_t i = 0; i < count; i++) {
         views[i].value_count = 1;
         views[i].values = arena_array(arena, 1, sizeof *views[i].values);
         views[i].values->key = slice_of("cleanup.policy");
         views[i].values->value = slice_of("delete");
+        if (owner == OWNER_GROUP) {
+            bool is_set = fake.share_reset != NULL;
+            *views[i].values = (struct config_value){
+                slice_of("share.auto.offset.reset"), slice_of(is_set ? fake.share_reset : "latest"),
+                .source = is_set ? SOURCE_GROUP : SOURCE_BUILT_IN};
+        }
     }
     return true;
 }
@@ -136,10 +145,18 @@ static bool fake_list_offsets(void *context, const struct address *leader,
                               struct offset_query *queries, size_t count, struct failure *failure)
 {
     (void)context, (void)leader, (void)failure;
+    pthread_mutex_lock(&fake_lock);
     for (size_t i = 0; i < count; i++) {
-        bool is_end = queries[i].time_ms == -1 || queries[i].time_ms == OFFSETS_STABLE_END;
-        queries[i].offset = is_end ? fake_topic(queries[i].topic)->end : 0;
+        const struct fake_topic *topic = fake_topic(queries[i].topic);
+        int64_t time_ms = queries[i].time_ms;
+        int64_t offset = time_ms == -1 || time_ms == OFFSETS_STABLE_END ? topic->end : 0;
+        while (time_ms >= 0 && offset < topic->end &&
+               topic->records[offset]->timestamp_ms < time_ms) {
+            offset++;
+        }
+        queries[i].offset = time_ms >= 0 && offset == topic->end ? -1 : offset;
     }
+    pthread_mutex_unlock(&fake_lock);
     return true;
 }
 
@@ -196,6 +213,7 @@ static bool fake_fetch(void *context, const struct fetch_conn_request *request, 
     (void)context, (void)failure;
     const struct fake_topic *topic = fake_topic(request->topic);
     struct fetch_conn_read *read = &request->reads[0];
+    fake.fetches++;
     if (read->offset == topic->end) {
         (void)poll(NULL, 0, 2); /* as a broker waits for records */
     }
@@ -221,7 +239,7 @@ struct store {
 };
 
 /* Empties the store, and gives it that id. */
-static void fake_replace_store(const char *id)
+static inline void fake_replace_store(const char *id)
 {
     pthread_mutex_lock(&fake_lock);
     fake.row_count = 0;

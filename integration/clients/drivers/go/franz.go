@@ -117,6 +117,12 @@ func (f franz) consumer(c call) any {
 	}
 	options = append(options, kgo.ConsumerGroup(c.Group), kgo.HeartbeatInterval(heartbeatInterval),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	switch c.Reset {
+	case "latest":
+		options = append(options, kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
+	case "none":
+		options = append(options, kgo.ConsumeResetOffset(kgo.NewOffset().AtCommitted()))
+	}
 	if c.Protocol == "consumer" {
 		options = append(options, kgo.ServerSideBalancer())
 	}

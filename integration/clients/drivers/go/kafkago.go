@@ -105,6 +105,9 @@ func (k kafkaGo) consumer(c call) any {
 		JoinGroupBackoff:  time.Second,
 		ErrorLogger:       log.Default(),
 	}
+	if c.Reset == "latest" {
+		config.StartOffset = kafka.LastOffset
+	}
 	if c.AutoCommit {
 		config.CommitInterval = time.Second
 	}

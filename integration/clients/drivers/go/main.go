@@ -48,7 +48,7 @@ type record struct {
 // call holds the arguments of every operation; each reads those that it has.
 type call struct {
 	ID, Handle, Consumer         int
-	Op, Kind                     string
+	Op, Kind, Reset              string
 	Compression, Protocol, Group string
 	Topic, Key, Value, Metadata  string
 	TransactionalID              string `json:"transactional_id"`

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 	"maps"
 	"slices"
 	"sync"
@@ -92,7 +93,9 @@ type saramaConsumer struct {
 
 func (s saramaLibrary) consumer(c call) any {
 	config := s.config()
-	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if c.Reset == "earliest" {
+		config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	}
 	config.Consumer.Offsets.AutoCommit.Enable = c.AutoCommit
 	config.Consumer.IsolationLevel = sarama.ReadCommitted
 	config.Consumer.Group.Heartbeat.Interval = heartbeatInterval
@@ -169,6 +172,8 @@ func (s *saramaConsumer) Poll(call) (records []record) {
 			s.polled, records = append(s.polled, m), append(records, made)
 		case err := <-s.failures:
 			panic(err)
+		case err := <-s.group.Errors():
+			log.Print(err)
 		case <-time.After(wait):
 			return records
 		}

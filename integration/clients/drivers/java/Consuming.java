@@ -27,7 +27,7 @@ final class Consuming {
         config.put("group.protocol", protocol);
         config.put("group.instance.id", call.get("instance_id").textValue());
         config.put("enable.auto.commit", call.get("auto_commit").asBoolean());
-        config.put("auto.offset.reset", "earliest");
+        config.put("auto.offset.reset", call.get("reset").asText());
         config.put("isolation.level", "read_committed");
         if (protocol.equals("classic")) {
             config.put("heartbeat.interval.ms", HEARTBEAT_INTERVAL_MS);

@@ -60,7 +60,7 @@ class Producer {
 class Consumer {
   waiting = [];
 
-  async open({ group, topics, auto_commit }) {
+  async open({ group, topics, auto_commit, reset }) {
     this.client = kafka.consumer({
       groupId: group,
       heartbeatInterval: HEARTBEAT_INTERVAL_MS,
@@ -70,7 +70,7 @@ class Consumer {
       if (!payload.restart) this.failure = payload.error;
     });
     await this.client.connect();
-    await this.client.subscribe({ topics, fromBeginning: true });
+    await this.client.subscribe({ topics, fromBeginning: reset === 'earliest' });
     const eachBatch = ({ batch }) =>
       new Promise((finish, abandon) => {
         this.waiting.push({ batch, finish, abandon });

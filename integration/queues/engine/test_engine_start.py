@@ -1,0 +1,173 @@
+"""Where a new queue begins, and what becomes of one that nobody uses any more."""
+
+import re
+import shlex
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from confluent_kafka import TopicPartition
+
+from integration.harness import run_holdfast, unique, wait_until
+from integration.harness.sidecar import sidecar_of_an_owner
+from integration.queues.queue_under_test import Queue, aged, record, texts
+from integration.queues.share.share_requests import Session
+from integration.queues.workers import Worker
+
+FROM_END, FROM_YESTERDAY = unique("g"), unique("g")
+CONFIG = {
+    "share": "serve",
+    "queues": [{"group": FROM_END, "start": "latest"}, {"group": FROM_YESTERDAY, "start": "24h"}],
+    "queue_limits": {"abandon_after": "2s"},
+}
+
+
+@pytest.fixture(scope="module", params=["alone", "fleet"])
+def server(request, kafka, module_holdfast, tmp_path_factory):
+    if request.param == "alone":
+        yield module_holdfast(kafka, CONFIG)
+        return
+    folder = tmp_path_factory.mktemp("redis")
+    with sidecar_of_an_owner(kafka, CONFIG, module_holdfast, folder) as sidecar:
+        yield sidecar
+
+
+def with_history(kafka, holdfast, group=None):
+    queue = Queue(kafka, holdfast, group)
+    queue.send([aged("old", days=3), aged("recent", days=0.5)])
+    return queue
+
+
+def notes(holdfast, queue):
+    """As a user finds them: in a fleet, `status` may point to `queue list`."""
+    text = holdfast.cli("status").stdout
+    if re.search(r"^NOTE .*: holdfast queue list$", text, re.M):
+        text += holdfast.cli("queue", "list").stdout
+    return [line for line in text.splitlines() if line.startswith("NOTE") and queue.topic in line]
+
+
+def test_status_says_how_to_replay_what_a_default_worker_skipped(kafka, server):
+    queue = with_history(kafka, server, unique("-it's $HOME"))
+    with Worker(server.bootstrap, queue.group, queue.topic) as worker:
+        (note,) = wait_until(lambda: worker.poll() or notes(server, queue), "a note")
+        assert "2 older records" in note
+        queue.send([record("new")])
+        assert worker.take().value() == b"new"
+
+    program, *words = shlex.split(note[note.index("holdfast queue") :])
+    assert program == "holdfast"
+    environment = {"HOLDFAST_ADMIN": server.admin, "HOLDFAST_STATE_DIR": str(server.state_dir)}
+    run_holdfast(*words, env=environment)
+    with queue.worker() as worker:
+        assert texts(worker.drain(3)) == ["old", "recent", "new"]
+    wait_until(lambda: not notes(server, queue), "the note to go")
+
+
+def test_the_setting_decides_whatever_the_worker_wants(kafka, server):
+    young = Queue(kafka, server, FROM_END)
+    young.send([record("young")])
+    old = with_history(kafka, server, FROM_YESTERDAY)
+    for queue, wanted in (young, ["new"]), (old, ["recent", "new"]):
+        with queue.worker() as worker:
+            queue.wait_for(skipped=1)
+            queue.send([record("new")])
+            assert texts(worker.drain(len(wanted))) == wanted
+
+
+def test_a_young_topic_that_has_lost_records_counts_as_old(kafka, server):
+    queue = Queue(kafka, server, partitions=2)
+    queue.send({"value": "early", "partition": partition} for partition in (0, 0, 0, 1))
+    (future,) = kafka.admin.delete_records([TopicPartition(queue.topic, 0, 1)]).values()
+    future.result()
+    with Worker(server.bootstrap, queue.group, queue.topic) as worker:
+        wait_until(lambda: worker.poll() or queue.show().get("skipped"), "the queue to begin")
+        queue.send([record("new")])
+        assert (worker.take().value(), queue.show()["skipped"]) == (b"new", 3)
+
+
+def test_listing_a_lanes_offsets_decides_nothing(kafka, server):
+    queue = with_history(kafka, server)
+    with queue.worker() as worker:
+        wait_until(lambda: worker.committed() == -1, "the queue to ask")
+        worker.list_offset(-1)
+        worker.position = worker.list_offset(-2)
+        worker.list_offset(-1)
+        assert texts(worker.drain(2)) == ["old", "recent"]
+
+
+@pytest.mark.parametrize(
+    ("reset", "offsets"), [("earliest", [0, 1, 2]), ("by_duration:PT24H", [1, 2])]
+)
+def test_a_share_groups_own_setting_decides(kafka, server, reset, offsets):
+    queue = with_history(kafka, server)
+    kafka.share_from_start(queue.group, reset)
+    queue.send([record("new")])
+    with Session(server.bootstrap, queue.group, queue.topic) as session:
+        assert list(session.work(len(offsets))) == offsets
+    assert queue.show()["skipped"] == offsets[0]
+
+
+def test_a_lost_store_skips_nothing_that_came_since_the_start(kafka, start_holdfast):
+    holdfast = start_holdfast(kafka, CONFIG)
+    queue = with_history(kafka, holdfast, FROM_END)
+    with queue.worker() as worker:
+        queue.wait_for(skipped=2)
+        assert worker.leave() == 0
+    queue.wait_for(state="abandoned")
+    holdfast.stop()
+    shutil.rmtree(holdfast.state_dir)
+    queue.send([aged("meanwhile", days=2)])
+    holdfast.start()
+    with Worker(holdfast.bootstrap, queue.group, queue.topic) as worker:
+        assert worker.take().value() == b"meanwhile"
+
+
+def test_an_abandoned_queue_follows_its_backlog_and_goes_on_where_it_was(kafka, server):
+    queue, doomed = Queue(kafka, server), Queue(kafka, server)
+    for one in queue, doomed:
+        one.send([record("done")])
+        with one.worker() as worker:
+            worker.drain(1)
+            assert worker.leave() == 0
+    for one in queue, doomed:
+        one.wait_for(state="abandoned", memory_bytes=0, accepted=1)
+    queue.send([record("waiting")])
+    kafka.delete_topic(doomed.topic)
+    queue.wait_for(state="abandoned", ready=1, warnings=[])
+    doomed.wait_for(state="retired", ready=0, warnings=[])
+    assert server.api("status")["queues"]["abandoned"] >= 2
+    with queue.worker() as worker:
+        assert texts(worker.drain(1)) == ["waiting"]
+        queue.wait_for(state="up", accepted=2)
+
+
+def reader_threads(holdfast):
+    names = []
+    for task in Path(f"/proc/{holdfast.pid}/task").iterdir():
+        with suppress(OSError):  # the thread has ended
+            names.append((task / "comm").read_text().strip())
+    return [name for name in names if name in ("queue-route", "queue-fetch")]
+
+
+def test_a_queue_without_workers_gives_up_its_place_and_its_threads(kafka, start_holdfast):
+    holdfast = start_holdfast(kafka, {"queue_limits": {"count": 1}})
+    first = Queue(kafka, holdfast)
+    second = Queue(kafka, holdfast, topic=first.topic)
+    first.send([record("job")])
+    with first.worker() as worker:
+        worker.drain(1)
+        assert worker.leave() == 0
+    with second.worker() as worker:
+        wait_until(lambda: second.show().get("state") == "up", "the second to get the place")
+        assert texts(worker.drain(1)) == ["job"]
+        first.wait_for(state="abandoned", accepted=1)
+        assert (first.metric("up"), first.metric("ready_records")) == (1, 0)
+        with first.worker() as refused:
+            first.warning("too many queues")
+            assert refused.leave() == 0
+        assert reader_threads(holdfast)
+        assert worker.leave() == 0
+    holdfast.reload({"queue_limits": {"count": 1, "abandon_after": "1s"}})
+    wait_until(lambda: not reader_threads(holdfast), "the threads to end")
+    first.wait_for(state="abandoned", warnings=[])
