@@ -352,8 +352,8 @@ class Cluster:
                 "fetch.wait.max.ms": 10,
             }
         )
-        unread = set(self.partitions(topic))
-        assert unread, f"there is no topic {topic}"
+        # The broker that responds may not know of a new topic yet, though another does.
+        unread = set(wait_until(lambda: self.partitions(topic), f"the topic {topic}"))
         records: list[Message] = []
 
         def finished() -> bool:
