@@ -1,18 +1,18 @@
 #include "base/wire/records/compression.h"
 
 #define ZLIB_CONST
+#include <isa-l/igzip_lib.h>
+#include <limits.h>
 #include <lz4frame.h>
 #include <zlib.h>
 #include <zstd.h>
 
 #include "base/mem.h"
-#include "base/wire/records/batch_reader.h"
+#include "base/wire/records/snappy.h"
 
 enum {
     STEP_BYTES = 64 * 1024,
     GZIP_WINDOW = MAX_WBITS + 16, /* zlib's way to ask for the gzip wrapper */
-    XERIAL_HEAD_BYTES = 16,
-    SNAPPY_GROWTH_MAX = 22, /* three bytes can stand for 64 */
 };
 
 enum decompress_step {
@@ -90,119 +90,111 @@ static enum decompress_step step_zstd(struct decompressor *d, struct slice *pack
     return result == 0 ? PROGRESS_FRAME_ENDED : PROGRESS_WITHIN_FRAME;
 }
 
-/* Snappy's own library would load the C++ runtime into every holdfast, for these few lines. */
-
-static uint64_t little_endian(struct batch_reader *b, size_t size)
-{
-    return __builtin_bswap64(batch_reader_number(b, size) << (64 - 8 * size));
-}
-
-/* Appends one literal, or one copy of what the block has yielded since `start`. */
-static bool snappy_element(struct batch_reader *b, struct buffer *out, size_t start, size_t end)
-{
-    uint64_t tag = batch_reader_number(b, 1);
-    uint64_t size = (tag >> 2) + 1;
-    if ((tag & 3) == 0) {
-        size = size > 60 ? little_endian(b, size - 60) + 1 : size;
-        buffer_append(out, batch_reader_take(b, size <= end - out->size ? size : UINT64_MAX));
-        return !b->is_bad;
-    }
-    uint64_t back = little_endian(b, (size_t)1 << ((tag & 3) - 1));
-    if ((tag & 3) == 1) {
-        size = (tag >> 2 & 7) + 4;
-        back |= tag >> 5 << 8;
-    }
-    if (back == 0 || back > out->size - start || size > end - out->size) {
-        return false;
-    }
-    while (size > 0) { /* a copy may overlap its own result */
-        size_t piece = size < back ? size : back;
-        memcpy(&out->data[out->size], &out->data[out->size - back], piece);
-        out->size += piece;
-        size -= piece;
-    }
-    return true;
-}
-
-static const char damaged[] = "the batch cannot be decompressed";
-static const char too_large[] = "the batch has more than 256 MiB once it is decompressed";
-
-static const char *snappy_block(struct slice block, struct buffer *out)
-{
-    struct batch_reader b = {.rest = block};
-    uint64_t size = batch_reader_uvarint(&b);
-    if (b.is_bad || size > SNAPPY_GROWTH_MAX * block.size) {
-        return damaged;
-    }
-    if (size > DECOMPRESSED_BYTES_MAX - out->size) {
-        return too_large;
-    }
-    size_t start = out->size;
-    (void)buffer_reserve(out, size);
-    while (b.rest.size > 0) {
-        if (!snappy_element(&b, out, start, start + size)) {
-            return damaged;
-        }
-    }
-    return out->size == start + size ? NULL : damaged;
-}
-
-/* Java writes blocks in a framing of its library's own, and librdkafka writes one bare block. */
-static const char *snappy(struct slice packed, struct buffer *out)
-{
-    const struct slice magic = {(const uint8_t *)"\x82SNAPPY", 8};
-    if (!slice_starts_with(packed, magic)) {
-        return snappy_block(packed, out);
-    }
-    struct batch_reader b = {.rest = packed};
-    const char *error = NULL;
-    while (error == NULL && b.rest.size > 0) {
-        if (slice_starts_with(b.rest, magic)) {
-            (void)batch_reader_take(&b, XERIAL_HEAD_BYTES);
-        } else {
-            error = snappy_block(batch_reader_take(&b, batch_reader_number(&b, 4)), out);
-        }
-    }
-    return b.is_bad ? damaged : error;
-}
-
-static const char *run(struct decompressor *d, step_fn *step, struct slice packed,
-                       struct buffer *out)
+static enum decompress_result run(struct decompressor *d, step_fn *step, struct slice packed,
+                                  size_t size_max, struct buffer *out)
 {
     size_t framed = 0; /* of `out`, by whole frames */
     for (;;) {
         size_t left = packed.size;
         size_t written = out->size;
         enum decompress_step progress = step(d, &packed, out);
-        if (out->size > DECOMPRESSED_BYTES_MAX) {
-            return too_large;
+        if (out->size > size_max) {
+            return DECOMPRESS_TOO_LARGE;
         }
         if (progress == PROGRESS_FRAME_ENDED && packed.size == 0) {
-            return NULL;
+            return DECOMPRESS_DONE;
         }
         framed = progress == PROGRESS_FRAME_ENDED ? out->size : framed;
         if (progress == PROGRESS_FAILED || (packed.size == left && out->size == written)) {
             /* A broker lets other bytes follow the last frame, so they may be in the log. */
             decompressor_fini(d);
-            return framed > 0 && framed == out->size ? NULL : damaged;
+            return framed > 0 && framed == out->size ? DECOMPRESS_DONE : DECOMPRESS_DAMAGED;
         }
     }
 }
 
-const char *decompress(struct decompressor *d, unsigned codec, struct slice packed,
-                       struct buffer *out)
+enum decompress_result decompress(struct decompressor *d, unsigned codec, struct slice packed,
+                                  size_t size_max, struct buffer *out)
 {
     static step_fn *const steps[] = {
         [CODEC_GZIP] = step_gzip, [CODEC_LZ4] = step_lz4, [CODEC_ZSTD] = step_zstd};
     if (codec == CODEC_SNAPPY) {
-        return snappy(packed, out);
+        return snappy_decompress(packed, size_max, out);
     }
     if (codec >= COUNT_OF(steps) || steps[codec] == NULL) {
-        return "the batch has an unknown compression";
+        return DECOMPRESS_UNKNOWN_CODEC;
     }
-    const char *error = run(d, steps[codec], packed, out);
-    if (error != NULL) {
+    enum decompress_result result = run(d, steps[codec], packed, size_max, out);
+    if (result != DECOMPRESS_DONE) {
         decompressor_fini(d); /* it has stopped within a frame */
     }
-    return error;
+    return result;
+}
+
+void compressor_fini(struct compressor *c)
+{
+    free(c->gzip);
+    ZSTD_freeCCtx(c->zstd);
+    *c = (struct compressor){0};
+}
+
+/* ISA-L's is several times as fast as zlib's, and only reads its input. */
+static void compress_gzip(struct compressor *c, struct slice plain, struct buffer *out)
+{
+    size_t room = plain.size + plain.size / 8 + ISAL_DEF_MAX_HDR_SIZE;
+    CHECK(room <= UINT32_MAX);
+    c->gzip = c->gzip != NULL ? c->gzip : mem_alloc(sizeof *c->gzip);
+    isal_deflate_stateless_init(c->gzip);
+    c->gzip->level = 1;
+    c->gzip->gzip_flag = IGZIP_GZIP;
+    c->gzip->next_in = (uint8_t *)plain.data;
+    c->gzip->avail_in = (uint32_t)plain.size;
+    c->gzip->next_out = buffer_reserve(out, room);
+    c->gzip->avail_out = (uint32_t)room;
+    CHECK(isal_deflate_stateless(c->gzip) == COMP_OK);
+    out->size += c->gzip->total_out;
+}
+
+static void compress_lz4(struct slice plain, struct buffer *out)
+{
+    /* Kafka's own reader takes no block that depends on another. */
+    const LZ4F_preferences_t preferences = {.frameInfo.blockMode = LZ4F_blockIndependent};
+    size_t room = LZ4F_compressFrameBound(plain.size, &preferences);
+    size_t size =
+        LZ4F_compressFrame(buffer_reserve(out, room), room, plain.data, plain.size, &preferences);
+    CHECK(!LZ4F_isError(size));
+    out->size += size;
+}
+
+static void compress_zstd(struct compressor *c, struct slice plain, struct buffer *out)
+{
+    c->zstd = c->zstd != NULL ? c->zstd : ZSTD_createCCtx();
+    CHECK(c->zstd != NULL);
+    size_t room = ZSTD_compressBound(plain.size);
+    size_t size = ZSTD_compressCCtx(c->zstd, buffer_reserve(out, room), room, plain.data,
+                                    plain.size, ZSTD_CLEVEL_DEFAULT);
+    CHECK(!ZSTD_isError(size));
+    out->size += size;
+}
+
+void compress_records(struct compressor *c, enum codec codec, struct slice plain,
+                      struct buffer *out)
+{
+    switch (codec) {
+    case CODEC_NONE:
+        buffer_append(out, plain);
+        break;
+    case CODEC_GZIP:
+        compress_gzip(c, plain, out);
+        break;
+    case CODEC_SNAPPY:
+        snappy_compress(plain, out);
+        break;
+    case CODEC_LZ4:
+        compress_lz4(plain, out);
+        break;
+    case CODEC_ZSTD:
+        compress_zstd(c, plain, out);
+        break;
+    }
 }

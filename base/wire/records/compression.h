@@ -1,16 +1,12 @@
 /*
- * compression: undoes the compression of a record batch.
+ * compression: the compression of a record batch, in both directions.
  *
- * Limits     A batch may grow to 256 MiB.
- * Ownership  A zeroed decompressor is ready. It keeps each library's state from batch to batch.
+ * Ownership  A zeroed compressor or decompressor is ready. It keeps each library's state from batch
+ *            to batch.
  */
 #pragma once
 
 #include "base/buffer.h"
-
-enum {
-    DECOMPRESSED_BYTES_MAX = 256 << 20
-};
 
 /* Kafka's numbers. */
 enum codec {
@@ -29,6 +25,25 @@ struct decompressor {
 
 void decompressor_fini(struct decompressor *d);
 
-/* Fills `out`, which must be empty. Returns NULL, or what is wrong. */
-MUST_USE const char *decompress(struct decompressor *d, unsigned codec, struct slice packed,
-                                struct buffer *out);
+enum decompress_result {
+    DECOMPRESS_DONE,
+    DECOMPRESS_DAMAGED,
+    DECOMPRESS_TOO_LARGE,
+    DECOMPRESS_UNKNOWN_CODEC,
+};
+
+/* Fills `out`, which must be empty. */
+MUST_USE enum decompress_result decompress(struct decompressor *d, unsigned codec,
+                                           struct slice packed, size_t size_max,
+                                           struct buffer *out);
+
+struct compressor {
+    struct isal_zstream *gzip;
+    struct ZSTD_CCtx_s *zstd;
+};
+
+void compressor_fini(struct compressor *c);
+
+/* Appends to `out`. */
+void compress_records(struct compressor *c, enum codec codec, struct slice plain,
+                      struct buffer *out);

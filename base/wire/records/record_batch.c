@@ -2,20 +2,15 @@
 
 #include <isa-l/crc.h>
 
+#include "base/wire/records/batch_header.h"
 #include "base/wire/records/batch_reader.h"
 
 enum {
     MAGIC_AT = 4, /* in every format, counted from the end of the length */
     MAGIC_TIMESTAMPS = 1,
-    MAGIC_BATCHES = 2,
-
-    ATTRIBUTE_CODEC = 0x07,
-    ATTRIBUTE_STAMPED = 0x08,
-    ATTRIBUTE_TRANSACTIONAL = 0x10,
-    ATTRIBUTE_CONTROL = 0x20,
-
     MARKER_ABORT = 0,
     HEADERS_MAX = 100000,
+    DECOMPRESSED_BYTES_MAX = 256 << 20,
 };
 
 static const char malformed[] = "the batch is malformed";
@@ -60,7 +55,7 @@ static bool take_message(struct slice *rest, struct message *m)
     m->timestamp_ms = m->magic == MAGIC_TIMESTAMPS ? (int64_t)batch_reader_number(&b, 8) : -1;
     m->key = batch_reader_nullable(&b, (int32_t)batch_reader_number(&b, 4));
     m->value = batch_reader_nullable(&b, (int32_t)batch_reader_number(&b, 4));
-    return !b.is_bad && m->magic < MAGIC_BATCHES && m->offset >= 0;
+    return !b.is_bad && m->magic < BATCH_MAGIC && m->offset >= 0;
 }
 
 /* Records. */
@@ -87,9 +82,9 @@ static bool take_headers(struct batch_reader *b, struct header_room *room, struc
 /* Leaves the record's offset as it is written. */
 static bool take_record(struct log_batch *batch, struct header_room *room, struct record *out)
 {
-    if (batch->magic < MAGIC_BATCHES) {
+    if (batch->magic < BATCH_MAGIC) {
         struct message m;
-        bool ok = take_message(&batch->rest, &m) && (m.attributes & ATTRIBUTE_CODEC) == 0;
+        bool ok = take_message(&batch->rest, &m) && (m.attributes & BATCH_ATTRIBUTE_CODEC) == 0;
         *out = (struct record){
             .offset = m.offset, .timestamp_ms = m.timestamp_ms, .key = m.key, .value = m.value};
         return ok;
@@ -207,12 +202,18 @@ static uint64_t count_markers(const struct unpacking *u, const struct log_batch 
 
 static const char *expand(struct unpacking *u, uint64_t attributes, struct slice *bytes)
 {
-    unsigned codec = attributes & ATTRIBUTE_CODEC;
+    unsigned codec = attributes & BATCH_ATTRIBUTE_CODEC;
     if (codec == CODEC_NONE || bytes->size == 0) {
         return NULL;
     }
+    static const char *const errors[] = {
+        [DECOMPRESS_DAMAGED] = "the batch cannot be decompressed",
+        [DECOMPRESS_TOO_LARGE] = "the batch has more than 256 MiB once it is decompressed",
+        [DECOMPRESS_UNKNOWN_CODEC] = "the batch has an unknown compression",
+    };
     struct buffer plain = {0};
-    const char *error = decompress(u->decompressor, codec, *bytes, &plain);
+    const char *error =
+        errors[decompress(u->decompressor, codec, *bytes, DECOMPRESSED_BYTES_MAX, &plain)];
     if (error == NULL) {
         *bytes = arena_slice(u->arena, buffer_slice(&plain));
         u->result.grown_bytes += plain.size;
@@ -221,43 +222,40 @@ static const char *expand(struct unpacking *u, uint64_t attributes, struct slice
     return error;
 }
 
-static const char *open_batch(struct unpacking *u, struct slice body, struct log_batch *batch)
+static const char *open_batch(struct unpacking *u, struct slice whole, struct log_batch *batch)
 {
-    struct batch_reader b = {.rest = body};
-    (void)batch_reader_take(&b, MAGIC_AT + 1);
-    uint32_t crc = (uint32_t)batch_reader_number(&b, 4);
-    /* ISA-L only reads the bytes. */
-    if (crc != ~crc32_iscsi((uint8_t *)b.rest.data, (int)b.rest.size, UINT32_MAX)) {
-        return "the batch fails its CRC32C";
-    }
-    uint64_t attributes = batch_reader_number(&b, 2);
-    int32_t last_delta = (int32_t)batch_reader_number(&b, 4);
-    int64_t first_ms = (int64_t)batch_reader_number(&b, 8);
-    int64_t max_ms = (int64_t)batch_reader_number(&b, 8);
-    int64_t producer_id = (int64_t)batch_reader_number(&b, 8);
-    (void)batch_reader_take(&b, 2 + 4); /* the producer's epoch and sequence */
-    batch->count = (uint32_t)batch_reader_number(&b, 4);
-    if (b.is_bad || last_delta < 0 || batch->base_offset < 0 ||
-        batch->base_offset >= INT64_MAX - last_delta) {
+    struct batch_header header;
+    if (!batch_header_decode(whole, &header)) {
         return malformed;
     }
+    if (!batch_matches_crc(whole)) {
+        return "the batch fails its CRC32C";
+    }
+    if (header.last_offset_delta < 0 || batch->base_offset < 0 ||
+        batch->base_offset >= INT64_MAX - header.last_offset_delta) {
+        return malformed;
+    }
+    uint64_t attributes = header.attributes;
+    struct slice records = slice_skip(whole, BATCH_HEADER_BYTES);
+    batch->count = (uint32_t)header.record_count;
     batch->next_offset = batch->base_offset;
-    batch->last_offset = batch->base_offset + last_delta;
-    batch->is_stamped = (attributes & ATTRIBUTE_STAMPED) != 0;
-    batch->timestamp_ms = batch->is_stamped ? max_ms : first_ms;
+    batch->last_offset = batch->base_offset + header.last_offset_delta;
+    batch->is_stamped = (attributes & BATCH_ATTRIBUTE_LOG_APPEND_TIME) != 0;
+    batch->timestamp_ms = batch->is_stamped ? header.max_timestamp_ms : header.base_timestamp_ms;
 
-    struct aborted_transaction *aborted = find_aborted(u->read, producer_id, batch->last_offset);
-    if ((attributes & ATTRIBUTE_CONTROL) != 0) {
+    struct aborted_transaction *aborted =
+        find_aborted(u->read, header.producer_id, batch->last_offset);
+    if ((attributes & BATCH_ATTRIBUTE_CONTROL) != 0) {
         struct log_batch control = *batch;
-        control.rest = b.rest;
+        control.rest = records;
         const char *error = expand(u, attributes, &control.rest);
         return error != NULL ? error : follow_marker(u, &control, aborted);
     }
-    if (aborted != NULL && (attributes & ATTRIBUTE_TRANSACTIONAL) != 0) {
+    if (aborted != NULL && (attributes & BATCH_ATTRIBUTE_TRANSACTIONAL) != 0) {
         u->kind = BATCH_ABORTED;
         return NULL;
     }
-    batch->rest = b.rest;
+    batch->rest = records;
     const char *error = expand(u, attributes, &batch->rest);
     return error == NULL && (batch->count == 0) != (batch->rest.size == 0) ? malformed : error;
 }
@@ -274,9 +272,10 @@ static const char *open_message(struct unpacking *u, struct slice whole, struct 
     }
     batch->base_offset = 0;
     batch->last_offset = m.offset;
-    batch->is_stamped = m.magic == MAGIC_TIMESTAMPS && (m.attributes & ATTRIBUTE_STAMPED) != 0;
+    batch->is_stamped =
+        m.magic == MAGIC_TIMESTAMPS && (m.attributes & BATCH_ATTRIBUTE_LOG_APPEND_TIME) != 0;
     batch->timestamp_ms = m.timestamp_ms;
-    if ((m.attributes & ATTRIBUTE_CODEC) == CODEC_NONE) {
+    if ((m.attributes & BATCH_ATTRIBUTE_CODEC) == CODEC_NONE) {
         return NULL;
     }
     batch->rest = m.value;
@@ -314,10 +313,9 @@ struct decoded_batches record_batch_read_batches(struct fetch_conn_read *read, s
         int64_t aborted_offset = follows_gap ? aborted_from(read) : INT64_MAX;
         enum batch_kind previous = u.kind;
         u.kind = BATCH_RECORDS;
-        u.result.error =
-            batch.magic == MAGIC_BATCHES
-                ? open_batch(&u, body, &batch)
-                : open_message(&u, slice_head(start, start.size - b.rest.size), &batch);
+        struct slice whole = slice_head(start, start.size - b.rest.size);
+        u.result.error = batch.magic == BATCH_MAGIC ? open_batch(&u, whole, &batch)
+                                                    : open_message(&u, whole, &batch);
         if (u.result.error == NULL && batch.last_offset < u.result.next_offset) {
             if (u.result.next_offset == read->offset) {
                 continue;
@@ -327,10 +325,10 @@ struct decoded_batches record_batch_read_batches(struct fetch_conn_read *read, s
         if (u.result.error != NULL) {
             break;
         }
-        if (batch.magic == MAGIC_BATCHES) {
+        if (batch.magic == BATCH_MAGIC) {
             u.result.passed.markers += count_markers(&u, &batch, previous, aborted_offset);
         }
-        u.result.passed.bytes += start.size - b.rest.size;
+        u.result.passed.bytes += whole.size;
         u.result.next_offset = batch.last_offset + 1;
         if (batch.rest.size > 0) {
             batch.passed = u.result.passed;

@@ -6,7 +6,7 @@
  * Both also read the two formats from before Kafka 0.11, which an old log may still hold, except
  * for the faulty LZ4 frames of the first.
  *
- * Limits  A record may have 100,000 headers.
+ * Limits  A batch may grow to 256 MiB, and a record may have 100,000 headers.
  */
 #pragma once
 

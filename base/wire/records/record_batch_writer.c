@@ -1,18 +1,7 @@
 #include "base/wire/records/record_batch_writer.h"
 
-#include <isa-l/crc.h>
-
+#include "base/wire/records/batch_header.h"
 #include "base/wire/varint.h"
-#include "base/wire/writer.h"
-
-enum {
-    HEAD_BYTES = 61,
-    LENGTH_END = 12, /* the length counts from here */
-    CRC_OFFSET = 17,
-    CRC_END = 21, /* and the checksum from here */
-    MAGIC = 2,
-    ATTRIBUTE_LOG_APPEND_TIME = 1 << 3,
-};
 
 /* A record starts with its size, so it is measured first, and then written with no more checks. */
 
@@ -104,8 +93,8 @@ void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct r
     CHECK(batch_writer_reaches(batch, offset) &&
           (batch->count == 0 || offset > batch->last_offset));
     if (batch->count++ == 0) {
-        (void)buffer_reserve(batch->out, HEAD_BYTES);
-        batch->out->size += HEAD_BYTES;
+        (void)buffer_reserve(batch->out, BATCH_HEADER_BYTES);
+        batch->out->size += BATCH_HEADER_BYTES;
         batch->first_offset = offset;
         batch->first_timestamp_ms = record->timestamp_ms;
         batch->max_timestamp_ms = record->timestamp_ms;
@@ -131,28 +120,13 @@ void batch_writer_finish(struct batch_writer *batch)
     if (batch->count == 0) {
         return;
     }
-    struct buffer *out = batch->out;
-    size_t size = out->size - batch->start;
-    CHECK(size <= INT32_MAX);
-
-    out->size = batch->start; /* back to the room that was left for the head */
-    struct writer w = {.out = out};
-    writer_int64(&w, batch->first_offset);
-    writer_int32(&w, (int32_t)(size - LENGTH_END));
-    writer_int32(&w, -1); /* no leader epoch, so that clients do not validate positions */
-    writer_int8(&w, MAGIC);
-    writer_int32(&w, 0); /* the checksum */
-    writer_int16(&w, batch->is_log_append_time ? ATTRIBUTE_LOG_APPEND_TIME : 0);
-    writer_int32(&w, (int32_t)(batch->last_offset - batch->first_offset));
-    writer_int64(&w, batch->first_timestamp_ms);
-    writer_int64(&w, batch->max_timestamp_ms);
-    writer_int64(&w, -1); /* producer id */
-    writer_int16(&w, -1); /* producer epoch */
-    writer_int32(&w, -1); /* first sequence */
-    writer_int32(&w, batch->count);
-    out->size = batch->start + size;
-
-    uint8_t *bytes = &out->data[batch->start];
-    uint32_t crc = ~crc32_iscsi(&bytes[CRC_END], (int)(size - CRC_END), UINT32_MAX);
-    writer_patch_int32(bytes, CRC_OFFSET, (int32_t)crc);
+    const struct batch_header header = {
+        .base_offset = batch->first_offset,
+        .attributes = batch->is_log_append_time ? BATCH_ATTRIBUTE_LOG_APPEND_TIME : 0,
+        .last_offset_delta = (int32_t)(batch->last_offset - batch->first_offset),
+        .base_timestamp_ms = batch->first_timestamp_ms,
+        .max_timestamp_ms = batch->max_timestamp_ms,
+        .record_count = batch->count,
+    };
+    batch_header_encode(&header, batch->out, batch->start);
 }

@@ -51,8 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct decompressor d = {0};
     if (data[0] <= CODEC_ZSTD) {
         struct buffer plain = {0};
-        CHECK(decompress(&d, data[0], input, &plain) != NULL ||
-              plain.size <= DECOMPRESSED_BYTES_MAX);
+        CHECK(decompress(&d, data[0], input, 1 << 24, &plain) != DECOMPRESS_DONE ||
+              plain.size <= 1 << 24);
         buffer_fini(&plain);
     } else if (data[0] <= FETCH_NEWEST_SENT_VERSION + 1) {
         int16_t version = (int16_t)(data[0] - 1);

@@ -1,7 +1,6 @@
 #include "base/wire/records/record_batch.h"
 
 #include <inttypes.h>
-#include <zstd.h>
 
 #include "tests/shadow/client/log_bytes.h"
 #include "tests/support/unit.h"
@@ -157,52 +156,6 @@ static void offsets_that_were_never_jobs_are_told_from_compacted_ones(void **sta
                    "10:3 21:6 end:11");
 }
 
-static void expect_plain(unsigned codec, struct slice packed, const char *expected)
-{
-    struct decompressor d = {0};
-    struct buffer out = {0};
-    const char *error = decompress(&d, codec, packed, &out);
-    assert_string_equal(error != NULL ? error : buffer_string(&out), expected);
-    buffer_fini(&out);
-    decompressor_fini(&d);
-}
-
-static void snappy_has_literals_and_three_kinds_of_copy(void **state)
-{
-    (void)state;
-    static const char damaged[] = "the batch cannot be decompressed";
-    expect_plain(CODEC_SNAPPY, BYTES("\x0c\x04xy\x05\x02\x06\x01\0\x0b\x09\0\0\0"), "xyxyxyxxxxyx");
-    expect_plain(CODEC_SNAPPY, BYTES("\x02\xf0\x01xy"), "xy");
-    expect_plain(CODEC_SNAPPY, BYTES("\x06\x04xy\x01\x03"), damaged); /* from before the start */
-    expect_plain(CODEC_SNAPPY, BYTES("\x05\x04xy\x01\x02"), damaged); /* past the end */
-    expect_plain(CODEC_SNAPPY, BYTES("\x03\x04xy"), damaged);
-    expect_plain(CODEC_SNAPPY, BYTES("\x82SNAPPY\0\0\0\0\1\0\0\0\1\0\0\0\3\1\0x\0\0\0\3\1\0y"),
-                 "xy");
-}
-
-static void a_frame_must_be_whole_and_may_grow_only_so_far(void **state)
-{
-    (void)state;
-    enum {
-        PLAIN_BYTES = 16 << 20
-    };
-    uint8_t *zeros = mem_alloc(PLAIN_BYTES);
-    uint8_t frame[4096] = {0};
-    size_t size = ZSTD_compress(frame, sizeof frame, zeros, PLAIN_BYTES, 1);
-    struct buffer frames = {0};
-    for (size_t i = 0; i <= DECOMPRESSED_BYTES_MAX / PLAIN_BYTES; i++) {
-        buffer_append(&frames, (struct slice){frame, size});
-    }
-    expect_plain(CODEC_ZSTD, (struct slice){frame, size}, "");
-    expect_plain(CODEC_ZSTD, (struct slice){frame, size + 9}, "");
-    expect_plain(CODEC_ZSTD, (struct slice){frame, size - 1}, "the batch cannot be decompressed");
-    expect_plain(CODEC_ZSTD, buffer_slice(&frames),
-                 "the batch has more than 256 MiB once it is decompressed");
-    expect_plain(7, (struct slice){frame, size}, "the batch has an unknown compression");
-    buffer_fini(&frames);
-    free(zeros);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -212,8 +165,6 @@ int main(void)
         cmocka_unit_test(a_broker_s_timestamp_replaces_the_producer_s),
         cmocka_unit_test(only_aborted_transactions_and_markers_are_left_out),
         cmocka_unit_test(offsets_that_were_never_jobs_are_told_from_compacted_ones),
-        cmocka_unit_test(snappy_has_literals_and_three_kinds_of_copy),
-        cmocka_unit_test(a_frame_must_be_whole_and_may_grow_only_so_far),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
