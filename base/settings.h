@@ -77,6 +77,7 @@ struct limit_settings {
     uint64_t handshake_timeout_ms;
     uint64_t connect_timeout_ms;
     uint64_t drain_timeout_ms;
+    uint64_t delivery_timeout_ms;
 };
 
 enum auto_hold {

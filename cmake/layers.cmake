@@ -18,7 +18,7 @@ set(table
     "shadow/ledger: policy shadow/store shadow/client shadow/audit"
     "shadow/gate: policy shadow/store shadow/client shadow/audit shadow/ledger"
     "shadow/runner: policy shadow/store shadow/client shadow/queue shadow/gate"
-    "proxy/relay: base/wire base/net shadow/client"
+    "proxy/relay: base/wire base/wire/records base/net shadow/client"
     "proxy/fleet: base/wire base/net shadow/store shadow/queue shadow/runner proxy/relay"
     "proxy/guard: base/wire policy shadow/ledger shadow/runner proxy/relay"
     "proxy/gate: base/wire policy shadow/client shadow/audit shadow/ledger shadow/gate shadow/runner proxy/relay proxy/fleet proxy/guard"

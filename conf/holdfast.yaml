@@ -97,6 +97,7 @@ limits:
   handshake_timeout: 10s
   connect_timeout: 10s
   drain_timeout: 30s
+  delivery_timeout: 15m
 
 # With no rules, holdfast forces acks=all and refuses changes that would lose data. docs/policy.md
 # lists them.

@@ -1,8 +1,8 @@
 #include "base/net/transport.h"
 
 #include <errno.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -119,6 +119,19 @@ enum io_result transport_handshake(struct transport *t, struct loop *loop, struc
     }
     t->readable = true; /* the first bytes may have come with the handshake's last */
     return IO_DONE;
+}
+
+void transport_reset_at_close(struct transport *t)
+{
+    const struct linger at_once = {.l_onoff = 1};
+    (void)setsockopt(t->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+uint32_t transport_round_trip_us(const struct transport *t)
+{
+    struct tcp_info info = {0};
+    (void)getsockopt(t->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_min_rtt != UINT32_MAX ? info.tcpi_min_rtt : 0;
 }
 
 bool transport_has_buffered(const struct transport *t)

@@ -77,5 +77,12 @@ MUST_USE bool transport_write(struct transport *t, struct slice bytes, bool more
 /* Tells the peer that nothing more will be written. */
 void transport_shut(struct transport *t);
 
+/* Makes the close a reset, so that the peer's very next write fails. After an orderly close, that
+ * write would seem to succeed. */
+void transport_reset_at_close(struct transport *t);
+
+/* The shortest round trip that TCP has seen, or 0. */
+uint32_t transport_round_trip_us(const struct transport *t);
+
 /* Whether TLS holds received bytes, of which the loop cannot know. */
 bool transport_has_buffered(const struct transport *t);

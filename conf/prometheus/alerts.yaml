@@ -42,13 +42,11 @@ groups:
           description: A broker's port is taken. holdfast status names it; set another under ports.
 
       - alert: HoldfastWritesLost
-        expr: |
-          sum by (job) (increase(holdfast_unheard_failures_total[10m])) > 0
-          or sum by (job) (increase(holdfast_gate_lost_writes_total[10m])) > 0
+        expr: sum by (job) (increase(holdfast_unheard_failures_total[10m])) > 0
         labels: {severity: critical}
         annotations:
-          summary: Writes with acks=0 have failed, and their producers were not told.
-          description: The log names the error. Such producers should use acks=all.
+          summary: Records with acks=0 were given up, and their producers were not told.
+          description: The log names the topic and the error. Such producers should use acks=all.
 
       - alert: HoldfastLimitHit
         expr: sum by (job, instance, limit) (increase(holdfast_limit_hits_total[5m])) > 0

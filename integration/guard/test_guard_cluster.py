@@ -203,8 +203,10 @@ def test_with_a_broker_down(cluster, start_holdfast):
     assert (write(ruled.bootstrap), write(observing.bootstrap)) == (OK, OK)
 
     with Admin(plain.broker_address(1)) as leader:
-        leader.send(messages.produce_request(topic, [b"x"], acks=0), answered=False)
+        leader.send(messages.produce_request(topic, [b"kept"], acks=0), answered=False)
         plain.wait_for_log("NOT_ENOUGH_REPLICAS")
+    cluster.set_config(topic, "min.insync.replicas", 1)
+    wait_until(lambda: b"kept" in [record.value() for record in cluster.read_all(topic)])
     with Admin(plain.broker_address(1)) as admin:
         assert_refused(admin.delete(stranded), "may hold records")
 

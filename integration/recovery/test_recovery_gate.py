@@ -70,7 +70,6 @@ def test_held_requests_reach_no_log(kafka: Cluster, holdfast: Holdfast, topic: s
 
     with raw.connect_to_leader(holdfast.bootstrap, topic) as client:
         topic_id = client.metadata([topic]).topics[0].topic_id
-        client.send(messages.produce_request(topic, [b"unheard"], acks=0), answered=False)
         for version in (3, 8, 9, 13):
             produced = client.produce(topic_id if version == 13 else topic, [b"x"], version=version)
             assert produced.error == NOT_ENOUGH_REPLICAS
@@ -89,8 +88,7 @@ def test_held_requests_reach_no_log(kafka: Cluster, holdfast: Holdfast, topic: s
 
     assert stored_values(kafka, topic) == {"before"}
     assert missing not in kafka.admin.list_topics(timeout=30).topics
-    assert holdfast.metric("holdfast_gate_lost_writes_total") == 1
-    assert holdfast.metric("holdfast_gate_held_requests_total", api="Produce") == 6
+    assert holdfast.metric("holdfast_gate_held_requests_total", api="Produce") == 5
 
 
 @pytest.mark.parametrize("api", [HEARTBEAT, CONSUMER_GROUP_HEARTBEAT])

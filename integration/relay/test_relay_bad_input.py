@@ -7,6 +7,7 @@ import struct
 
 import pytest
 
+from integration.guard import produce_requests
 from integration.harness import messages, raw, wait_until
 from integration.harness.api_keys import METADATA, PRODUCE
 from integration.harness.messages import Request, frame
@@ -126,7 +127,7 @@ def test_unusual_but_valid_headers_pass(relay, bystander):
 def test_mangled_and_abandoned_requests_leave_nothing_behind(broker, start_holdfast):
     """The scripted broker stands in so that no mangled request changes a shared cluster."""
     broker.script = lambda session, request: session.send(request.answer(request.body))
-    relay = start_holdfast(broker.address)
+    relay = start_holdfast(broker.address, {"limits": {"delivery_timeout": "1s"}})
     chance = random.Random(2)
     requests = [
         messages.api_versions_request(),
@@ -202,14 +203,19 @@ def test_a_broker_that_leaves_answers_owing_is_named(broker, start_holdfast):
         assert connection.wait_closed() == b""
 
 
-def test_unanswered_writes_that_die_with_the_broker_are_counted(broker, start_holdfast):
+def test_unanswered_writes_that_cannot_be_kept_and_die_with_the_broker_are_counted(
+    broker, start_holdfast
+):
     def take_three_and_leave(session, _):
         session.receive(), session.receive()
         session.hang_up()
 
     relay = start_holdfast(broker.address)
     broker.script = take_three_and_leave
+    write = produce_requests.request(
+        {("a", 0): produce_requests.idempotent_batch(b"x", 1, 0)}, 0, 9
+    )
     with raw.Connection(relay.bootstrap) as connection:
-        connection.send_bytes(messages.produce_request("a", [b"x"], acks=0).frame() * 3)
+        connection.send_bytes(write.frame() * 3)
         assert connection.wait_closed() == b""
     wait_for_metric(relay, "holdfast_unheard_failures_total", 3)

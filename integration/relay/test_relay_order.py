@@ -205,11 +205,11 @@ def test_no_answer_follows_a_request_that_a_close_left_unanswered(kafka, relays)
     """A write to the wrong broker begins a close. A long header must not slip past it."""
     astray, topic = kafka.create_topic(assignment=[[2, 1]]), topic_on_first_broker(kafka)
     relay = relays["streamed"]
-    before = relay.metric(UNHEARD)
+    since = len(relay.logs())
     with raw.Connection(relay.broker_address(1)) as connection:
         connection.send_bytes(unanswered_writes(connection, astray, [b"x"]))
         connection.send(fetch_request(topic, max_wait_ms=2000))
-        wait_for_metric(relay, UNHEARD, before + 1)
+        relay.wait_for_log("keeping acks=0 writes", since=since)
         connection.send(metadata_request())
         connection.client_id = "x" * 20_000
         last = connection.encode(metadata_request())

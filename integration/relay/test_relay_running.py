@@ -183,21 +183,25 @@ def test_sigterm_delivers_unanswered_writes_however_slow_the_broker(
     broker, start_holdfast, authority, secure
 ):
     resumed, arrived = threading.Event(), []
-    broker.script = lambda *asked: (resumed.wait(120), arrived.append(1), broker.behave(*asked))
-    config = {"limits": {"requests_in_flight": 8, "drain_timeout": "5m"}}
+    broker.script = lambda *asked: (
+        resumed.wait(120),
+        arrived.append(asked[1]),
+        broker.behave(*asked),
+    )
+    config = {"limits": {"memory": "4MiB", "frame": "1MiB", "drain_timeout": "5m"}}
     if secure:
         config["tls"] = serving(authority.issue("relay"))
     relay = start_holdfast(broker.address, config)
-    write = messages.produce_request("t", [b"x"], acks=0).frame()
+    write = messages.produce_request("t", [b"<record>".ljust(10_000)], acks=0).frame()
     with raw.Connection(relay.bootstrap, tls=client_tls(authority) if secure else None) as early:
         early.send_bytes(write * 20)
-        wait_for_metric(relay, "holdfast_requests_total", 8)
+        wait_until(lambda: relay.metric("holdfast_limit_hits_total", limit="unconfirmed_writes"))
         begin_drain(relay)
         time.sleep(4.5)  # longer than holdfast listens to a client that has gone quiet
         early.send_bytes(write * 20)
     resumed.set()
     relay.wait_exit()
-    assert len(arrived) == 40
+    assert sum(request.body.count(b"<record>") for request in arrived) == 40
 
 
 def test_a_client_that_never_pauses_does_not_hold_up_the_exit(broker, start_holdfast):

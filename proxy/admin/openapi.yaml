@@ -506,7 +506,7 @@ components:
         bytes_to_clients: {type: integer}
         forced_writes: {type: integer, description: Produce requests whose acks were raised.}
         refused_writes: {type: integer}
-        unheard_failures: {type: integer, description: Failed writes with acks=0.}
+        unheard_failures: {type: integer, description: Records with acks=0 that were given up.}
         refused_changes: {type: integer}
     ClusterStatus:
       type: object

@@ -234,7 +234,7 @@ static void on_poll(evutil_socket_t fd, short events, void *context)
         prepare(s, is_late);
     } else if (s->state == STATE_INHERITING) {
         inherit(s);
-    } else if (relay_connections(s->services.relay) == 0) {
+    } else if (relay_is_drained(s->services.relay)) {
         loop_break(&s->loop);
     } else if (is_late && s->state == STATE_DRAINING) {
         cut_connections(s);

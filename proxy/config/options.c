@@ -13,6 +13,7 @@ enum {
     FRAME_BYTES_MIN = 1024,
     FRAME_BYTES_MAX = 1024 * 1024 * 1024,
     CONNECTIONS_MAX = 10 * 1000 * 1000,
+    DELIVERY_TIMEOUT_MAX_MS = 7 * 24 * 60 * 60 * 1000,
     REQUESTS_IN_FLIGHT_MAX = 1000 * 1000,
     TIMEOUT_MAX_MS = 24 * 60 * 60 * 1000,
 };
@@ -217,6 +218,9 @@ static const struct option limit_rows[] = {
     {"drain_timeout", OPTION_DURATION, LIMIT(drain_timeout_ms), .fallback = "30s",
      .max = TIMEOUT_MAX_MS,
      .help = "How long requests in flight may take after SIGTERM or an upgrade."},
+    {"delivery_timeout", OPTION_DURATION, LIMIT(delivery_timeout_ms), .fallback = "15m", .min = 1,
+     .max = DELIVERY_TIMEOUT_MAX_MS,
+     .help = "How long a write with acks=0 is kept and tried again, before it is given up."},
 };
 
 static void check_limits(void *target, struct option_scope *scope)

@@ -56,7 +56,7 @@ static const struct metric_family held_family = {"holdfast_gate_held_requests_to
 static const struct metric_family lost_family = {
     "holdfast_gate_lost_writes_total",
     METRIC_COUNTER,
-    "Held Produce requests with acks=0, whose producers cannot be told.",
+    "Records with acks=0 that were given up while the gate held them.",
     {0}};
 
 struct gate_filter *gate_filter_new(const struct context *env, struct gate *gate,
@@ -221,11 +221,14 @@ static void on_request(void *filter, struct request_ctx *ctx)
     apis[req->key].handle(req);
 }
 
-static void on_dropped(void *filter, bool is_acks0)
+static void on_dropped(void *filter)
 {
-    struct gate_filter *f = filter;
-    metric_add(f->held[API_PRODUCE], 1);
-    metric_add(f->lost, is_acks0);
+    metric_add(((struct gate_filter *)filter)->held[API_PRODUCE], 1);
+}
+
+static void on_lost(void *filter, size_t records)
+{
+    metric_add(((struct gate_filter *)filter)->lost, (int64_t)records);
 }
 
 struct gate_hook gate_filter_hook(struct gate_filter *f)
@@ -237,13 +240,13 @@ struct gate_hook gate_filter_hook(struct gate_filter *f)
                               .await_check = await_check,
                               .decide = decide,
                               .on_request = on_request,
-                              .on_dropped = on_dropped};
+                              .on_dropped = on_dropped,
+                              .on_lost = on_lost};
 }
 
-void held_request_count(const struct held_request *req, bool is_acks0)
+void held_request_count(const struct held_request *req)
 {
     metric_add(req->filter->held[req->key], 1);
-    metric_add(req->filter->lost, is_acks0);
 }
 
 static void respond(void *context)
@@ -254,7 +257,7 @@ static void respond(void *context)
 
 void held_request_refuse(struct held_request *req, struct buffer *body)
 {
-    held_request_count(req, false);
+    held_request_count(req);
     req->response = request_ctx_keep(req->ctx, body);
     request_ctx_delay(req->ctx, respond, req);
 }

@@ -42,7 +42,7 @@ static void encode_refusal(const struct held_request *req, int16_t error_code, s
 {
     struct group_request *g = req->message;
     bool is_denied = error_code == ERROR_GROUP_AUTHORIZATION_FAILED;
-    struct slice message = is_denied ? SLICE_NULL : slice_of(HELD_MESSAGE);
+    struct slice message = is_denied ? SLICE_NULL : slice_of(GATE_HELD_MESSAGE);
     struct share_response share = {.error_code =
                                        is_denied ? error_code : ERROR_SHARE_SESSION_NOT_FOUND};
     topic_list_fail(&g->list, error_code);
@@ -120,7 +120,7 @@ static void on_departed(void *context, const struct slice *body)
 static void evict(struct held_request *req, const struct group_request *g)
 {
     enum api_key by = departure_key(req->key);
-    held_request_count(req, false);
+    held_request_count(req);
     if (is_share(by) && request_ctx_broker_version(req->ctx, by) < member_leave_version(by)) {
         /* The group is the share-group front end's, and the broker would hang up. */
         respond_now(req, ERROR_UNKNOWN_MEMBER_ID);

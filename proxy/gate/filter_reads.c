@@ -96,7 +96,7 @@ static void send_the_rest(struct held_request *req, struct buffer *refusal)
         return;
     }
     struct buffer rest = {0};
-    held_request_count(req, false);
+    held_request_count(req);
     req->response = request_ctx_keep(req->ctx, refusal);
     fetch_request_keep_topics(req->key, req->version, request_ctx_request(req->ctx)->body, &s->all,
                               &s->kept, &rest);

@@ -21,7 +21,7 @@ static void refuse_write(struct held_request *req)
             item->error_message = SLICE_NULL;
         }
     }
-    held_request_count(req, d->request.acks == ACKS_NONE);
+    held_request_count(req);
     partial_write(req->ctx, d, false);
 }
 
@@ -47,7 +47,7 @@ void gate_filter_produce(struct held_request *req)
         if (!held_request_holds_topic(req, topic_of(item->entry))) {
             continue;
         }
-        request_items_reject(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(HELD_MESSAGE));
+        request_items_reject(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(GATE_HELD_MESSAGE));
         if (i == 0 || item->entry != d->items[i - 1].entry) {
             held[held_count++] = topic_of(item->entry);
         }

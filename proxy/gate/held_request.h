@@ -6,8 +6,6 @@
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
-#define HELD_MESSAGE "held by holdfast's recovery gate: see holdfast status"
-
 struct held_request;
 
 typedef void held_request_fn(struct held_request *req);
@@ -36,7 +34,7 @@ struct held_request {
 
 /* filter.c */
 
-void held_request_count(const struct held_request *req, bool is_acks0);
+void held_request_count(const struct held_request *req);
 
 /* Counts the request, and responds with `body`, which it frees. It waits a moment, since some
  * clients ask again at once. */

@@ -5,8 +5,9 @@
  * it, and buffered for produce_request.c only when the rest matters. Acks belong to the request, so
  * one topic that is forced forces the others in it.
  *
- * produce_force_acks (base/wire/produce.c) changes the bytes. The relay drops the response that an
- * acks=0 client does not expect.
+ * produce_force_acks (base/wire/produce.c) changes the bytes of a request that is streamed. The
+ * relay's sender takes the others: it merges them, and keeps those with acks=0 until they are
+ * written.
  */
 #include "base/clock.h"
 #include "proxy/guard/partial_write.h"

@@ -73,12 +73,18 @@ static void on_request(void *context, struct request_ctx *ctx)
     }
 }
 
+static const char *name_topic(void *guard, struct uuid id, struct arena *arena)
+{
+    return ledger_peek_name(((struct guard *)guard)->ledger, id, arena);
+}
+
 struct request_filter guard_filter(struct guard *g)
 {
     return (struct request_filter){.context = g,
                                    .handles = API_GUARDED,
                                    .on_request = on_request,
                                    .plan_produce = force_acks_plan,
+                                   .name_topic = name_topic,
                                    .on_close = produce_on_close};
 }
 

@@ -1,5 +1,6 @@
 #include "proxy/guard/partial_write.h"
 
+#include "base/wire/errors.h"
 #include "base/wire/produce.h"
 
 struct partial {
@@ -25,16 +26,42 @@ static void on_written(void *partial, const struct slice *body)
     }
 }
 
+/* Its client is told nothing, so the rest goes on as if it were the whole request. */
+static void write_without_acks(const struct partial *p, bool forces_acks)
+{
+    for (size_t i = 0; i < p->list->count; i++) {
+        const struct item *item = &p->list->items[i];
+        const struct produce_partition partition = {{item->entry->name, item->entry->id},
+                                                    (int32_t)item->part->index,
+                                                    .record_count =
+                                                        records_count(item->part->records)};
+        if (item->first->error_code != ERROR_NONE) {
+            request_ctx_report_refused_write(p->ctx, &partition, item->first->error_code,
+                                             item->first->error_message);
+        }
+    }
+    if (request_items_select_passing(p->list) == 0) {
+        request_ctx_respond(p->ctx, SLICE_NULL);
+        return;
+    }
+    struct buffer body = {0};
+    request_items_encode(p->list, p->version, false, &body);
+    request_ctx_replace(p->ctx, request_ctx_keep(p->ctx, &body));
+    (forces_acks ? request_ctx_pass_forced : request_ctx_pass)(p->ctx);
+}
+
 void partial_write(struct request_ctx *ctx, struct request_items *list, bool forces_acks)
 {
     struct partial *p = arena_array(request_ctx_arena(ctx), 1, sizeof *p);
     *p = (struct partial){ctx, list, request_ctx_request(ctx)->header.version};
+    if (list->request.acks == ACKS_NONE) {
+        write_without_acks(p, forces_acks);
+        return;
+    }
     if (request_items_select_passing(list) == 0) {
         respond(p);
         return;
     }
-    /* The rows of the rest are needed, and acks=0 would bring none. */
-    list->request.acks = list->request.acks == ACKS_NONE ? ACKS_LEADER : list->request.acks;
     struct buffer body = {0};
     request_items_encode(list, p->version, false, &body);
     if (forces_acks) {

@@ -17,8 +17,7 @@
 #include "proxy/relay/topic_index.h"
 
 enum {
-    HEALTHY_FOR_MS = 1000,
-    TOPIC_ID_VERSION = 13,
+    HEALTHY_FOR_MS = 1000
 };
 
 static void on_probed(void *context, const struct metadata_response *seen);
@@ -55,6 +54,13 @@ static bool was_below_floor(const struct known_topic *t, const struct topic_fact
     return partition < 0 || partition >= facts->partition_count ||
            is_below_floor(&t->effective, (size_t)facts->partitions[partition].replicas,
                           (size_t)facts->partitions[partition].in_sync);
+}
+
+/* The relay keeps such a write, and shows it to the guard again each time that it sends it. */
+static bool is_checked_later(const struct produce_request *w, const struct known_topic *t)
+{
+    return request_ctx_can_keep(w->ctx) &&
+           (t == NULL || producer_state_treatment(&t->effective) == TREAT_FORCE);
 }
 
 static bool may_be_below_floor(struct produce_request *w, struct known_topic *t,
@@ -100,6 +106,9 @@ static bool is_suspect(struct produce_request *w, const struct admin_part *topic
     if (t == NULL) {
         return topic->name.data == NULL;
     }
+    if (is_checked_later(w, t)) {
+        return is_forbidden_internal(w, t);
+    }
     for (size_t i = 0; i < topic->items.count && t->refused_count > 0; i++) {
         const struct admin_part *p = &topic->items.parts[i];
         if (producer_state_overtakes(t, (int32_t)p->index, p->records, w->now_ms)) {
@@ -108,21 +117,6 @@ static bool is_suspect(struct produce_request *w, const struct admin_part *topic
     }
     return (rejects_acks(w, t) && !t->effective.observe) || is_forbidden_internal(w, t) ||
            may_be_below_floor(w, t, topic->items);
-}
-
-static const struct metadata_partition *find_partition(const struct metadata_topic *topic,
-                                                       int64_t index)
-{
-    if (index >= 0 && (size_t)index < topic->partition_count &&
-        topic->partitions[index].partition_index == index) {
-        return &topic->partitions[index];
-    }
-    for (size_t i = 0; i < topic->partition_count && (size_t)index < topic->partition_count; i++) {
-        if (topic->partitions[i].partition_index == index) {
-            return &topic->partitions[i];
-        }
-    }
-    return NULL;
 }
 
 static bool is_weak_partition(const struct known_topic *t, const struct metadata_partition *p)
@@ -226,7 +220,7 @@ static void on_probed(void *context, const struct metadata_response *seen)
     for (size_t i = 0; i < seen->topic_count; i++) {
         learn_topic(w, &seen->topics[i]);
     }
-    struct topic_index index = topic_index_of(seen, w->version >= TOPIC_ID_VERSION, arena);
+    struct topic_index index = topic_index_of(seen, w->version >= PRODUCE_TOPIC_ID_VERSION, arena);
     for (size_t i = 0; i < w->list.count; i++) {
         struct item *item = &w->list.items[i];
         const struct metadata_topic *topic = topic_index_find(&index, ref_of(item->entry));
@@ -244,15 +238,16 @@ static void evaluate_item(struct produce_request *w, struct item *item,
     int16_t denial = topic_error_before_refusal(seen, ACL_WRITE);
     if (t == NULL || denial != ERROR_NONE) {
         /* Passing it on would race with the topic's creation, or with a new right. */
-        if (denial != ERROR_NONE && (t == NULL || !t->effective.observe)) {
+        if (denial != ERROR_NONE && (t == NULL || !t->effective.observe) &&
+            !is_checked_later(w, t)) {
             request_items_reject(item, denial, SLICE_NULL);
         }
         return;
     }
-    const struct metadata_partition *p = find_partition(seen, item->part->index);
+    const struct metadata_partition *p = topic_find_partition(seen, item->part->index);
     int16_t error_code = ERROR_NONE;
     const char *cause = find_refusal_cause(w, t, item, p, &error_code);
-    if (cause == NULL) {
+    if (cause == NULL || (error_code == ERROR_NOT_ENOUGH_REPLICAS && is_checked_later(w, t))) {
         return;
     }
     w->counts[t->effective.observe ? PRODUCE_WRITES_WOULD_REFUSE : PRODUCE_WRITES_REFUSED] = true;

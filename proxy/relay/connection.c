@@ -1,26 +1,31 @@
 #include "proxy/relay/connection.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/format.h"
 #include "proxy/relay/remote_conn.h"
+#include "proxy/relay/write_failures.h"
 
 enum {
     ROUNDS_PER_RUN = 4,
     SILENCE_MS = 10 * 60 * 1000, /* before the first request; the broker's own limit rules after */
     HALF_CLOSE_QUIET_MS = 2000,
+    /* For a logged-in client that goes on writing with acks=0. Its rights were last shown at the
+     * half-close at worst, and others may send its writes only while that is recent. */
+    HALF_CLOSE_LOGGED_IN_MS = 10 * 1000,
     /* A drain spares a new connection for a moment, so that its client sees no refusal. */
     DRAIN_GRACE_MS = 1000,
     DRAIN_SILENT_GRACE_MS = 3000,
 };
 
-static void on_ready(void *context)
+void connection_on_ready(void *connection)
 {
-    connection_run(context);
+    connection_run(connection);
 }
 
-void connection_open(struct io_thread *w, int fd, const struct peer *peer)
+static struct connection *connection_new(struct io_thread *w, const struct peer *peer)
 {
     struct connection *c = mem_alloc(sizeof *c);
     c->thread = w;
@@ -33,10 +38,34 @@ void connection_open(struct io_thread *w, int fd, const struct peer *peer)
     c->responses = (struct flow){
         .connection = c, .rules = &response_rules, .from = &c->broker, .to = &c->client};
     list_append(&w->connections, &c->all);
-    transport_open(&c->client.transport, w->loop.base, fd, on_ready, c);
+    return c;
+}
+
+void connection_open(struct io_thread *w, int fd, const struct peer *peer)
+{
+    struct connection *c = connection_new(w, peer);
+    transport_open(&c->client.transport, w->loop.base, fd, connection_on_ready, c);
     c->client.transport.writable = true;
     handshake_begin(c);
     connection_run(c);
+}
+
+void connection_open_own(struct io_thread *w, struct own_conn own)
+{
+    const struct producer_identity *client = accumulator_identity(own.conn);
+    struct peer peer = {
+        .node_id = own.leader_id != LEADER_UNKNOWN ? own.leader_id : BOOTSTRAP_NODE,
+        .principal = client->principal != NULL ? mem_string(client->principal) : NULL,
+    };
+    snprintf(peer.address, sizeof peer.address, "%s", client->host);
+    struct connection *c = connection_new(w, &peer);
+    c->is_own = c->client_has_sent = c->admission.is_admitted = c->is_half_closed = true;
+    c->login = client->login;
+    c->phase = PHASE_RELAYING;
+    c->intake = INTAKE_DISCARDING;
+    conn_side_close(&c->client);
+    sender_adopt(c, own.conn);
+    upstream_begin(c);
 }
 
 void connection_leave_filters(struct connection *c)
@@ -53,7 +82,9 @@ void connection_leave_filters(struct connection *c)
 static void connection_free(struct connection *c)
 {
     struct shared *shared = c->thread->shared;
+    bool is_own = c->is_own;
     connection_leave_filters(c);
+    sender_free(c);
     list_link_remove(&c->all);
     list_link_remove(&c->woken);
     iobuf_fini(&c->reply, connection_budget(c));
@@ -62,7 +93,7 @@ static void connection_free(struct connection *c)
     sasl_observer_fini(&c->sasl);
     free(c->peer.principal);
     free(c);
-    metric_add(shared->metrics.connections, -1);
+    metric_add(shared->metrics.connections, is_own ? 0 : -1);
 }
 
 void connection_wake(struct connection *c)
@@ -156,9 +187,12 @@ static void close_broker(struct connection *c)
         acks0 += disposition == DISPOSITION_SWALLOW;
         was_asked |= disposition == DISPOSITION_FILTER;
     }
-    responses_report_lost(c, acks0);
+    write_failures_report_lost(c, acks0);
     if (was_asked) {
         request_ctx_deliver(c, NULL);
+    }
+    if (c->sender != NULL) {
+        sender_lose_broker(c);
     }
 }
 
@@ -176,14 +210,14 @@ static void abandon_request(struct connection *c)
 static bool owes_client(const struct connection *c)
 {
     return c->ctx != NULL || c->reply.data != NULL || c->inflight.owed > 0 ||
-           c->responses.body_left > 0 || c->requests.wanted > 0 ||
-           !conn_side_is_flushed(&c->client);
+           c->responses.body_left > 0 || sender_owes_client(c) ||
+           (c->requests.wanted > 0 && !c->next_write.is_acks0) || !conn_side_is_flushed(&c->client);
 }
 
 static bool has_finished(const struct connection *c)
 {
     return c->client.ended && !owes_client(c) && c->inflight.count == 0 &&
-           conn_side_is_flushed(&c->broker);
+           conn_side_is_flushed(&c->broker) && !sender_has_work(c);
 }
 
 static void apply_stopping(struct connection *c)
@@ -220,6 +254,7 @@ static void settle(struct connection *c)
         transport_shut(&c->client.transport);
         c->client.write_closed = c->is_half_closed = true;
         c->closing_ms = 0;
+        c->runs_again |= c->sender != NULL; /* which must know before the client can reconnect */
     }
     if (c->phase == PHASE_CLOSED) {
         c->intake = INTAKE_DISCARDING;
@@ -241,7 +276,14 @@ static void step(struct connection *c)
         conn_side_flush(&c->broker, false);
         conn_side_flush(&c->client, false);
         flow_run(&c->responses);
+        if (c->sender != NULL) {
+            conn_side_flush(&c->client, false);
+            sender_refresh(c);
+        }
         flow_run(&c->requests);
+        if (c->sender != NULL) {
+            sender_send(c);
+        }
     }
     settle(c);
     request_ctx_step(c);
@@ -314,18 +356,44 @@ static bool tick_writes(struct connection *c, struct conn_side *s)
     return c->phase == PHASE_CLOSED;
 }
 
+bool connection_awaits_client_end(const struct connection *c)
+{
+    return c->is_half_closed && !c->client.ended && c->half_closed_ms < HALF_CLOSE_QUIET_MS;
+}
+
+/* How long a client may go on writing with acks=0 after the half-close. One that never reads does
+ * not notice it, and cutting it off would lose what it has under way. */
+static uint64_t half_close_limit_ms(const struct connection *c)
+{
+    const struct limit_settings *limits = connection_limits(c);
+    if (!c->has_kept_writes) {
+        return limits->frame_timeout_ms;
+    }
+    uint64_t limit_ms = c->login == LOGIN_NONE ? UINT64_MAX : HALF_CLOSE_LOGGED_IN_MS;
+    /* The other half is for writing what has been read by then. */
+    bool must_stop = c->thread->stopping != STOPPING_NO && limits->drain_timeout_ms / 2 < limit_ms;
+    return must_stop ? limits->drain_timeout_ms / 2 : limit_ms;
+}
+
 static void tick_closing(struct connection *c)
 {
-    uint64_t limit_ms = connection_limits(c)->frame_timeout_ms;
     bool is_listening = c->is_half_closed && flow_can_read(&c->requests);
-    bool is_quiet = c->intake == INTAKE_DISCARDING || c->requests.body_left == 0;
-    if (expires(&c->half_closed_ms, is_listening, limit_ms) ||
+    bool is_quiet =
+        c->intake == INTAKE_DISCARDING || (c->requests.body_left == 0 && c->requests.wanted == 0);
+    bool is_closing = !is_listening && (c->client.ended || c->intake != INTAKE_OPEN);
+    bool awaits_writes = sender_pauses_requests(c) || sender_has_work(c);
+    if (expires(&c->half_closed_ms, is_listening, half_close_limit_ms(c)) ||
         expires(&c->quiet_ms, is_listening && is_quiet, HALF_CLOSE_QUIET_MS)) {
+        if (c->has_kept_writes) {
+            transport_reset_at_close(&c->client.transport);
+            abandon_request(c);
+            conn_side_close(&c->client);
+        }
         c->client.ended = true;
         c->closing_ms = 0;
         connection_wake(c);
-    } else if (expires(&c->closing_ms,
-                       !is_listening && (c->client.ended || c->intake != INTAKE_OPEN), limit_ms)) {
+    } else if (expires(&c->closing_ms, is_closing && (!awaits_writes || sender_owes_client(c)),
+                       connection_limits(c)->frame_timeout_ms)) {
         connection_cut(c, CLOSE_TIMEOUT,
                        "it was closing, and made no progress within limits.frame_timeout");
     }
@@ -351,6 +419,9 @@ void connection_tick(struct connection *c)
     apply_stopping(c);
     gate_hook_drain_if_stale(c);
     request_ctx_tick(c);
+    if (c->sender != NULL) {
+        sender_tick(c);
+    }
     if (c->upstream != NULL) {
         upstream_tick(c);
     }

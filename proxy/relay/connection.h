@@ -7,11 +7,14 @@
  *     upstream     reaching the broker
  *     admission    bounds a client until the broker has shown that it serves it
  *     flow         moves frames one way; asks requests.c or responses.c what to do with each
+ *     sender       merges the writes whose acks are forced, and keeps those with acks=0
  *     gate_hook    asks the recovery gate, and tells it which cluster the broker is of
  *     request_ctx  requests in the hands of a filter
  *     authz_probe  what the broker says that the client may do
  *     remote_conn  a connection whose client and broker are on another instance
  *     connection   runs the others, and decides when and how to close
+ *
+ * A connection of holdfast's own has no client. It sends the writes that clients have left behind.
  *
  * All work happens in connection_run. Anything else only changes state and calls connection_wake,
  * so no function is ever re-entered, and only connection_run frees a connection.
@@ -30,6 +33,7 @@
 #include "proxy/relay/io_thread.h"
 #include "proxy/relay/request_ctx.h"
 #include "proxy/relay/sasl_observer.h"
+#include "proxy/relay/sender.h"
 
 enum phase {
     PHASE_PROXY_HEADER,
@@ -54,6 +58,13 @@ struct admission {
     bool has_begun_login;
 };
 
+/* What is known of a Produce request that has begun, and has not been taken yet. */
+struct next_write {
+    enum produce_plan plan;
+    bool is_planned;
+    bool is_acks0; /* and is being collected */
+};
+
 struct connection {
     struct io_thread *thread;
     struct list_link all;
@@ -71,6 +82,7 @@ struct connection {
     struct remote_conn *remote; /* NULL for a connection with sockets */
     struct upstream *upstream;  /* while the broker is being reached */
     struct request_ctx *ctx;    /* the innermost one that is open */
+    struct sender *sender;      /* once the connection has had a write for it */
     struct iobuf reply;         /* a filter's response, which waits for all earlier ones */
     void *filter_states[FILTERS_MAX];
 
@@ -82,6 +94,8 @@ struct connection {
 
     struct admission admission;
     struct sasl_observer sasl;
+    enum login login; /* on a connection of holdfast's own, that of the writes' client */
+    struct next_write next_write;
     struct acl_grant *acl_cache; /* what probes have shown the client to have */
     struct versions versions;
 
@@ -90,6 +104,9 @@ struct connection {
     uint32_t half_closed_ms;  /* since the client's socket was half-closed */
     uint32_t quiet_ms;        /* of that, since its last acks=0 write */
     uint32_t bootstrap_index; /* which address was dialled */
+    uint32_t pipeline_depth;  /* see sender_should_queue; 0 until it is known */
+    bool is_own;
+    bool has_kept_writes; /* ever */
     bool client_has_sent;
     bool broker_has_sent;
     bool awaits_login_step;
@@ -104,6 +121,14 @@ struct connection {
 
 /* Takes over `fd`. */
 void connection_open(struct io_thread *w, int fd, const struct peer *peer);
+
+void connection_open_own(struct io_thread *w, struct own_conn own);
+
+/* A transport's callback. */
+void connection_on_ready(void *connection);
+
+/* Whether its client has just been told to reconnect, and may have sent more than has been read. */
+bool connection_awaits_client_end(const struct connection *c);
 
 /* Does all that can be done now, and may free the connection. */
 void connection_run(struct connection *c);
@@ -186,14 +211,11 @@ void admission_see_login(struct connection *c, enum mechanism mechanism);
 /* requests.c */
 extern const struct flow_rules request_rules;
 
+enum produce_plan requests_ask_filter(struct connection *c, const struct request_header *header,
+                                      const struct produce_head *head, const struct reader *topics);
+
 /* responses.c */
 extern const struct flow_rules response_rules;
-
-/* Counts and logs what went wrong in a Produce response that the client will not get. */
-void responses_report_acks0(struct connection *c, int16_t version, struct slice body);
-
-/* Counts and logs acks=0 requests whose outcome nobody will learn. */
-void responses_report_lost(struct connection *c, size_t count);
 
 /* request_ctx.c */
 bool request_ctx_is_wanted(const struct connection *c, enum api_key key);
@@ -207,6 +229,13 @@ void request_ctx_open_body(struct connection *c, const struct request_header *he
 
 /* As request_ctx_open, for the first filter whether it wants the request or not. */
 void request_ctx_open_first(struct connection *c, struct iobuf frame);
+
+/* The same for a write with acks=0 that the sender accepts, and has been prepared for. */
+void request_ctx_open_to_keep(struct connection *c, struct iobuf frame, bool skips_gate);
+
+/* Sends the sender's request through the filters. `done` must end the connection's open context. */
+void request_ctx_send_own(struct connection *c, struct iobuf frame, bool is_screened,
+                          request_ctx_response_fn *done, void *context);
 
 /* A request context with no request of the client's, in which the relay may probe for itself. */
 struct request_ctx *request_ctx_open_own(struct connection *c, const struct request_header *header);

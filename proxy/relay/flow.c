@@ -121,8 +121,13 @@ static void take_collected(struct flow *f)
     size_t size = iobuf_size(&whole);
     f->wanted = 0;
     f->whole = &whole;
-    CHECK(take(f, whole.data, size) == size);
+    size_t done = take(f, whole.data, size);
     f->whole = NULL;
+    if (done < size) { /* the rules have paused, and will see it again */
+        CHECK(done == 0 && !can_take(f));
+        f->from->input = iobuf_move(&whole);
+        f->wanted = size;
+    }
     iobuf_fini(&whole, budget_of(f));
 }
 

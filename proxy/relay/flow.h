@@ -22,7 +22,7 @@ enum {
 };
 
 enum frame_action {
-    FRAME_WAIT,   /* for more of its head */
+    FRAME_WAIT,   /* for more of its head, or while the rules are paused */
     FRAME_HOLD,   /* and ask again when it is whole */
     FRAME_STREAM, /* to the other side, with any change that the rules made in place */
     FRAME_DROP,   /* it has been dealt with, or is not wanted */

@@ -13,6 +13,8 @@
 
 #include "proxy/relay/request_ctx.h"
 
+#define GATE_HELD_MESSAGE "held by holdfast's recovery gate: see holdfast status"
+
 enum gate_decision {
     GATE_DECISION_OPEN,     /* and so is that of every other request, until the gate changes */
     GATE_DECISION_FREE,     /* for this request */
@@ -45,7 +47,10 @@ struct gate_hook {
     void (*on_request)(void *context, struct request_ctx *ctx);
 
     /* A held Produce was too large to be worth reading, and its connection is being closed. */
-    void (*on_dropped)(void *context, bool is_acks0);
+    void (*on_dropped)(void *context);
+
+    /* Records with acks=0 have been given up while the gate held them. */
+    void (*on_lost)(void *context, size_t records);
 };
 
 /* For the gate's filter. */

@@ -16,6 +16,7 @@
 enum disposition {
     DISPOSITION_RELAY,   /* the client waits for it */
     DISPOSITION_SWALLOW, /* the client sent acks=0, and expects nothing */
+    DISPOSITION_SENDER,  /* the sender has made it, of requests that it took */
     DISPOSITION_FILTER,  /* a filter asked */
     DISPOSITION_TOKEN,   /* a bare SASL token, with no header, that the client waits for */
 };

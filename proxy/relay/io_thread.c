@@ -1,5 +1,6 @@
 #include "proxy/relay/io_thread.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "proxy/relay/connection.h"
 
@@ -33,13 +34,31 @@ void setup_release(struct setup *setup)
     *setup = (struct setup){0};
 }
 
+/* Sees to the writes that no client's connection can send. */
+static void sweep_accumulator(struct io_thread *w)
+{
+    struct accumulator *accumulator = w->shared->accumulator;
+    if (w->stopping == STOPPING_NOW) {
+        accumulator_give_up(accumulator, "holdfast is stopping, and limits.drain_timeout is over");
+        return;
+    }
+    struct own_conn wanted[OWN_CONNS_PER_SWEEP];
+    size_t count = accumulator_sweep(accumulator, clock_monotonic_ms(),
+                                     w->setup.settings->limits.delivery_timeout_ms, wanted);
+    for (size_t i = 0; i < count; i++) {
+        connection_open_own(w, wanted[i]);
+    }
+}
+
 static void on_tick(void *context)
 {
     struct io_thread *w = context;
     for (struct list_link *link = w->connections.next; link != &w->connections; link = link->next) {
         connection_tick(CONTAINER_OF(link, struct connection, all));
     }
-    if (list_is_empty(&w->connections)) {
+    if (!accumulator_is_unused(w->shared->accumulator)) {
+        sweep_accumulator(w);
+    } else if (list_is_empty(&w->connections)) {
         ticker_stop(&w->tick);
     }
 }
@@ -133,6 +152,8 @@ void io_thread_free(struct io_thread *w)
     event_free(w->wake);
     event_free(w->memory_poll);
     loop_fini(&w->loop);
+    free(w->partitions.items);
+    batch_merger_fini(&w->merger);
     thread_buffers_fini(&w->buffers);
     setup_release(&w->setup);
     free(w);

@@ -1,7 +1,7 @@
 /*
  * io_thread: one relay thread, with its loop and its connections.
  *
- * I/O threads share only what is in `struct shared`, and the hot path takes no lock.
+ * I/O threads share only what is in `struct shared`, and a request that is streamed takes no lock.
  *
  * Threads  Functions that say so are for the main loop; the rest for the I/O thread's own.
  */
@@ -13,9 +13,11 @@
 #include "base/net/loop.h"
 #include "base/net/ticker.h"
 #include "base/wire/api_versions.h"
+#include "base/wire/records/batch_merger.h"
 #include "proxy/relay/gate_hook.h"
 #include "proxy/relay/metrics.h"
 #include "proxy/relay/request_ctx.h"
+#include "shadow/client/producer_conn.h"
 
 enum {
     TICK_MS = 250 /* deadlines are counted in ticks, so a stall of ours expires nothing */
@@ -34,6 +36,8 @@ struct shared {
     struct resolver *resolver;
     struct cluster_monitor *cluster_monitor;
     struct budget budget;
+    struct accumulator *accumulator;
+    struct producer_conn_set own_logins; /* connections with holdfast's own credentials */
     struct relay_metrics metrics;
     struct request_filter filters[FILTERS_MAX];
     size_t filter_count;
@@ -43,6 +47,7 @@ struct shared {
     bool listens_on_loopback;
     int descriptor_limit;              /* connections leave the ones from here up to the rest */
     _Atomic uint32_t bootstrap_to_try; /* moves on when a bootstrap address fails */
+    _Atomic bool cluster_is_doubted;   /* it may not be upstream.expect_cluster_id */
     _Atomic bool brokers_enable_share; /* as probe_share_support last found */
 };
 
@@ -69,6 +74,8 @@ struct io_thread {
     struct event *wake;
     struct event *memory_poll;
 
+    struct produce_partitions partitions; /* scratch, like the next two */
+    struct batch_merger merger;
     struct thread_buffers buffers;
 };
 

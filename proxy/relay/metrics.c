@@ -24,8 +24,18 @@ static const struct metric_family closed_family = {"holdfast_connections_closed_
 static const struct metric_family acks0_family = {
     "holdfast_unheard_failures_total",
     METRIC_COUNTER,
-    "Failed acks=0 writes, of which the producer cannot be told.",
+    "Records with acks=0 that were given up, of which the producer cannot be told.",
     {"error"}};
+static const struct metric_family unconfirmed_family = {
+    "holdfast_unconfirmed_records",
+    METRIC_GAUGE,
+    "Records with acks=0 that holdfast keeps until a broker confirms them.",
+    {NULL}};
+static const struct metric_family merged_family = {
+    "holdfast_merged_batches_total",
+    METRIC_COUNTER,
+    "Clients' record batches that were sent to a broker as part of a larger one.",
+    {NULL}};
 
 static const char *const reason_names[CLOSE_REASON_COUNT] = {
     [CLOSE_MALFORMED] = "malformed",
@@ -64,6 +74,9 @@ void relay_metrics_init(struct relay_metrics *t, const struct context *env)
     t->to_clients = metrics_series(env->metrics, &bytes_family, &(const char *){"to_client"});
     t->memory_waits = metrics_limit(env->metrics, "limits.memory");
     t->pipeline_waits = metrics_limit(env->metrics, "limits.requests_in_flight");
+    t->accumulator_waits = metrics_limit(env->metrics, "unconfirmed_writes");
+    t->unconfirmed_records = metrics_series(env->metrics, &unconfirmed_family, NULL);
+    t->merged_batches = metrics_series(env->metrics, &merged_family, NULL);
     t->limit_of[CLOSE_LIMIT] = metrics_limit(env->metrics, "limits.connections");
     t->limit_of[CLOSE_OVERSIZED] = metrics_limit(env->metrics, "limits.frame");
     init_by_api(t);

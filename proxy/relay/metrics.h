@@ -31,6 +31,9 @@ struct relay_metrics {
     struct metric *to_clients;
     struct metric *memory_waits;
     struct metric *pipeline_waits;
+    struct metric *accumulator_waits;
+    struct metric *unconfirmed_records;
+    struct metric *merged_batches;
     struct metric *limit_of[CLOSE_REASON_COUNT]; /* NULL unless a cap is the reason */
     struct metric *closed[CLOSE_REASON_COUNT];
 };
@@ -40,7 +43,7 @@ void relay_metrics_init(struct relay_metrics *t, const struct context *env);
 void relay_metrics_close(struct relay_metrics *t, enum log_level level, const struct peer *peer,
                          enum close_reason reason, const char *cause);
 
-/* Failures of acks=0 writes, by Kafka's name for the error. */
+/* Records with acks=0 that were given up, by Kafka's name for the error. */
 void relay_metrics_acks0_failures(struct relay_metrics *t, const char *error, size_t count);
 
 static inline size_t relay_metrics_connections(const struct relay_metrics *t)

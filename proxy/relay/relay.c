@@ -8,6 +8,7 @@
 #include "base/net/tls.h"
 #include "proxy/relay/broker_map.h"
 #include "proxy/relay/io_thread.h"
+#include "proxy/relay/write_failures.h"
 
 enum {
     DESCRIPTORS_SPARED = 256 /* for the store, the admin port and holdfast's own clients */
@@ -24,7 +25,6 @@ struct relay {
     pthread_mutex_t lock; /* over what the cluster monitor has said */
     enum cluster_monitor_state cluster_state;
     struct failure cluster_trouble;
-    bool cluster_is_doubted; /* it may not be the one that upstream.expect_cluster_id names */
 };
 
 static bool setup_init(struct setup *setup, const struct settings *s, struct failure *failure)
@@ -79,7 +79,7 @@ struct relay *relay_new(const struct context *env, struct loop *main_loop,
     r->listeners = listeners;
     pthread_mutex_init(&r->lock, NULL);
     failure_set(&r->cluster_trouble, "the cluster has not answered yet");
-    r->cluster_is_doubted = setup.settings->upstream.expect_cluster_id != NULL;
+    r->shared.cluster_is_doubted = setup.settings->upstream.expect_cluster_id != NULL;
 
     r->shared.env = env;
     r->shared.listens_on_loopback = endpoint_is_loopback(&listen_at);
@@ -89,6 +89,10 @@ struct relay *relay_new(const struct context *env, struct loop *main_loop,
     budget_set_limit(&r->shared.budget, setup.settings->limits.memory_bytes);
     relay_metrics_init(&r->shared.metrics, env);
     metric_set(r->shared.metrics.connections_limit, (int64_t)setup.settings->limits.connections);
+    r->shared.accumulator =
+        accumulator_new(&r->shared.budget, r->shared.metrics.unconfirmed_records,
+                        write_failures_report, &r->shared);
+    producer_conn_set_init(&r->shared.own_logins, env);
     r->shared.broker_map = broker_map_new(env, main_loop, listeners, &listen_at);
     broker_map_load(r->shared.broker_map);
     return r;
@@ -101,6 +105,8 @@ void relay_free(struct relay *r)
         io_thread_free(r->threads[i]);
     }
     free(r->threads);
+    producer_conn_set_fini(&r->shared.own_logins);
+    accumulator_free(r->shared.accumulator);
     broker_map_free(r->shared.broker_map);
     resolver_free(r->shared.resolver);
     setup_release(&r->setup);
@@ -145,7 +151,7 @@ void relay_on_cluster_report(void *relay, const struct cluster_monitor_report *r
     r->cluster_state = report->state;
     failure_set(&r->cluster_trouble, "%s", report->cause != NULL ? report->cause : "");
     if (report->state != CLUSTER_MONITOR_UNREACHABLE) {
-        r->cluster_is_doubted = report->state == CLUSTER_MONITOR_WRONG_CLUSTER;
+        r->shared.cluster_is_doubted = report->state == CLUSTER_MONITOR_WRONG_CLUSTER;
     }
     pthread_mutex_unlock(&r->lock);
 }
@@ -172,7 +178,7 @@ static bool admit(struct relay *r, int fd, enum close_reason *reason, struct fai
     }
     *reason = CLOSE_REFUSED;
     pthread_mutex_lock(&r->lock);
-    bool admitted = !r->cluster_is_doubted ||
+    bool admitted = !r->shared.cluster_is_doubted ||
                     failure_set(failure, "upstream.expect_cluster_id is not confirmed: %s",
                                 r->cluster_trouble.cause);
     pthread_mutex_unlock(&r->lock);
@@ -248,6 +254,11 @@ size_t relay_connections(const struct relay *r)
     return relay_metrics_connections(&r->shared.metrics);
 }
 
+bool relay_is_drained(const struct relay *r)
+{
+    return relay_connections(r) == 0 && accumulator_is_unused(r->shared.accumulator);
+}
+
 json_t *relay_status(void *relay)
 {
     struct relay *r = relay;
@@ -262,6 +273,15 @@ json_t *relay_status(void *relay)
         json_array_append_new(warnings,
                               json_string("Connections hold more than half of limits.memory, so "
                                           "reads are small. Raise it, or find the stalled peer."));
+    }
+    size_t failing = accumulator_failing_partitions(r->shared.accumulator);
+    if (failing > 0) {
+        json_array_append_new(
+            warnings,
+            json_sprintf(
+                "Writes with acks=0 to %zu partition%s have failed, and are being tried "
+                "again until limits.delivery_timeout. The log names the topics and causes.",
+                failing, failing == 1 ? "" : "s"));
     }
     json_object_set_new(section, "warnings", warnings);
     return section;

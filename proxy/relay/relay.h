@@ -51,5 +51,8 @@ void relay_cut(struct relay *r);
 
 size_t relay_connections(const struct relay *r);
 
-/* The "relay" section of the status: an admin_status_reader. */
+/* Whether no connection is left, and no write with acks=0 is kept. */
+bool relay_is_drained(const struct relay *r);
+
+/* The "relay" section of the status. */
 json_t *relay_status(void *relay);

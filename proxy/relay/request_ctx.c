@@ -2,6 +2,7 @@
 
 #include "proxy/relay/connection.h"
 #include "proxy/relay/remote_conn.h"
+#include "proxy/relay/write_failures.h"
 
 struct callback {
     request_ctx_event_fn *call;
@@ -23,6 +24,8 @@ struct request_ctx {
     void *done_context;
     struct callback turn;
     struct callback pipelined;
+    bool can_keep;
+    bool skipped_gate; /* and so must be kept, since the sender asks the gate */
     bool is_delayed;
     bool delay_is_over;
 };
@@ -53,16 +56,9 @@ static bool is_acks0(const struct request_ctx *ctx)
     return ctx->request.header.api_key == API_PRODUCE && ctx->produce.acks == ACKS_NONE;
 }
 
-static struct request_ctx *begin(struct connection *c, struct iobuf frame)
+static void take_frame(struct request_ctx *ctx, struct iobuf frame)
 {
-    struct request_ctx *ctx = mem_alloc(sizeof *ctx);
-    ctx->connection = c;
-    ctx->asker = c->ctx;
-    ctx->settings =
-        settings_retain(ctx->asker != NULL ? ctx->asker->settings : c->thread->setup.settings);
     ctx->frame = frame;
-    c->ctx = ctx;
-
     struct request_header *header = &ctx->request.header;
     struct reader r = reader_of(slice_skip(iobuf_slice(&frame), FRAME_PREFIX_BYTES), false);
     request_header_decode_start(&r, header);
@@ -70,6 +66,17 @@ static struct request_ctx *begin(struct connection *c, struct iobuf frame)
     ctx->request.body = r.rest;
     CHECK(header->api_key == API_PRODUCE ? produce_head_decode(&r, header->version, &ctx->produce)
                                          : reader_ok(&r));
+}
+
+static struct request_ctx *begin(struct connection *c, struct iobuf frame)
+{
+    struct request_ctx *ctx = mem_alloc(sizeof *ctx);
+    ctx->connection = c;
+    ctx->asker = c->ctx;
+    ctx->settings =
+        settings_retain(ctx->asker != NULL ? ctx->asker->settings : c->thread->setup.settings);
+    c->ctx = ctx;
+    take_frame(ctx, frame);
     return ctx;
 }
 
@@ -106,6 +113,12 @@ static void send_to_broker(struct request_ctx *ctx, bool forced)
     bool awaits_response = ctx->asker != NULL;
     bool acks0 = is_acks0(ctx);
     detach(ctx);
+    /* One that is not forced is kept too, rather than overtake what has been. */
+    if (ctx->can_keep && (forced || ctx->skipped_gate || sender_has_work(c))) {
+        sender_append(c, iobuf_move(&ctx->frame));
+        release(ctx);
+        return;
+    }
     if (c->remote != NULL) {
         remote_conn_tell(c->remote, awaits_response ? REMOTE_CONN_FORWARD : REMOTE_CONN_PASS,
                          &ctx->request.header, ctx->request.body);
@@ -122,7 +135,7 @@ static void send_to_broker(struct request_ctx *ctx, bool forced)
     if (c->broker.ended && awaits_response) {
         request_ctx_deliver(c, NULL);
     } else if (c->broker.ended && acks0) {
-        responses_report_lost(c, 1);
+        write_failures_report_lost(c, 1);
     }
 }
 
@@ -145,11 +158,25 @@ void request_ctx_open(struct connection *c, struct iobuf frame)
     offer(begin(c, frame), 0);
 }
 
+void request_ctx_open_to_keep(struct connection *c, struct iobuf frame, bool skips_gate)
+{
+    CHECK(c->ctx == NULL);
+    struct request_ctx *ctx = begin(c, frame);
+    ctx->can_keep = true;
+    ctx->skipped_gate = skips_gate;
+    offer(ctx, 0);
+}
+
+static void offer_to_first(struct request_ctx *ctx)
+{
+    const struct request_filter *first = &ctx->connection->thread->shared->filters[0];
+    first->on_request(first->context, ctx);
+}
+
 void request_ctx_open_first(struct connection *c, struct iobuf frame)
 {
     CHECK(c->ctx == NULL);
-    const struct request_filter *first = &c->thread->shared->filters[0];
-    first->on_request(first->context, begin(c, frame));
+    offer_to_first(begin(c, frame));
 }
 
 void request_ctx_pass(struct request_ctx *ctx)
@@ -200,6 +227,25 @@ void request_ctx_end_own(struct request_ctx *ctx)
     release(ctx);
 }
 
+bool request_ctx_can_keep(const struct request_ctx *ctx)
+{
+    return ctx->can_keep;
+}
+
+void request_ctx_report_refused_write(struct request_ctx *ctx,
+                                      const struct produce_partition *partition, int16_t error_code,
+                                      struct slice cause)
+{
+    write_failures_report_refusal(ctx->connection, partition, error_code, cause);
+}
+
+void request_ctx_replace(struct request_ctx *ctx, struct slice body)
+{
+    struct iobuf old = ctx->frame;
+    take_frame(ctx, request_frame(ctx->connection, &ctx->request.header, body));
+    iobuf_fini(&old, connection_budget(ctx->connection));
+}
+
 void request_ctx_respond(struct request_ctx *ctx, struct slice body)
 {
     struct connection *c = ctx->connection;
@@ -208,9 +254,7 @@ void request_ctx_respond(struct request_ctx *ctx, struct slice body)
         request_ctx_deliver(c, &body);
     } else if (c->remote != NULL) {
         remote_conn_tell(c->remote, REMOTE_CONN_RESPONSE, &ctx->request.header, body);
-    } else if (is_acks0(ctx)) {
-        responses_report_acks0(c, ctx->request.header.version, body);
-    } else {
+    } else if (!is_acks0(ctx)) {
         struct buffer head = {0};
         response_head_encode(&ctx->request.header, body.size, &head);
         c->reply = frame_of(c, &head, body);
@@ -257,7 +301,7 @@ static void end_by_closing(struct request_ctx *ctx, enum close_reason reason, co
     if (ctx->asker != NULL) {
         request_ctx_deliver(c, NULL);
     } else if (is_acks0(ctx)) {
-        responses_report_lost(c, 1);
+        write_failures_report_lost(c, 1);
     }
     release(ctx);
 }
@@ -293,6 +337,17 @@ void request_ctx_ask(struct request_ctx *ctx, enum api_key key, int16_t version,
         begin(ctx->connection, request_frame(ctx->connection, &header, body));
     CHECK(!is_acks0(inner));
     offer(inner, ctx->filter + 1);
+}
+
+void request_ctx_send_own(struct connection *c, struct iobuf frame, bool is_screened,
+                          request_ctx_response_fn *done, void *context)
+{
+    ask(request_ctx_open_own(c, &(struct request_header){.api_key = API_METADATA}), done, context);
+    if (is_screened) {
+        offer_to_first(begin(c, frame));
+    } else {
+        offer(begin(c, frame), 0);
+    }
 }
 
 void request_ctx_forward(struct request_ctx *ctx, struct slice body, request_ctx_response_fn *done,

@@ -74,6 +74,9 @@ struct request_filter {
      * appending another body to `out`. */
     bool (*amend_produce)(void *context, int16_t version, struct slice body, struct buffer *out);
 
+    /* Optional. The name of the topic that has this id, or NULL. */
+    const char *(*name_topic)(void *context, struct uuid id, struct arena *arena);
+
     /* Optional. A connection whose state is not NULL is gone, and its last request has ended.
      * `by_client` is false when the broker or holdfast was the first to end it. */
     void (*on_close)(void *context, void *connection_state, bool by_client);
@@ -116,7 +119,17 @@ void request_ctx_pass(struct request_ctx *ctx);
 /* Ends: the same, for a Produce request, with acks set to all. */
 void request_ctx_pass_forced(struct request_ctx *ctx);
 
-/* Ends with this response. An acks=0 client is sent nothing: the response's errors are counted. */
+/* Whether this is a write with acks=0 that the relay will keep, and try again, if it is forced. */
+bool request_ctx_can_keep(const struct request_ctx *ctx);
+
+/* For a write with acks=0: counts and logs a partition that is refused, and puts a request without
+ * it in this one's place. */
+void request_ctx_report_refused_write(struct request_ctx *ctx,
+                                      const struct produce_partition *partition, int16_t error_code,
+                                      struct slice cause);
+void request_ctx_replace(struct request_ctx *ctx, struct slice body);
+
+/* Ends with this response. An acks=0 client is sent nothing. */
 void request_ctx_respond(struct request_ctx *ctx, struct slice body);
 
 enum {

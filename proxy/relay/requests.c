@@ -3,6 +3,7 @@
 
 #include "base/wire/sasl.h"
 #include "proxy/relay/connection.h"
+#include "proxy/relay/write_failures.h"
 
 enum {
     HELD_PRODUCE_BYTES_MAX = 2 * 1024 * 1024 /* above what clients send unless told to */
@@ -147,7 +148,8 @@ static struct frame_plan hand_to_gate(struct connection *c, const struct frame *
 static struct frame_plan drop_held(struct connection *c, const struct frame *f, bool is_acks0)
 {
     const struct gate_hook *gate_hook = &c->thread->shared->gate_hook;
-    gate_hook->on_dropped(gate_hook->context, is_acks0);
+    gate_hook->on_dropped(gate_hook->context);
+    gate_hook->on_lost(gate_hook->context, is_acks0);
     connection_drain(c);
     return act(f, FRAME_DROP);
 }
@@ -157,50 +159,69 @@ static bool is_turned_away(const struct connection *c, const struct frame *f)
     return c->broker.ended || (c->intake == INTAKE_DRAINING && !f->is_spared);
 }
 
-static enum produce_plan ask_filter(struct connection *c, const struct frame *f,
-                                    const struct produce_head *head)
+enum produce_plan requests_ask_filter(struct connection *c, const struct request_header *header,
+                                      const struct produce_head *head, const struct reader *topics)
 {
     const struct shared *shared = c->thread->shared;
     for (size_t i = 0; i < shared->filter_count; i++) {
         const struct request_filter *filter = &shared->filters[i];
         if (filter->plan_produce != NULL) {
-            const struct produce_query query = {
-                c->thread->setup.settings, &c->peer,  &f->header, head,
-                &c->filter_states[i],      &f->reader};
+            const struct produce_query query = {c->thread->setup.settings, &c->peer, header, head,
+                                                &c->filter_states[i],      topics};
             return filter->plan_produce(filter->context, &query);
         }
     }
     return PRODUCE_KEEP;
 }
 
-static struct frame_plan plan_produce(struct connection *c, struct frame *f)
+/* The filter counts what it is asked about, so it is asked once however often the frame waits. */
+static enum produce_plan filter_plan_of(struct connection *c, const struct frame *f,
+                                        const struct produce_head *head)
 {
-    uint8_t *body = f->bytes + f->available - f->reader.rest.size;
-    struct produce_head head;
-    if (!produce_head_decode(&f->reader, f->header.version, &head)) {
-        return plan_unreadable(c, f);
+    if (!c->next_write.is_planned) {
+        c->next_write = (struct next_write){requests_ask_filter(c, &f->header, head, &f->reader),
+                                            .is_planned = true};
     }
-    bool is_acks0 = head.acks == ACKS_NONE;
-    if (is_acks0 && c->broker.ended) {
-        responses_report_lost(c, 1);
-        return act(f, FRAME_DROP);
+    return c->next_write.plan;
+}
+
+/* Whether the sender is to take the request, if its form allows. One with acks=0 goes there ahead
+ * of the gate, which the sender asks when it sends. */
+static bool is_for_sender(struct connection *c, const struct frame *f,
+                          const struct produce_head *head, bool is_gate_stopped)
+{
+    if (head->transactional_id.data != NULL || !c->admission.is_admitted) {
+        return false;
     }
-    if (!is_acks0 && is_turned_away(c, f)) {
-        return act(f, FRAME_DROP);
+    if (head->acks == ACKS_NONE) {
+        return filter_plan_of(c, f, head) != PRODUCE_KEEP || is_gate_stopped;
     }
-    c->closing_ms = c->quiet_ms = 0;
-    enum gate_decision decide = gate_decision_of(c, f);
-    if (decide == GATE_DECISION_HELD && f->size > HELD_PRODUCE_BYTES_MAX) {
-        return drop_held(c, f, is_acks0);
+    return head->acks == ACKS_LEADER && !is_gate_stopped &&
+           filter_plan_of(c, f, head) == PRODUCE_FORCE && sender_should_queue(c);
+}
+
+static struct frame_plan hand_to_sender(struct connection *c, const struct frame *f,
+                                        bool is_gate_stopped)
+{
+    count(c, f);
+    struct iobuf frame = flow_keep(&c->requests, (struct slice){f->bytes, f->size});
+    if (c->next_write.plan == PRODUCE_HOLD) {
+        request_ctx_open_to_keep(c, frame, is_gate_stopped);
+    } else {
+        sender_append(c, frame);
     }
-    if (is_stopped(decide)) {
-        return hand_to_gate(c, f);
-    }
-    switch (ask_filter(c, f, &head)) {
+    return act(f, FRAME_DROP);
+}
+
+static struct frame_plan plan_relayed_write(struct connection *c, const struct frame *f,
+                                            const struct produce_head *head, uint8_t *body)
+{
+    bool is_acks0 = head->acks == ACKS_NONE;
+    switch (filter_plan_of(c, f, head)) {
     case PRODUCE_HOLD:
         return hand_to_filters(c, f);
     case PRODUCE_FORCE:
-        produce_force_acks(body, &head);
+        produce_force_acks(body, head);
         return stream(c, f, is_acks0 ? DISPOSITION_SWALLOW : DISPOSITION_RELAY);
     case PRODUCE_KEEP:
         break;
@@ -211,6 +232,44 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
     c->expects_streamed = false;
     count(c, f);
     return act(f, FRAME_STREAM);
+}
+
+static struct frame_plan plan_produce(struct connection *c, struct frame *f)
+{
+    uint8_t *body = f->bytes + f->available - f->reader.rest.size;
+    struct produce_head head;
+    if (!produce_head_decode(&f->reader, f->header.version, &head)) {
+        return plan_unreadable(c, f);
+    }
+    bool is_acks0 = head.acks == ACKS_NONE;
+    if (!is_acks0 && is_turned_away(c, f)) {
+        return act(f, FRAME_DROP);
+    }
+    c->closing_ms = c->quiet_ms = 0;
+    enum gate_decision decide = gate_decision_of(c, f);
+    if (is_for_sender(c, f, &head, is_stopped(decide))) {
+        if (!sender_prepare(c, &f->header, head.acks)) {
+            return act(f, FRAME_WAIT);
+        }
+        if (!is_whole(f)) {
+            c->next_write.is_acks0 = is_acks0;
+            return act(f, FRAME_HOLD);
+        }
+        if (sender_accepts(c, f->header.version, f->reader)) {
+            return hand_to_sender(c, f, is_stopped(decide));
+        }
+    }
+    if (is_acks0 && c->broker.ended) {
+        write_failures_report_lost(c, 1);
+        return act(f, FRAME_DROP);
+    }
+    if (!sender_lets_pass(c)) {
+        return act(f, FRAME_WAIT);
+    }
+    if (decide == GATE_DECISION_HELD && f->size > HELD_PRODUCE_BYTES_MAX) {
+        return drop_held(c, f, is_acks0);
+    }
+    return is_stopped(decide) ? hand_to_gate(c, f) : plan_relayed_write(c, f, &head, body);
 }
 
 /* What the next frame is depends on the broker's response, so reading pauses until then. */
@@ -241,6 +300,9 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     enum api_key key = f->header.api_key;
     if (key != API_PRODUCE && is_turned_away(c, f)) {
         return act(f, FRAME_DROP);
+    }
+    if (key != API_PRODUCE && !sender_lets_pass(c)) {
+        return act(f, FRAME_WAIT);
     }
     if (!c->admission.is_admitted) {
         if (!admission_check(c, key)) {
@@ -315,7 +377,12 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
         admission_begin(c);
         upstream_begin(c);
     }
-    return plan_by_api(c, &f);
+    struct frame_plan plan = plan_by_api(c, &f);
+    if (plan.action == FRAME_STREAM || plan.action == FRAME_DROP) {
+        c->next_write = (struct next_write){0};
+    }
+    c->spares_collected = f.is_spared && plan.action == FRAME_WAIT;
+    return plan;
 }
 
 static bool is_discarding(const struct connection *c)
@@ -326,6 +393,7 @@ static bool is_discarding(const struct connection *c)
 static bool is_paused(const struct connection *c)
 {
     return !is_discarding(c) && (c->ctx != NULL || c->reply.data != NULL || c->awaits_login_step ||
+                                 sender_pauses_requests(c) ||
                                  c->inflight.count >= connection_limits(c)->requests_in_flight);
 }
 

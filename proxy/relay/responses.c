@@ -5,6 +5,7 @@
 #include "base/wire/sasl.h"
 #include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
+#include "proxy/relay/write_failures.h"
 
 /* A response that has been read whole. */
 struct response {
@@ -18,61 +19,6 @@ struct response {
 static struct slice body_of(const struct response *a)
 {
     return a->is_edited ? buffer_slice(&a->edited) : a->reader.rest;
-}
-
-struct acks0 {
-    struct connection *connection;
-    bool metadata_is_stale;
-};
-
-static bool means_unknown_topic(int16_t error_code)
-{
-    return error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION || error_code == ERROR_UNKNOWN_TOPIC_ID;
-}
-
-static void report_outcome(void *context, const struct produce_outcome *outcome)
-{
-    struct acks0 *acks0 = context;
-    struct connection *c = acks0->connection;
-    int16_t code = outcome->error_code;
-    if (code == ERROR_NONE) {
-        return;
-    }
-    acks0->metadata_is_stale |= means_unknown_topic(code) || code == ERROR_LEADER_NOT_AVAILABLE ||
-                                code == ERROR_NOT_LEADER_OR_FOLLOWER ||
-                                code == ERROR_KAFKA_STORAGE_ERROR ||
-                                code == ERROR_FENCED_LEADER_EPOCH;
-    char id[UUID_TEXT_SIZE];
-    relay_metrics_acks0_failures(&c->thread->shared->metrics, error_name(code), 1);
-    log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
-             log_text("error", error_name(code)), log_number("code", code),
-             log_slice("cause", outcome->error_message),
-             outcome->topic.data != NULL ? log_slice("topic", outcome->topic)
-                                         : log_text("topic_id", uuid_format(outcome->topic_id, id)),
-             log_number("partition", outcome->partition), log_text("client", c->peer.address),
-             log_text("principal", c->peer.principal));
-}
-
-void responses_report_acks0(struct connection *c, int16_t version, struct slice body)
-{
-    struct acks0 acks0 = {.connection = c};
-    struct reader r = api_reader(API_PRODUCE, version, body);
-    /* A closed connection is the only thing that makes such a producer look for the new leader,
-     * which is why a broker closes it too. */
-    if (!produce_response_scan(&r, version, report_outcome, &acks0) || acks0.metadata_is_stale) {
-        connection_drain(c);
-    }
-}
-
-void responses_report_lost(struct connection *c, size_t count)
-{
-    if (count > 0) {
-        relay_metrics_acks0_failures(&c->thread->shared->metrics, "DISCONNECTED", count);
-        log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
-                 log_text("error", "DISCONNECTED"), log_number("requests", (int64_t)count),
-                 log_text("cause", "the connection ended before the broker confirmed them"),
-                 log_text("client", c->peer.address), log_text("principal", c->peer.principal));
-    }
 }
 
 static bool advertise(void *context, const struct broker_entry *broker, struct address *address)
@@ -94,7 +40,7 @@ static void rewrite_addresses(struct connection *c, struct response *a, struct r
 
 static void note_unknown_topic(void *context, const struct produce_outcome *outcome)
 {
-    *(bool *)context |= means_unknown_topic(outcome->error_code);
+    *(bool *)context |= produce_error_is_unknown_topic(outcome->error_code);
 }
 
 static void edit_produce(struct connection *c, struct response *a, struct reader *r)
@@ -129,6 +75,8 @@ static void see_broker_token(struct connection *c, struct slice token)
     if (sasl_observer_see_broker_token(&c->sasl, token, &principal)) {
         free(c->peer.principal);
         c->peer.principal = principal;
+        bool names_user = mechanism == MECHANISM_PLAIN || mechanism == MECHANISM_SCRAM;
+        c->login = names_user && principal != NULL ? LOGIN_NAMED : LOGIN_OTHER;
         probe_forget(c);
         admission_see_login(c, mechanism);
         log_debug(connection_log(c), "logged in", log_text("principal", principal),
@@ -210,7 +158,9 @@ static enum frame_action dispatch(struct connection *c, const struct response *a
 {
     struct slice body = body_of(a);
     if (a->expected.disposition == DISPOSITION_SWALLOW) {
-        responses_report_acks0(c, a->expected.version, body);
+        write_failures_report_response(c, a->expected.version, body);
+    } else if (a->expected.disposition == DISPOSITION_SENDER) {
+        sender_see_response(c, body);
     } else if (a->expected.disposition == DISPOSITION_FILTER) {
         request_ctx_deliver(c, &body);
     } else if (a->is_edited) {
@@ -326,11 +276,15 @@ static bool is_paused(const struct connection *c)
     return false;
 }
 
-/* A filter may hold a lock while it waits, so a client that does not read must not delay it. */
+/* A filter may hold a lock while it waits, and other connections may wait for the sender, so a
+ * client that does not read must not delay either. */
 static bool is_urgent(const struct connection *c)
 {
-    return c->responses.body_left == 0 && c->inflight.count > 0 &&
-           inflight_oldest(&c->inflight).disposition == DISPOSITION_FILTER;
+    if (c->responses.body_left > 0 || c->inflight.count == 0) {
+        return false;
+    }
+    enum disposition next = inflight_oldest(&c->inflight).disposition;
+    return next == DISPOSITION_FILTER || (next == DISPOSITION_SENDER && !sender_owes_client(c));
 }
 
 static enum claim claim_for(size_t frame_size)

@@ -40,6 +40,21 @@ const struct metadata_topic *topic_index_find(const struct topic_index *index, s
     return found != NULL ? *found : NULL;
 }
 
+const struct metadata_partition *topic_find_partition(const struct metadata_topic *topic,
+                                                      int64_t index)
+{
+    if (index >= 0 && (size_t)index < topic->partition_count &&
+        topic->partitions[index].partition_index == index) {
+        return &topic->partitions[index];
+    }
+    for (size_t i = 0; i < topic->partition_count && (size_t)index < topic->partition_count; i++) {
+        if (topic->partitions[i].partition_index == index) {
+            return &topic->partitions[i];
+        }
+    }
+    return NULL;
+}
+
 int16_t topic_error_for(const struct metadata_topic *topic, enum acl_operation operation)
 {
     if (topic->error_code != ERROR_NONE) {

@@ -22,5 +22,9 @@ struct topic_index topic_index_of(const struct metadata_response *response, bool
 const struct metadata_topic *topic_index_find(const struct topic_index *index,
                                               struct topic_ref ref);
 
+/* NULL when the topic lacks it. */
+const struct metadata_partition *topic_find_partition(const struct metadata_topic *topic,
+                                                      int64_t index);
+
 /* What the broker would answer to that operation on the topic; ERROR_NONE if it is allowed. */
 int16_t topic_error_for(const struct metadata_topic *topic, enum acl_operation operation);

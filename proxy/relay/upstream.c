@@ -1,7 +1,9 @@
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/net/resolver.h"
 #include "base/net/tls.h"
+#include "base/random.h"
 #include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
 
@@ -58,7 +60,8 @@ void upstream_end(struct connection *c)
 void upstream_skip_silent_bootstrap(struct connection *c)
 {
     uint32_t index = c->bootstrap_index;
-    if (c->peer.node_id == BOOTSTRAP_NODE && c->client_has_sent && !c->broker_has_sent) {
+    if (c->peer.node_id == BOOTSTRAP_NODE && c->client_has_sent && !c->broker_has_sent &&
+        !c->is_own) {
         (void)atomic_compare_exchange_strong(&c->thread->shared->bootstrap_to_try, &index,
                                              index + 1);
     }
@@ -92,6 +95,16 @@ static void on_resolved(void *context, const struct endpoints *found, const stru
     connection_wake(c);
 }
 
+/* One that hangs, or is cut off from the controllers, must not be the only one that is asked. */
+static bool pick_any_broker(struct broker_map *map, struct address *address)
+{
+    size_t count = 0;
+    while (broker_map_pick(map, count, address)) {
+        count++;
+    }
+    return count > 0 && broker_map_pick(map, random_u64() % count, address);
+}
+
 static bool next_address(struct connection *c)
 {
     struct upstream *d = c->upstream;
@@ -99,6 +112,9 @@ static bool next_address(struct connection *c)
     if (c->peer.node_id != BOOTSTRAP_NODE) {
         return d->addresses_tried == 0 &&
                broker_map_locate(shared->broker_map, c->peer.node_id, &d->address);
+    }
+    if (c->is_own && d->addresses_tried == 0 && pick_any_broker(shared->broker_map, &d->address)) {
+        return true;
     }
     const struct upstream_settings *upstream = &c->thread->setup.settings->upstream;
     if (d->addresses_tried > 0) {
@@ -126,11 +142,39 @@ static void give_up(struct connection *c)
     }
 }
 
+static void succeed(struct connection *c)
+{
+    upstream_end(c);
+    c->broker.connected = true;
+}
+
+/* holdfast cannot log in as a client, so it sends what one has left behind as itself. */
+static void log_in_as_holdfast(struct connection *c)
+{
+    int fd = producer_conn_open(&c->thread->shared->own_logins, &c->upstream->address);
+    if (fd < 0) {
+        connection_lose_broker(c, CLOSE_LIMIT, "cannot open a connection: %s", strerror(errno));
+        return;
+    }
+    transport_open(&c->broker.transport, c->thread->loop.base, fd, connection_on_ready, c);
+    c->broker.transport.writable = true;
+    succeed(c);
+    connection_wake(c);
+}
+
 static void choose(struct connection *c)
 {
     struct upstream *d = c->upstream;
+    if (c->is_own && c->thread->shared->cluster_is_doubted) {
+        connection_lose_broker(c, CLOSE_REFUSED, "upstream.expect_cluster_id is not confirmed");
+        return;
+    }
     if (!next_address(c)) {
         give_up(c);
+        return;
+    }
+    if (c->is_own && c->login != LOGIN_NONE) {
+        log_in_as_holdfast(c);
         return;
     }
     d->addresses_tried++;
@@ -160,16 +204,9 @@ static void try_endpoint(struct connection *c)
         close(fd);
         connection_lose_broker(c, CLOSE_LIMIT, "out of file descriptors; raise ulimit -n");
     } else {
-        const struct transport *client = &c->client.transport;
-        transport_open(&c->broker.transport, c->thread->loop.base, fd, client->on_ready, c);
+        transport_open(&c->broker.transport, c->thread->loop.base, fd, connection_on_ready, c);
         enter(d, UPSTREAM_CONNECTING);
     }
-}
-
-static void succeed(struct connection *c)
-{
-    upstream_end(c);
-    c->broker.connected = true;
 }
 
 static void finish_connecting(struct connection *c)

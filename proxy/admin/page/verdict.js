@@ -99,7 +99,7 @@ export function warningsOf(status) {
   );
   const lost = status.traffic.unheard_failures;
   if (lost > 0) {
-    const text = `${count(lost, "write")} with acks=0 failed since the start. Producers are not told.`;
+    const text = `${count(lost, "record")} with acks=0 failed since the start. Producers are not told.`;
     found.push({ section: "relay", text });
   }
   return found;

@@ -32,7 +32,7 @@ static void every_request_is_answered_once_and_in_order(void **state)
 {
     (void)state;
     struct rig_totals totals = play_seeds(false);
-    assert_true(totals.responses > 0 && totals.swallowed > 0);
+    assert_true(totals.responses > 0 && totals.swallowed > 0 && totals.merged > 0);
     assert_int_equal(totals.closed_early, 0);
 }
 

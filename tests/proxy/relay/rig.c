@@ -5,8 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/wire/records/record_batch.h"
+#include "base/wire/records/record_batch_writer.h"
 #include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
+#include "proxy/relay/write_failures.h"
 
 enum {
     REQUESTS_MAX = 48,
@@ -25,6 +28,9 @@ enum kind {
     KIND_FORWARDED,
     KIND_PROBED,
     KIND_PARKED,
+    KIND_MERGED, /* the last three are writes that the sender accepts */
+    KIND_KEPT,
+    KIND_HELD_KEPT,
     KIND_COUNT,
 };
 
@@ -48,6 +54,8 @@ struct rig {
     int32_t next_response;
     int32_t last_seen_by_broker;
     size_t acks0_left;
+    int64_t log_end;
+    int64_t offsets[REQUESTS_MAX]; /* of each write of which the broker has the record */
     bool is_faulty;
     bool is_garbled; /* nothing can be said of the bytes any more */
 };
@@ -73,12 +81,12 @@ static void check_payload(struct slice payload, int32_t id)
 
 static bool is_acks0(enum kind kind)
 {
-    return kind == KIND_ACKS0 || kind == KIND_HELD_ACKS0;
+    return kind == KIND_ACKS0 || kind == KIND_HELD_ACKS0 || kind >= KIND_KEPT;
 }
 
 static bool is_produce(enum kind kind)
 {
-    return kind == KIND_FORCED || is_acks0(kind);
+    return kind == KIND_FORCED || kind == KIND_MERGED || is_acks0(kind);
 }
 
 static enum kind kind_of(const struct request_header *header)
@@ -86,9 +94,29 @@ static enum kind kind_of(const struct request_header *header)
     return header->client_id.size == 1 ? header->client_id.data[0] % KIND_COUNT : KIND_RELAYED;
 }
 
+/* One record, whose timestamp is the request's number. */
+static void write_topic(struct writer *w, int32_t id, size_t size)
+{
+    struct buffer value = {0};
+    struct buffer records = {0};
+    write_payload(&value, id, size);
+    struct batch_writer batch = batch_writer_start(&records);
+    batch_writer_add(&batch, 0, &(struct record){.timestamp_ms = id, .value = buffer_slice(&value)},
+                     NULL, 0);
+    batch_writer_finish(&batch);
+    writer_array(w, 1);
+    writer_string(w, slice_of("t"));
+    writer_array(w, 1);
+    produce_partition_encode(w, 0, buffer_slice(&records));
+    buffer_fini(&value);
+    buffer_fini(&records);
+}
+
 static void ask(struct rig *r)
 {
-    uint8_t kind = (uint8_t)reader_int8(&r->script) % KIND_COUNT;
+    uint8_t choice = (uint8_t)reader_int8(&r->script);
+    bool repeats = choice >= 0xa0 && r->asked > 0; /* so that there is something to merge */
+    uint8_t kind = repeats ? (uint8_t)r->kinds[r->asked - 1] : choice % KIND_COUNT;
     if (r->asked == REQUESTS_MAX) {
         return;
     }
@@ -103,7 +131,11 @@ static void ask(struct rig *r)
         writer_int16(&w, is_acks0(kind) ? ACKS_NONE : ACKS_LEADER);
         writer_int32(&w, 0);
     }
-    write_payload(&body, r->asked, choose_size(r));
+    if (kind >= KIND_MERGED) {
+        write_topic(&w, r->asked, choose_size(r));
+    } else {
+        write_payload(&body, r->asked, choose_size(r));
+    }
     request_head_encode(&header, body.size, &r->client.to_send);
     buffer_append(&r->client.to_send, buffer_slice(&body));
     buffer_fini(&body);
@@ -125,8 +157,45 @@ static void client_sees(struct rig *r, struct reader *frame)
     CHECK(id == r->next_response++ && id < r->asked);
     if (!is_produce(r->kinds[id])) {
         check_payload(frame->rest, id);
+    } else if (r->kinds[id] == KIND_MERGED) {
+        (void)reader_take(frame, 4 + 3 + 4 + 4 + 2); /* up to BaseOffset */
+        CHECK(reader_int64(frame) == r->offsets[id] && reader_ok(frame));
     }
     r->totals->responses++;
+}
+
+static void append_to_log(struct rig *r, struct reader *frame, struct buffer *response)
+{
+    struct produce_head head;
+    struct produce_partitions partitions = {0};
+    CHECK(produce_head_decode(frame, PRODUCE_VERSION, &head) && head.acks == ACKS_ALL &&
+          produce_request_decode(frame, PRODUCE_VERSION, &partitions) && partitions.count == 1);
+    struct writer w = {response, false};
+    writer_array(&w, 1);
+    writer_string(&w, slice_of("t"));
+    writer_array(&w, 1);
+    writer_int32(&w, 0);
+    writer_int16(&w, 0);
+    writer_int64(&w, r->log_end);
+    writer_int64(&w, -1); /* LogAppendTimeMs */
+    writer_int32(&w, 0);  /* ThrottleTimeMs */
+
+    struct arena arena = {0};
+    struct fetch_conn_read read = {.records = partitions.items[0].records};
+    struct log_batch *batch = record_batch_read_batches(&read, SIZE_MAX, NULL, &arena).batches;
+    CHECK(batch != NULL);
+    r->totals->merged += batch->count > 1;
+    for (struct record record; batch->rest.size > 0;) {
+        CHECK(record_batch_read_record(batch, &(struct header_room){0}, &record));
+        int32_t id = (int32_t)record.timestamp_ms;
+        CHECK(id >= r->last_seen_by_broker && id < r->asked && r->offsets[id] == 0);
+        check_payload(record.value, id);
+        r->last_seen_by_broker = id;
+        r->offsets[id] = r->log_end++;
+        r->acks0_left -= is_acks0(r->kinds[id]);
+    }
+    arena_fini(&arena);
+    free(partitions.items);
 }
 
 /* Its responses are as long as the requests, so that both directions see every size. */
@@ -136,6 +205,14 @@ static void broker_sees(struct rig *r, struct reader *frame)
     struct request_header header;
     request_header_decode_start(frame, &header);
     request_header_decode_rest(frame, &header);
+    if (header.api_key == API_PRODUCE && kind_of(&header) >= KIND_MERGED) {
+        struct buffer response = {0};
+        append_to_log(r, frame, &response);
+        response_head_encode(&header, response.size, &r->broker.to_send);
+        buffer_append(&r->broker.to_send, buffer_slice(&response));
+        buffer_fini(&response);
+        return;
+    }
     CHECK(header.correlation_id >= r->last_seen_by_broker);
     r->last_seen_by_broker = header.correlation_id;
     struct slice response = frame->rest;
@@ -249,7 +326,8 @@ static void on_request(void *context, struct request_ctx *ctx)
 static enum produce_plan plan_produce(void *context, const struct produce_query *query)
 {
     (void)context;
-    return kind_of(query->header) == KIND_HELD_ACKS0 ? PRODUCE_HOLD : PRODUCE_FORCE;
+    enum kind kind = kind_of(query->header);
+    return kind == KIND_HELD_ACKS0 || kind == KIND_HELD_KEPT ? PRODUCE_HOLD : PRODUCE_FORCE;
 }
 
 static bool resume(struct rig *r)
@@ -337,12 +415,21 @@ static void finish(struct rig *r)
     run_until_quiet(r);
     skip_acks0(r);
     CHECK(r->is_faulty || (r->next_response == r->asked && r->acks0_left == 0));
-    CHECK(r->is_faulty || atomic_load(&r->thread->shared->budget.used_bytes->value) == 0);
+    if (!r->is_faulty) {
+        sender_free(connection_of(r)); /* as its tick would, once it has been idle */
+        CHECK(atomic_load(&r->thread->shared->budget.used_bytes->value) == 0);
+    }
     r->totals->closed_early += r->next_response < r->asked;
 
     close_end(&r->client);
     close_end(&r->broker);
-    run_until_quiet(r);
+    do { /* a client's writes may wait for room that only giving up can make */
+        accumulator_give_up(r->thread->shared->accumulator, "the script is over");
+        if (connection_of(r) != NULL) {
+            connection_wake(connection_of(r));
+        }
+        run_until_quiet(r);
+    } while (atomic_load(&r->thread->shared->metrics.unconfirmed_records->value) > 0);
     CHECK(connection_of(r) == NULL);
     CHECK(atomic_load(&r->thread->shared->budget.used_bytes->value) == 0);
 }
@@ -361,7 +448,7 @@ static void connect_all(struct rig *r)
     connection_open(r->thread, connect_end(&r->client), &(struct peer){.node_id = BOOTSTRAP_NODE});
     struct connection *c = connection_of(r);
     transport_open(&c->broker.transport, r->thread->loop.base, connect_end(&r->broker),
-                   c->client.transport.on_ready, c);
+                   connection_on_ready, c);
     c->client_has_sent = c->broker.connected = c->admission.is_admitted = true;
     connection_wake(c);
 }
@@ -386,7 +473,7 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
                                 .settings = settings_source_new(setup.settings)};
     struct loop main_loop;
     loop_init(&main_loop);
-    struct rig r = {.script = reader_of(script, false), .totals = totals};
+    struct rig r = {.script = reader_of(script, false), .totals = totals, .log_end = 1};
     const union endpoint unused = {0};
     struct shared shared = {
         .env = &env,
@@ -400,6 +487,8 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     budget_init(&shared.budget, env.metrics);
     budget_set_limit(&shared.budget, 4 << 20);
     relay_metrics_init(&shared.metrics, &env);
+    shared.accumulator = accumulator_new(&shared.budget, shared.metrics.unconfirmed_records,
+                                         write_failures_report, &shared);
     r.thread = io_thread_new(&shared, &setup);
 
     connect_all(&r);
@@ -414,6 +503,7 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
         buffer_fini(buffers[i]);
     }
     io_thread_free(r.thread);
+    accumulator_free(shared.accumulator);
     broker_map_free(shared.broker_map);
     loop_fini(&main_loop);
     settings_source_free(env.settings);

@@ -3,7 +3,8 @@
  *
  * Any bytes are a script. They choose what is sent, how it is cut up and who runs when. The rig
  * aborts when a response is out of order or damaged, when a write reaches the broker without
- * acks=all, when work is left undone without a fault, or when memory is not given back.
+ * acks=all, twice or out of order, when a merged write is given a wrong offset,
+ * when work is left undone without a fault, or when memory is not given back.
  */
 #pragma once
 
@@ -12,6 +13,7 @@
 struct rig_totals {
     size_t responses;
     size_t swallowed;
+    size_t merged;
     size_t closed_early;
 };
 
