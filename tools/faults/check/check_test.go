@@ -20,6 +20,7 @@ type plant struct {
 	journals map[string]history.Journal
 	batches  map[string]int
 	floor    int64
+	queue    int
 }
 
 func (p *plant) must(err error) {
@@ -34,7 +35,7 @@ func (p *plant) write(journal string, event history.Event) {
 		p.must(err)
 		p.journals[journal] = created
 	}
-	event.Queue = ordered
+	event.Queue = p.queue
 	p.must(p.journals[journal].Write(event))
 }
 
@@ -57,13 +58,13 @@ type job struct {
 	offset                int64
 	asked, had, confirmed int64
 	verdict               history.Verdict
-	refetched             bool
+	endsTentatively       bool
 }
 
 func (p *plant) work(jobs ...job) {
 	for _, j := range jobs {
 		entries := []history.Entry{{Offset: j.offset, ID: history.ID(j.offset), Verdict: j.verdict}}
-		p.write(j.worker, history.Event{Kind: history.Worked, At: j.had, Asked: j.asked, Refetched: j.refetched, Entries: entries})
+		p.write(j.worker, history.Event{Kind: history.Worked, At: j.had, Asked: j.asked, EndsTentatively: j.endsTentatively, Entries: entries})
 		if j.confirmed != 0 {
 			p.write(j.worker, history.Event{Kind: history.Confirmed, At: j.confirmed, Batch: p.batches[j.worker], Entries: entries})
 		}
@@ -74,12 +75,14 @@ func (p *plant) work(jobs ...job) {
 func floors(offset int64) *history.Floors { return &history.Floors{ordered: {offset}} }
 
 func newPlant(t *testing.T) *plant {
-	return &plant{T: t, folder: t.TempDir(), journals: map[string]history.Journal{}, batches: map[string]int{}}
+	return &plant{T: t, queue: ordered, folder: t.TempDir(), journals: map[string]history.Journal{}, batches: map[string]int{}}
 }
 
 func (p *plant) check(broken ...string) *report {
 	p.Helper()
-	p.note(history.Note{Kind: "drained", Floors: floors(p.floor)})
+	var drained history.Floors
+	drained[p.queue][0] = p.floor
+	p.note(history.Note{Kind: "drained", Floors: &drained})
 	r, err := check(p.folder)
 	p.must(err)
 	if found := slices.Sorted(maps.Keys(r.Violations)); !slices.Equal(found, broken) {
@@ -103,8 +106,8 @@ func loss(since, at, until int64, floors *history.Floors) []history.Note {
 
 func TestDeliveries(t *testing.T) {
 	first, again := accept("a", 0, 10, 11, 12), accept("b", 0, 30, 31, 32)
-	refetched := accept("a", 0, 10, 13, 14)
-	refetched.refetched = true
+	tentative := first
+	tentative.endsTentatively = true
 	cases := []struct {
 		name     string
 		log      []int64
@@ -127,9 +130,10 @@ func TestDeliveries(t *testing.T) {
 		{name: "back after a confirmation", log: []int64{0}, jobs: []job{first, accept("b", 0, 30, 31, 0)}, broken: ackCameBack},
 		{name: "back after a reject", log: []int64{0}, jobs: []job{failing(first, history.Reject), again}, broken: ackCameBack},
 		{name: "found by a worker that was paused", log: []int64{0}, jobs: []job{first, accept("b", 0, 5, 31, 0)}},
-		{name: "confirmed to that worker too", log: []int64{0}, jobs: []job{first, accept("b", 0, 5, 31, 32)}, broken: ackCameBack},
-		{name: "confirmed twice at once", log: []int64{0}, jobs: []job{first, accept("b", 0, 10, 11, 12)}, broken: ackCameBack},
-		{name: "one delivery fetched twice", log: []int64{0}, jobs: []job{first, refetched}},
+		{name: "accepted late by that worker", log: []int64{0}, jobs: []job{first, accept("b", 0, 5, 31, 32)}},
+		{name: "back after a tentative accept", log: []int64{0}, jobs: []job{tentative, again}},
+		{name: "back after a final one too", log: []int64{0}, jobs: []job{tentative, again, accept("a", 0, 50, 51, 0)}, broken: ackCameBack},
+		{name: "back after a reject in its place", log: []int64{0}, jobs: []job{failing(tentative, history.Reject), again}, broken: ackCameBack},
 
 		{name: "rolled back", log: []int64{0}, jobs: []job{first, again}, notes: loss(5, 20, 21, nil)},
 		{name: "confirmed before the snapshot", log: []int64{0}, jobs: []job{first, again}, notes: loss(13, 20, 21, nil), broken: ackCameBack},
@@ -160,6 +164,16 @@ func TestDeliveries(t *testing.T) {
 			}
 			p.check(slices.DeleteFunc([]string{c.broken}, func(kind string) bool { return kind == "" })...)
 		})
+	}
+}
+
+func TestShareConsumersNeverHaveOneRecordConfirmedTwice(t *testing.T) {
+	for _, second := range []job{accept("b", 0, 5, 31, 32), accept("b", 0, 10, 11, 12)} {
+		p := newPlant(t)
+		p.queue = history.ShareQueue
+		p.event(history.Logged, 0)
+		p.work(accept("a", 0, 10, 11, 12), second)
+		p.check(ackCameBack)
 	}
 }
 

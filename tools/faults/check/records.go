@@ -57,13 +57,13 @@ func (run *run) mayBeLost(where place, earliest, latest, seen int64) bool {
 }
 
 // checkAcks holds each delivery against the last ack that had been confirmed before it. It is
-// later if it was asked for later, or if its own ack was confirmed as well.
+// later if it was asked for later, or if its own ack was confirmed as well. The second does not hold
+// on lanes, where a worker may accept a record that has already gone to another.
 func (run *run) checkAcks(where place, handlings []handling) {
 	for i, again := range handlings {
 		var last handling
 		for j, ack := range handlings {
-			isSameDelivery := ack.worker == again.worker && (ack.isRefetched || again.isRefetched)
-			isConfirmedTwice := again.isSettled() && !isSameDelivery &&
+			isConfirmedTwice := where.queue == history.ShareQueue && again.isSettled() &&
 				(ack.confirmed < again.confirmed || ack.confirmed == again.confirmed && j < i)
 			if ack.isSettled() && (ack.confirmed < again.asked || isConfirmedTwice) && ack.confirmed > last.confirmed {
 				last = ack
@@ -77,6 +77,8 @@ func (run *run) checkAcks(where place, handlings []handling) {
 		if run.mayBeLost(where, last.at, last.confirmed, again.at) ||
 			mayBeFirst && run.mayBeLost(where, again.at, again.confirmed, last.at) {
 			run.Counts["confirmed acks that came back after a loss"]++
+		} else if last.isTentative {
+			run.Counts["tentative acks that came back"]++
 		} else {
 			run.violate(ackCameBack, "%s: %v, then %v", where, last, again)
 		}

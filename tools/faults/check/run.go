@@ -28,16 +28,16 @@ type record struct {
 }
 
 type batch struct {
-	worker      string
-	asked, at   int64
-	isRefetched bool
-	confirmed   [history.Partitions]int64 // or 0
+	worker    string
+	asked, at int64
+	confirmed [history.Partitions]int64 // or 0
 }
 
 type delivery struct {
-	batch   int32
-	next    int32
-	verdict history.Verdict
+	batch       int32
+	next        int32
+	verdict     history.Verdict
+	isTentative bool
 }
 
 // idSet has a flag for each record of each producer's life.
@@ -158,11 +158,12 @@ func (run *run) find(source string, event history.Event, entry history.Entry) *r
 }
 
 func (run *run) readBatch(worker string, event history.Event) {
-	run.batches = append(run.batches, batch{worker: worker, asked: event.Asked, at: event.At, isRefetched: event.Refetched})
+	run.batches = append(run.batches, batch{worker: worker, asked: event.Asked, at: event.At})
 	run.Counts["deliveries"] += len(event.Entries)
-	for _, entry := range event.Entries {
+	for i, entry := range event.Entries {
 		if record := run.find(worker, event, entry); record != nil {
-			run.deliveries = append(run.deliveries, delivery{int32(len(run.batches) - 1), record.delivery, entry.Verdict})
+			isTentative := event.EndsTentatively && i == len(event.Entries)-1 && entry.Verdict == history.Accept
+			run.deliveries = append(run.deliveries, delivery{int32(len(run.batches) - 1), record.delivery, entry.Verdict, isTentative})
 			record.delivery = int32(len(run.deliveries) - 1)
 		}
 	}
@@ -189,8 +190,9 @@ func (run *run) readLetters(event history.Event) {
 // handling is one delivery of a record, and what came of it.
 type handling struct {
 	*batch
-	verdict   history.Verdict
-	confirmed int64
+	verdict     history.Verdict
+	confirmed   int64
+	isTentative bool
 }
 
 // isFinal says whether the worker asked never to see the record again.
@@ -207,7 +209,7 @@ func (run *run) handlings(where place, room []handling) []handling {
 	room = room[:0]
 	for i := run.logs[where.queue][where.partition][where.offset].delivery; i != 0; i = run.deliveries[i].next {
 		b := &run.batches[run.deliveries[i].batch]
-		room = append(room, handling{b, run.deliveries[i].verdict, b.confirmed[where.partition]})
+		room = append(room, handling{b, run.deliveries[i].verdict, b.confirmed[where.partition], run.deliveries[i].isTentative})
 	}
 	return room
 }

@@ -19,6 +19,7 @@ import (
 var Queues = [...]string{"lanes", "shares", "ordered"}
 
 const (
+	ShareQueue   = 1
 	OrderedQueue = 2
 	Partitions   = 3
 	keyCount     = 30000
@@ -63,8 +64,9 @@ type Event struct {
 	At    int64
 	// Worked: the batch's fetch was not sent before this, so holdfast served it later.
 	Asked int64
-	// Worked: it may repeat deliveries, because the client went back in its lane.
-	Refetched bool
+	// Worked: a plain commit accepts its last entry only tentatively, as for a client whose
+	// auto-commit may cover a running job.
+	EndsTentatively bool
 	// Confirmed: which of the journal's Worked events, from 0.
 	Batch   int
 	Entries []Entry
@@ -87,11 +89,11 @@ func CreateJournal(folder, name string) (Journal, error) {
 // Write appends the event's length and then its numbers. Offsets and ids go as differences.
 func (j Journal) Write(event Event) error {
 	out := make([]byte, 4, 64+6*len(event.Entries))
-	refetched := int64(0)
-	if event.Refetched {
-		refetched = 1
+	tentative := int64(0)
+	if event.EndsTentatively {
+		tentative = 1
 	}
-	for _, number := range []int64{int64(event.Kind), int64(event.Queue), event.At, event.Asked, refetched, int64(event.Batch)} {
+	for _, number := range []int64{int64(event.Kind), int64(event.Queue), event.At, event.Asked, tentative, int64(event.Batch)} {
 		out = binary.AppendVarint(out, number)
 	}
 	var last Entry

@@ -30,7 +30,7 @@ func (l load) work() {
 	process, _, _ := strings.Cut(l.name, ".")
 	isOdd := process[len(process)-1]%2 == 1
 	go l.worker(0).workLane(isOdd)
-	go l.worker(1).workShare()
+	go l.worker(history.ShareQueue).workShare()
 	if isOdd {
 		go l.worker(history.OrderedQueue).workShare()
 	} else {

@@ -37,6 +37,11 @@ func (w *worker) workLane(usesNewProtocol bool) {
 	if usesNewProtocol {
 		options = append(options, kgo.ServerSideBalancer())
 	}
+	// Some pass for librdkafka, whose last job holdfast delivers again if the worker is lost.
+	isTentative := usesNewProtocol && w.queue != history.OrderedQueue
+	if isTentative {
+		options = append(options, kgo.SoftwareNameAndVersion("librdkafka", "0"))
+	}
 	client := w.client(options...)
 	var current lane
 	for {
@@ -47,7 +52,7 @@ func (w *worker) workLane(usesNewProtocol bool) {
 			for count < len(records) && records[count].Partition == first.Partition && records[count].Offset == first.Offset+int64(count) {
 				count++
 			}
-			event.Refetched = first.Partition == current.partition && first.Offset < current.end
+			event.EndsTentatively = isTentative
 			if first.Partition != current.partition || first.Offset != current.end {
 				// A new grant; or the old one from its last commit, which repeats all that is owed.
 				current = lane{partition: first.Partition}
