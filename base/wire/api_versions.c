@@ -165,6 +165,13 @@ void api_versions_offer_share(struct reader *r, struct buffer *out)
     buffer_fini(&rows);
 }
 
+struct slice api_versions_request_software(struct reader r, int16_t version)
+{
+    r.flexible = true;
+    struct slice name = version >= API_VERSIONS_FEATURES_VERSION ? reader_string(&r) : SLICE_NULL;
+    return reader_ok(&r) && name.size > 0 ? name : slice_of("");
+}
+
 void api_versions_request_encode(struct buffer *out)
 {
     struct writer w = api_writer(API_API_VERSIONS, API_VERSIONS_FEATURES_VERSION, out);

@@ -43,6 +43,9 @@ int16_t share_oldest_version(enum api_key key);
  * holdfast's own rows for share groups in place of the broker's. */
 void api_versions_offer_share(struct reader *r, struct buffer *out);
 
+/* A request's ClientSoftwareName. Empty if its version has none, or `r` ends before it does. */
+struct slice api_versions_request_software(struct reader r, int16_t version);
+
 /* Writes API_VERSIONS_FEATURES_VERSION. */
 void api_versions_request_encode(struct buffer *out);
 

@@ -11,7 +11,7 @@ bool consumer_group_heartbeat_request_decode(struct reader *r, int16_t version, 
     m->member_epoch = reader_int32(r);
     m->instance_id = reader_nullable_string(r);
     (void)reader_nullable_string(r); /* RackId */
-    (void)reader_int32(r);           /* RebalanceTimeoutMs */
+    m->rebalance_timeout_ms = reader_int32(r);
     m->subscription.topics = topic_names_read(r, arena, &m->subscription.topic_count);
     if (version >= 1) {
         m->subscribed_topic_regex = reader_nullable_string(r);

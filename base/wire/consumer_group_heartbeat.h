@@ -12,6 +12,7 @@ struct consumer_group_heartbeat_request {
     struct slice member_id;
     int32_t member_epoch;
     struct slice instance_id;
+    int32_t rebalance_timeout_ms;
     struct slice subscribed_topic_regex;
     struct subscription subscription;
 };

@@ -6,9 +6,7 @@ bool join_group_request_decode(struct reader *r, int16_t version, struct arena *
     *m = (struct join_group_request){0};
     m->group_id = reader_string(r);
     m->session_timeout_ms = reader_int32(r);
-    if (version >= 1) {
-        (void)reader_int32(r); /* RebalanceTimeoutMs */
-    }
+    m->rebalance_timeout_ms = version >= 1 ? reader_int32(r) : m->session_timeout_ms;
     m->member_id = reader_string(r);
     if (version >= 5) {
         m->group_instance_id = reader_nullable_string(r);

@@ -11,6 +11,7 @@ struct join_group_protocol {
 struct join_group_request {
     struct slice group_id;
     int32_t session_timeout_ms;
+    int32_t rebalance_timeout_ms;
     struct slice member_id;
     struct slice group_instance_id;
     struct slice protocol_type;

@@ -38,10 +38,10 @@ def request(key: int, version: int, body: Writer) -> Request:
     return Request(key, version, bytes(body), body.flexible)
 
 
-def api_versions_request(version: int = 3) -> Request:
+def api_versions_request(version: int = 3, software: str = "raw") -> Request:
     body = Writer(version >= 3)
     if version >= 3:
-        body.string("raw").string("1").tags()
+        body.string(software).string("1").tags()
     return request(API_VERSIONS, version, body)
 
 

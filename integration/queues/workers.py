@@ -69,7 +69,9 @@ def parse_deliveries(data: bytes) -> list[Delivery]:
 class RawWorker:
     """A member of a classic group, on one connection. Methods return Kafka's error codes.
 
-    `topic` is the real one. Nothing happens between calls, not even a heartbeat.
+    `topic` is the real one. Nothing happens between calls, not even a heartbeat. It passes
+    for the Java client, whose commits are final and whose silence means death, unless `software`
+    names another.
     """
 
     def __init__(
@@ -80,6 +82,8 @@ class RawWorker:
         *,
         instance: str | None = None,
         session_ms: int = 300_000,
+        max_poll_ms: int = 300_000,
+        software: str = "apache-kafka-java",
         login: tuple[str, str] | None = None,
     ) -> None:
         self.connection = Connection(address)
@@ -89,6 +93,8 @@ class RawWorker:
         self.queue = f"{topic}.queue"
         self.instance = instance
         self.session_ms = session_ms
+        self.max_poll_ms = max_poll_ms
+        self.software = software
         self.member = ""
         self.generation = -1
         self.lanes: dict[str, int] = {}
@@ -120,6 +126,9 @@ class RawWorker:
         messages.read_only_partition(answer, 0)
         return answer
 
+    def _introduce(self) -> None:
+        self.connection.call(messages.api_versions_request(software=self.software))
+
     def _take_up(self, lanes: dict[str, int]) -> None:
         self.lanes = lanes
         if self.queue in lanes:
@@ -128,12 +137,14 @@ class RawWorker:
 
     def join(self, names: Sequence[str] | None = None, *, keeping: bool = False) -> int:
         """Joins or rejoins. With `keeping` it claims its lanes, as a cooperative client does."""
+        self._introduce()
         owned = list(self.lanes.items()) if keeping else []
         wish = Writer().int16(1)
         wish.array(names or [self.queue], wish.string).blob(None)
         wish.array(owned, lambda lane: wish.string(lane[0]).count(1).int32(lane[1]))
-        body = Writer().string(self.group).int32(self.session_ms).int32(60_000).string(self.member)
-        body.string(self.instance).string("consumer").count(1).string("range").blob(bytes(wish))
+        body = Writer().string(self.group).int32(self.session_ms).int32(self.max_poll_ms)
+        body.string(self.member).string(self.instance)
+        body.string("consumer").count(1).string("range").blob(bytes(wish))
         answer = self.call(JOIN_GROUP, 5, body)
         if error := answer.int16():
             return error
@@ -237,7 +248,7 @@ class RawConsumerWorker(RawWorker):
 
     def _beat(self, epoch: int, names: Sequence[str] | None, owns: bool | None) -> int:
         body = Writer(True).string(self.group).string(self.member).int32(epoch)
-        body.string(self.instance).string(None).int32(60_000).array(names, body.string)
+        body.string(self.instance).string(None).int32(self.max_poll_ms).array(names, body.string)
         owned = None if owns is None else [self.lane] * owns
         body.string(None).string(None)
         body.array(owned, lambda lane: body.raw(self.topic_id).count(1).int32(lane).tags())
@@ -256,6 +267,7 @@ class RawConsumerWorker(RawWorker):
         return 0
 
     def join(self, names: Sequence[str] | None = None, *, keeping: bool = False) -> int:
+        self._introduce()
         self.member = self.member or secrets.token_urlsafe(16)
         return self._beat(0, names or [self.queue], keeping)
 
@@ -309,7 +321,7 @@ class AckWatch:
     """Finds the records that holdfast delivered again after it had confirmed their ack.
 
     A client may hand on, much later, what it had prefetched on a lane that it has since lost. That
-    delivery has a lower offset than any of a later lane, and its own ack is never confirmed.
+    delivery has a lower offset than any of a later lane, and its own ack may be confirmed too.
     """
 
     def __init__(self) -> None:
@@ -321,9 +333,7 @@ class AckWatch:
             self.came_back.append(record)
 
     def confirmed(self, record: object, offset: int) -> None:
-        if record in self.offsets:
-            self.came_back.append(record)
-        self.offsets[record] = offset
+        self.offsets[record] = max(offset, self.offsets.get(record, offset))
 
 
 def spawn(script: str, *arguments: object) -> subprocess.Popen[bytes]:

@@ -57,6 +57,9 @@ void peer_message_encode(const struct peer_message *m, struct buffer *out)
     if (present & FIELD_BODY) {
         (m->kind == PEER_MESSAGE_REPLY ? writer_nullable_bytes : writer_bytes)(&w, m->body);
     }
+    if (present & FIELD_ORIGIN) {
+        writer_nullable_string(&w, m->origin.software);
+    }
     writer_patch_int32(out->data, start, (int32_t)(out->size - start - FRAME_PREFIX_BYTES));
 }
 
@@ -138,6 +141,9 @@ bool peer_message_decode(struct reader *r, struct peer_message *m)
     }
     if (present & FIELD_BODY) {
         m->body = m->kind == PEER_MESSAGE_REPLY ? reader_nullable_bytes(r) : reader_bytes(r);
+    }
+    if ((present & FIELD_ORIGIN) && r->rest.size > 0) { /* an earlier release sends none */
+        m->origin.software = reader_nullable_string(r);
     }
     return reader_ok(r);
 }

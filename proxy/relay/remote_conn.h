@@ -18,6 +18,7 @@ struct client_info {
     int32_t node_id;
     struct slice address;
     struct slice principal; /* may be null */
+    struct slice software;  /* may be null */
     struct versions versions;
     bool has_room;
 };

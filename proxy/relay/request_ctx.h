@@ -30,6 +30,7 @@ struct request_ctx;
 
 enum {
     PEER_ADDRESS_SIZE = 56,
+    PEER_SOFTWARE_SIZE = 24,
     FILTERS_MAX = 6,
     BOOTSTRAP_NODE = -1
 };
@@ -38,6 +39,7 @@ struct peer {
     uint64_t connection_id; /* never reused in this process */
     int32_t node_id;        /* the broker that the client dialled, or BOOTSTRAP_NODE */
     char address[PEER_ADDRESS_SIZE];
+    char software[PEER_SOFTWARE_SIZE]; /* the start of the name in its ApiVersions, or empty */
     char *principal; /* a SASL name that the broker accepted, or a certificate's subject, or NULL */
 };
 

@@ -329,6 +329,10 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     if (key == API_PRODUCE) {
         return plan_produce(c, f);
     }
+    if (key == API_API_VERSIONS) {
+        struct slice software = api_versions_request_software(f->reader, f->header.version);
+        snprintf(c->peer.software, sizeof c->peer.software, "%.*s", SLICE_ARGS(software));
+    }
     if (key == API_SASL_HANDSHAKE || key == API_SASL_AUTHENTICATE) {
         return plan_login_step(c, f, DISPOSITION_RELAY);
     }

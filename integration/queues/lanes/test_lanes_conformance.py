@@ -252,8 +252,17 @@ def test_a_killed_workers_records_go_to_another(queue, tmp_path):
     with Driver(queue.driver.client, queue.holdfast.bootstrap, tmp_path) as doomed:
         worker = replace(queue, driver=doomed).worker()
         worker.commit(worker.take(2)[0])
+    # The auto-commit of these may cover a job that is still running.
+    in_doubt = queue.driver.client.name in (
+        "librdkafka",
+        "librdkafka-debian",
+        "aiokafka",
+        "kafka-go",
+    )
+    expected = ["done", "not done"] if in_doubt else ["not done"]
     with queue.worker() as heir:
-        assert texts(work_until(heir, "not done")) == ["not done"]
+        assert sorted(texts(work_until(heir, *expected))) == expected
+    assert queue.left_over() == []
 
 
 @pytest.mark.campaign

@@ -30,6 +30,9 @@ static void on_down(void *context, enum runner_error trouble, const char *cause)
     DL_FOREACH_SAFE (handle->workers, worker, next) {
         handle->handles->ops->on_down(worker);
     }
+    if (handle->handles->ops->on_void != NULL) {
+        handle->handles->ops->on_void(handle);
+    }
     queue_handle_release(handle);
 }
 

@@ -20,6 +20,8 @@ struct queue_worker {
     struct queue_worker *next;
 };
 
+struct queue_handle;
+
 /* What differs between the front ends. */
 struct queue_handle_ops {
     struct queue_lease_shape lease_shape;
@@ -29,6 +31,8 @@ struct queue_handle_ops {
     /* The queue is down, and every delivery is void: call queue_worker_leave. */
     void (*on_down)(struct queue_worker *worker);
     const struct delayed_fetch_ops *fetch;
+    /* Optional. Follows on_down: what is remembered of records that no worker holds is void too. */
+    void (*on_void)(struct queue_handle *handle);
 };
 
 struct queue_handles {

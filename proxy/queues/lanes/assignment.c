@@ -1,18 +1,18 @@
-#include "proxy/queues/lanes/assignment.h"
-
 #include "base/clock.h"
+#include "proxy/queues/lanes/assignment_internal.h"
 #include "proxy/queues/lanes/lane_topic.h"
 
 enum {
-    /* A worker that has turned slow is asked for its records back once it has sat on one for this
-     * long, and holds this many windows. */
-    HOARD_AGE_MS = 60000,
-    HOARD_WINDOWS = 8,
-
-    /* The grace covers one auto-commit interval. A worker that commits only between batches needs a
-     * lease for each record, and one that is slow is never sent more than a probe's worth. */
-    LEASE_GRACE_MS = 5000,
+    /* A worker that commits only between batches needs a lease for each record, and one that is
+     * slow is never sent more than a probe's worth. */
     LEASES_MAX = PREFETCH_PROBE_MIN,
+};
+
+static const struct metric_family seek_failures = {
+    "holdfast_lane_seek_failures_total",
+    METRIC_COUNTER,
+    "Deliveries that counted as failed because their worker sought back to them.",
+    {NULL},
 };
 
 static const struct metric_family recalls = {
@@ -22,33 +22,32 @@ static const struct metric_family recalls = {
     {NULL},
 };
 
-static uint64_t now_ms(const struct lane_assignment *assignment)
+uint64_t lane_assignment_now_ms(const struct lane_assignment *assignment)
 {
     return runner_recent_ms(assignment->worker.handle->handles->frontend->runner);
 }
 
-struct pace {
-    size_t prefetch;
-    uint64_t lease_ms;
-};
-
-static struct pace pace_of(const struct queue_handle *handle)
+struct lane_rule lane_assignment_rule(const struct lane_assignment *assignment)
 {
+    const struct queue_handle *handle = assignment->worker.handle;
     const struct settings *settings = settings_acquire(handle->handles->frontend->env->settings);
     const struct queue_rule *rule =
         queue_rule_find(&settings->queues, handle->group, handle->topic);
-    struct pace pace = {rule->prefetch, rule->lease_ms};
+    struct lane_rule copy = {rule->prefetch, rule->lease_ms, rule->ack_mode};
     settings_release(settings);
-    return pace;
+    return copy;
 }
 
 /* Deliveries and parked fetches. */
 
 static bool may_take(const struct lane_assignment *assignment)
 {
-    return assignment->state == LANE_ASSIGNMENT_ACTIVE && assignment->worker.consumer != NULL &&
-           queue_inflight_may_grow(&assignment->worker.inflight) &&
-           assignment->lane.held < prefetch_limit(&assignment->prefetch, now_ms(assignment));
+    if (assignment->state != LANE_ASSIGNMENT_ACTIVE || assignment->worker.consumer == NULL ||
+        !queue_inflight_may_grow(&assignment->worker.inflight)) {
+        return false;
+    }
+    size_t limit = prefetch_limit(&assignment->prefetch, lane_assignment_now_ms(assignment));
+    return assignment->lane.held < (assignment->long_job == LONG_JOB_NONE ? limit : 1);
 }
 
 const struct delivery *lane_assignment_take(struct lane_assignment *assignment, size_t max_bytes)
@@ -63,15 +62,16 @@ const struct delivery *lane_assignment_take(struct lane_assignment *assignment, 
     }
     queue_inflight_add(&assignment->worker.inflight,
                        runner_is_isolated(assignment->worker.consumer));
-    assignment->sent_ms = now_ms(assignment);
-    return lane_append(&assignment->lane, held, assignment->sent_ms);
+    assignment->sent_ms = lane_assignment_now_ms(assignment);
+    return lane_append(&assignment->lane, held, queue_record_id(held.entry), assignment->sent_ms);
 }
 
 /* Workers that hold nothing are served first, so that a few long jobs spread over workers. */
 static void line_up(struct lane_assignment *assignment)
 {
     struct delayed_fetches *fetches = &assignment->worker.handle->fetches;
-    struct delayed_fetch **list = assignment->lane.held == 0 ? &fetches->idle : &fetches->busy;
+    bool is_idle = assignment->lane.held == 0 && assignment->long_job == LONG_JOB_NONE;
+    struct delayed_fetch **list = is_idle ? &fetches->idle : &fetches->busy;
     bool is_waiting = assignment->parked != NULL && may_take(assignment);
     delayed_fetch_move(&assignment->delayed, is_waiting ? list : NULL);
 }
@@ -112,11 +112,9 @@ static void on_fed(struct delayed_fetch *delayed)
     wake(CONTAINER_OF(delayed, struct lane_assignment, delayed));
 }
 
-/* The assignment's window may have opened. Fetches that are listed already have been offered all
- * there is. */
-static void offer(void *context)
+/* Fetches that are listed already have been offered all there is. */
+void lane_assignment_offer(struct lane_assignment *assignment)
 {
-    struct lane_assignment *assignment = context;
     if (assignment->parked != NULL && on_offer(&assignment->delayed)) {
         wake(assignment);
     } else {
@@ -151,15 +149,45 @@ static void leave_queue(struct lane_assignment *assignment, enum queue_leave_rea
     queue_worker_leave(&assignment->worker, reason);
 }
 
+void lane_assignment_allow_late_commit(struct lane_assignment *assignment)
+{
+    if (assignment->allows_late_commit && assignment->lane.held > 0) {
+        struct lane_rule rule = lane_assignment_rule(assignment);
+        bool needs_verb = rule.ack_mode == QUEUE_ACK_EXPLICIT || assignment->has_had_verb;
+        const struct former_lane_terms terms = {
+            .key = {slice_of(assignment->worker.handle->group), assignment->topic->id,
+                    assignment->number, assignment->principal},
+            .lane = &assignment->lane,
+            .handle = assignment->worker.handle,
+            .conn = assignment->coordinator->conn,
+            .lease_ms = rule.lease_ms,
+            .plain = needs_verb ? PLAIN_COMMIT_REFUSED : PLAIN_COMMIT_FINAL,
+        };
+        former_lanes_add(&assignment->topic->all->former, &terms);
+    }
+    assignment->allows_late_commit = false; /* one copy is enough */
+}
+
+void lane_assignment_forbid_late_commit(struct lane_assignment *assignment)
+{
+    assignment->allows_late_commit = false;
+}
+
 static void end(struct lane_assignment *assignment, enum queue_leave_reason reason)
 {
     assignment->state = LANE_ASSIGNMENT_ENDED;
+    lane_assignment_allow_late_commit(assignment);
+    if (reason != QUEUE_DIED) {
+        lane_assignment_confirm(assignment);
+    }
+    assignment->tentative.offset = 0;
     leave_queue(assignment, reason);
     queue_inflight_remove(&assignment->worker.inflight, assignment->lane.held);
     lane_fini(&assignment->lane);
     lane_topic_give_back(assignment->topic, assignment->number);
     wake(assignment);
     runner_timer_free(assignment->probe_timer);
+    runner_timer_free(assignment->tentative.timer);
     queue_worker_fini(&assignment->worker);
     lane_topic_release(assignment->topic);
     assignment->topic = NULL;
@@ -214,8 +242,8 @@ static void on_lease_expired(void *worker)
 {
     struct lane_assignment *assignment = CONTAINER_OF(worker, struct lane_assignment, worker);
     if (queue_inflight_has_expired(&assignment->worker.inflight,
-                                   pace_of(assignment->worker.handle).lease_ms, LEASES_MAX,
-                                   now_ms(assignment))) {
+                                   lane_assignment_rule(assignment).lease_ms, LEASES_MAX,
+                                   lane_assignment_now_ms(assignment))) {
         lane_assignment_revoke(assignment, QUEUE_EXPIRED, "the lease ran out");
     }
 }
@@ -233,10 +261,17 @@ static void on_down(struct queue_worker *worker)
 {
     struct lane_assignment *assignment = CONTAINER_OF(worker, struct lane_assignment, worker);
     if (assignment->lane.end > assignment->lane.base) {
+        lane_assignment_forbid_late_commit(assignment);
         lane_assignment_revoke(assignment, QUEUE_RECALLED, "the queue was reloaded");
     } else {
         leave_queue(assignment, QUEUE_RECALLED);
     }
+}
+
+static void on_void(struct queue_handle *handle)
+{
+    struct lane_assignments *all = CONTAINER_OF(handle->handles, struct lane_assignments, handles);
+    former_lanes_forget_queue(&all->former, handle);
 }
 
 void lane_assignments_init(struct lane_assignments *assignments, struct frontend_ctx *frontend,
@@ -244,19 +279,30 @@ void lane_assignments_init(struct lane_assignments *assignments, struct frontend
 {
     static const struct delayed_fetch_ops fetch_ops = {on_offer, on_passed_over, on_fed};
     static const struct queue_handle_ops ops = {
-        {LEASE_GRACE_MS, LEASES_MAX}, on_lease_expired, on_ready, on_down, &fetch_ops};
+        {LEASE_GRACE_MS, LEASES_MAX}, on_lease_expired, on_ready, on_down, &fetch_ops, on_void};
     *assignments = (struct lane_assignments){
         .handles = {frontend, &ops, NULL},
         .lane_count = lane_count,
         .highest_offset = LANE_ASSIGNMENT_DEAD_OFFSET,
+        .seek_failures = metrics_series(frontend->env->metrics, &seek_failures, NULL),
     };
 }
 
 /* New assignments. */
 
-static void schedule_probe(struct lane_assignment *assignment)
+static void on_probe(void *assignment)
 {
-    uint64_t now = now_ms(assignment);
+    lane_assignment_offer(assignment);
+}
+
+static void on_tentative_outlived(void *assignment)
+{
+    lane_assignment_confirm(assignment);
+}
+
+void lane_assignment_schedule_probe(struct lane_assignment *assignment)
+{
+    uint64_t now = lane_assignment_now_ms(assignment);
     if (assignment->prefetch.probe_ms != PREFETCH_NO_PROBE && assignment->prefetch.probe_ms > now) {
         runner_timer_set(assignment->probe_timer, assignment->prefetch.probe_ms - now);
     }
@@ -276,6 +322,8 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
         return NULL;
     }
     assignment->principal = terms->principal;
+    assignment->library = terms->library;
+    assignment->allows_late_commit = true;
     assignment->coordinator = terms->coordinator;
     assignment->fetcher.on_close = terms->coordinator->on_close;
     assignment->fetcher.context = terms->coordinator->context;
@@ -285,12 +333,14 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
         base > assignments->highest_offset ? base : assignments->highest_offset + 1;
     lane_init(&assignment->lane, assignments->highest_offset);
 
-    assignment->start_ms = now_ms(assignment);
-    prefetch_init(&assignment->prefetch, pace_of(assignment->worker.handle).prefetch,
+    assignment->start_ms = lane_assignment_now_ms(assignment);
+    prefetch_init(&assignment->prefetch, lane_assignment_rule(assignment).prefetch,
                   assignment->start_ms);
-    assignment->probe_timer =
-        runner_timer_new(assignments->handles.frontend->runner, offer, assignment);
-    schedule_probe(assignment);
+    auto_commit_init(&assignment->auto_commit, assignment->start_ms);
+    struct runner *runner = assignments->handles.frontend->runner;
+    assignment->probe_timer = runner_timer_new(runner, on_probe, assignment);
+    assignment->tentative.timer = runner_timer_new(runner, on_tentative_outlived, assignment);
+    lane_assignment_schedule_probe(assignment);
     queue_worker_join(&assignment->worker);
     return assignment;
 }
@@ -298,8 +348,8 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
 void lane_assignment_configure(struct lane_assignment *assignment)
 {
     if (assignment->state == LANE_ASSIGNMENT_ACTIVE) {
-        assignment->prefetch.fixed = pace_of(assignment->worker.handle).prefetch;
-        offer(assignment);
+        assignment->prefetch.fixed = lane_assignment_rule(assignment).prefetch;
+        lane_assignment_offer(assignment);
     }
 }
 
@@ -308,84 +358,4 @@ struct lane_assignment *lane_assignment_find(const struct lane_assignments *assi
 {
     const struct lane_topic *topic = lane_topic_find(assignments, id);
     return topic != NULL ? lane_allocator_owner(&topic->allocator, lane) : NULL;
-}
-
-/* Commits. */
-
-struct commit_acks {
-    struct runner_consumer *consumer;
-    uint64_t *sent_ms;
-    size_t count;
-    size_t capacity;
-    bool has_renewed;
-};
-
-static void acknowledge(void *context, const struct delivery *delivery,
-                        enum queue_ack_type ack_type)
-{
-    struct commit_acks *applied = context;
-    runner_acknowledge(applied->consumer, delivery->held.entry, ack_type);
-    if (ack_type == QUEUE_RENEW) {
-        applied->has_renewed = true;
-        return;
-    }
-    if (applied->count == applied->capacity) {
-        applied->capacity = 2 * applied->capacity + PREFETCH_PROBE_MIN;
-        applied->sent_ms =
-            mem_resize(applied->sent_ms, applied->capacity, sizeof *applied->sent_ms);
-    }
-    applied->sent_ms[applied->count++] = delivery->sent_ms;
-}
-
-static bool is_hoarding(const struct lane_assignment *assignment)
-{
-    const struct delivery *oldest = lane_seek(&assignment->lane, 0);
-    return assignment->prefetch.fixed == 0 &&
-           assignment->lane.held > HOARD_WINDOWS * assignment->prefetch.size &&
-           now_ms(assignment) - oldest->sent_ms > HOARD_AGE_MS;
-}
-
-enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, int64_t offset,
-                                           const struct ack_metadata *acks)
-{
-    CHECK(assignment->state != LANE_ASSIGNMENT_ENDED);
-    struct commit_acks applied = {.consumer = assignment->worker.consumer};
-    int64_t oldest = lane_ack_point(&assignment->lane);
-    enum commit_verdict verdict =
-        lane_commit(&assignment->lane, offset, acks, acknowledge, &applied);
-    queue_inflight_remove(&assignment->worker.inflight, applied.count);
-    if (applied.has_renewed || lane_ack_point(&assignment->lane) != oldest) {
-        queue_inflight_restart_lease(&assignment->worker.inflight);
-    }
-    if (applied.count > 0) {
-        prefetch_commit(&assignment->prefetch, applied.sent_ms, applied.count,
-                        assignment->lane.held == 0, now_ms(assignment));
-        schedule_probe(assignment);
-        /* A worker that lists its verbs may well be running all that it holds. */
-        if (acks->form != ACK_METADATA_LISTED && is_hoarding(assignment)) {
-            lane_assignment_recall(assignment, "the worker has slowed down");
-        }
-        offer(assignment);
-    }
-    free(applied.sent_ms);
-    return verdict;
-}
-
-static void on_synced(struct queue_sync *stored, bool durable)
-{
-    struct lane_assignment_sync *sync = CONTAINER_OF(stored, struct lane_assignment_sync, stored);
-    lane_topic_release(sync->topic);
-    sync->done(sync, durable);
-}
-
-bool lane_assignment_sync(struct lane_assignment *assignment, struct lane_assignment_sync *sync)
-{
-    if (assignment->lane.end == assignment->lane.base) {
-        return false;
-    }
-    sync->topic = assignment->topic;
-    sync->topic->references++; /* so that the allocator remembers which lane was freed last */
-    sync->stored.done = on_synced;
-    queue_handle_sync(assignment->worker.handle, &sync->stored);
-    return true;
 }

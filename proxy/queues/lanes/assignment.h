@@ -12,8 +12,11 @@
 #pragma once
 
 #include "proxy/queues/common/queue_handle.h"
+#include "proxy/queues/lanes/auto_commit.h"
+#include "proxy/queues/lanes/client_library.h"
 #include "proxy/queues/lanes/lane.h"
 #include "proxy/queues/lanes/lane_allocator.h"
+#include "proxy/queues/lanes/late_commit.h"
 #include "proxy/queues/lanes/prefetch.h"
 
 /* Below every assignment: where a lane without an owner starts and ends. */
@@ -24,12 +27,22 @@ struct lane_assignments {
     size_t lane_count;
     struct lane_topic *topics;
     int64_t highest_offset;
+    struct former_lanes former;
+    struct metric *seek_failures;
 };
 
 enum lane_assignment_state {
     LANE_ASSIGNMENT_ACTIVE,
     LANE_ASSIGNMENT_RECALLED, /* its worker is being asked to give it up, and may still commit */
     LANE_ASSIGNMENT_ENDED,
+};
+
+/* See long_job.c. Any record that the worker settles ends it. */
+enum long_job {
+    LONG_JOB_NONE,
+    LONG_JOB_REJOINING, /* recalled: the records behind the job go once the worker rejoins */
+    LONG_JOB_REVOKED,   /* recalled: they go once the worker has had time to drop them */
+    LONG_JOB_RUNNING,   /* they have gone, and the worker is served last, one record at a time */
 };
 
 /* A parked fetch. `wake` is called when there are deliveries for it, or none can come. */
@@ -49,8 +62,24 @@ struct lane_assignment {
     int64_t reset_offset; /* below the lane, where its worker began to fetch; or 0 */
     uint64_t principal;
     uint64_t start_ms;
-    uint64_t sent_ms; /* of the newest delivery */
+    uint64_t sent_ms;    /* of the newest delivery */
+    uint64_t settled_ms; /* when the worker last settled one */
     bool was_fetched;
+    bool has_sought_back; /* with its latest fetch */
+    bool has_had_verb;
+    bool allows_late_commit;
+    struct client_library library;
+
+    /* The delivery that is accepted only tentatively. */
+    struct {
+        int64_t offset; /* 0 for none */
+        uint64_t sent_ms;
+        struct runner_timer *timer;
+    } tentative;
+
+    struct auto_commit auto_commit;
+    enum long_job long_job;
+    uint64_t recalled_ms;
 
     struct lane_topic *topic;
     struct prefetch prefetch;
@@ -65,6 +94,7 @@ struct lane_assignment_terms {
     const char *name;      /* the queue topic's */
     struct uuid id;        /* the queue topic's */
     uint64_t principal;
+    struct client_library library;
     struct lane_layout layout;
     const struct close_watch *coordinator; /* the fetcher's watch gets the same callback */
 };
@@ -77,6 +107,8 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
                                             const struct lane_assignment_terms *terms);
 /* Ends it, if it has not ended. Takes NULL. */
 void lane_assignment_free(struct lane_assignment *assignment, enum queue_leave_reason reason);
+/* Before it ends: its worker will not, or must not, commit on it any more. */
+void lane_assignment_forbid_late_commit(struct lane_assignment *assignment);
 
 /* The assignment that has a lane now, or NULL. */
 struct lane_assignment *lane_assignment_find(const struct lane_assignments *assignments,
@@ -97,8 +129,15 @@ const struct delivery *lane_assignment_take(struct lane_assignment *assignment, 
 void lane_assignment_park(struct lane_assignment *assignment, struct parked_fetch *parked);
 void parked_fetch_cancel(struct parked_fetch *parked);
 
+/* acknowledge.c */
+
 enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, int64_t offset,
                                            const struct ack_metadata *acks);
+
+/* Before a fetch is served: to seek back may be the worker's way to fail a record. */
+void lane_assignment_note_fetch(struct lane_assignment *assignment, int64_t offset);
+/* The worker has got past what it has committed. */
+void lane_assignment_confirm(struct lane_assignment *assignment);
 
 struct lane_assignment_sync {
     void (*done)(struct lane_assignment_sync *sync, bool durable);
@@ -110,3 +149,20 @@ struct lane_assignment_sync {
  * false instead when there is nothing to wait for. */
 MUST_USE bool lane_assignment_sync(struct lane_assignment *assignment,
                                    struct lane_assignment_sync *sync);
+
+/* A commit that no assignment takes. Calls back if it returns true: see former_lanes_commit. */
+MUST_USE bool lane_assignments_commit_late(struct lane_assignments *assignments,
+                                           struct former_lane_key key, int64_t offset,
+                                           const struct ack_metadata *acks,
+                                           struct lane_assignment_sync *sync);
+
+/* long_job.c */
+
+/* The longest that its worker can have been running one of its jobs. 0 if it has none. */
+uint64_t lane_assignment_busy_ms(const struct lane_assignment *assignment, uint64_t now_ms);
+/* Its worker has left the group, but may still be running a job, which stays its own. */
+void lane_assignment_abandon(struct lane_assignment *assignment);
+/* Before a heartbeat is answered. It may recall the lane. */
+void lane_assignment_note_heartbeat(struct lane_assignment *assignment);
+/* Its worker rejoins, and does not claim the lane. Returns true if it is to have it again. */
+MUST_USE bool lane_assignment_outlasts_rejoin(struct lane_assignment *assignment);

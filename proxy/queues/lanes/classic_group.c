@@ -48,6 +48,8 @@ static struct lane_member *member_for(struct join_req *join)
             return NULL;
         }
         lane_member_yield(member, &join->subscription.owned);
+    } else {
+        lane_member_end_long_job(join->base.req.conn, request->group_id);
     }
     if (names_are_ordinary(&join->base)) {
         join->base.req.error_code =
@@ -69,6 +71,9 @@ static struct lane_member *member_for(struct join_req *join)
                                  attempt.instance_id);
     }
     member->session_ms = (uint64_t)request->session_timeout_ms;
+    member->max_poll_ms = (uint64_t)request->rebalance_timeout_ms;
+    member->library =
+        client_library_of(slice_of(join->base.req.peer->software), request->protocols[0].name);
     free(member->protocol);
     member->protocol = slice_to_string(request->protocols[0].name);
     return join_subscribe(&join->base, &attempt, member, &join->subscription.owned) ? member : NULL;
@@ -232,6 +237,7 @@ static void serve_heartbeat(struct queue_request *req)
     struct lane_member *member = find_and_refresh(heartbeat);
     bool is_reviewed = heartbeat->base.names != NULL;
     if (member != NULL && (!is_reviewed || join_review(&heartbeat->base, member))) {
+        lane_member_note_heartbeat(member);
         if (!lane_member_is_settled(member)) {
             req->error_code = ERROR_REBALANCE_IN_PROGRESS;
         } else if (!is_reviewed && lane_member_is_due_for_review(member)) {
@@ -323,7 +329,7 @@ static void serve_leave(struct queue_request *req)
         struct lane_member *member = find_leaving_member(leave, entry);
         if (member != NULL) {
             leave->is_ours = true;
-            lane_member_free(member, QUEUE_LEFT);
+            lane_member_leave(member, req->conn);
         }
         entry->error_code = req->error_code;
         req->error_code = ERROR_NONE;

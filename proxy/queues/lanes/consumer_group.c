@@ -118,6 +118,7 @@ static void serve_join(struct queue_request *req)
 static void join_group(struct consumer_heartbeat_req *heartbeat, struct join_attempt *attempt)
 {
     struct lane_groups *groups = &heartbeat->base.lanes->groups;
+    lane_member_end_long_job(heartbeat->base.req.conn, attempt->group_id);
     struct lane_member *former = lane_member_find(groups, attempt->group_id, attempt->member_id);
     if (former != NULL) {
         lane_member_free(former, QUEUE_LEFT);
@@ -126,7 +127,7 @@ static void join_group(struct consumer_heartbeat_req *heartbeat, struct join_att
         return;
     }
     former = lane_member_find_static(groups, attempt->group_id, attempt->instance_id);
-    if (former != NULL && former->coordinator.conn != NULL) {
+    if (former != NULL && former->coordinator.conn != NULL && !former->has_left) {
         heartbeat->base.req.error_code = ERROR_UNRELEASED_INSTANCE_ID;
         attempt->cause = "another worker with this group.instance.id is still connected";
         return;
@@ -137,6 +138,8 @@ static void join_group(struct consumer_heartbeat_req *heartbeat, struct join_att
     struct lane_member *member = lane_member_new(groups, &heartbeat->base.req, attempt->group_id,
                                                  attempt->member_id, attempt->instance_id);
     member->session_ms = SESSION_MS;
+    member->max_poll_ms = (uint64_t)heartbeat->request.rebalance_timeout_ms;
+    member->library = client_library_of(slice_of(heartbeat->base.req.peer->software), SLICE_NULL);
     if (join_subscribe(&heartbeat->base, attempt, member, &heartbeat->request.subscription.owned)) {
         fill_response(heartbeat, member);
     }
@@ -169,6 +172,7 @@ static void heartbeat_member(struct consumer_heartbeat_req *heartbeat, struct la
     } else if (heartbeat->base.names == NULL && lane_member_is_due_for_review(member)) {
         heartbeat->to_review = member_subscription(member, &req->arena);
     } else if (heartbeat->base.names == NULL || join_review(&heartbeat->base, member)) {
+        lane_member_note_heartbeat(member);
         /* If lanes have run out, it gets one with a later heartbeat. */
         (void)lane_member_reconcile(member, &heartbeat->request.subscription.owned);
         fill_response(heartbeat, member);
@@ -202,7 +206,7 @@ static void serve_leave(struct queue_request *req)
         lane_member_identify(&heartbeat->base.lanes->groups, req, heartbeat->request.group_id,
                              heartbeat->request.member_id, SLICE_NULL);
     if (member != NULL) {
-        lane_member_free(member, QUEUE_LEFT);
+        lane_member_leave(member, req->conn);
         heartbeat->response.member_epoch = heartbeat->request.member_epoch;
     }
     queue_request_return(req);

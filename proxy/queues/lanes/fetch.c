@@ -1,6 +1,7 @@
 /*
  * Fetch on lanes. A fetch below a lane's end is served the same deliveries again, because a lost
- * response, a seek and a resumed pause all look alike. A fetch with nothing to serve is parked.
+ * response, a seek and a resumed pause all look alike, until acknowledge.c sees one repeat. A fetch
+ * with nothing to serve is parked.
  *
  *     lanes_fetch  loop    decodes, and finds out which topics are queues that the client may read
  *     route        loop    refuses a bad request, and routes to the lane's owner
@@ -29,6 +30,7 @@ enum {
     LANELESS_PARK_MS_MAX = 500, /* some clients rejoin only once their fetch has ended */
     SHARED_PARK_MS_MAX = 100,
     PIPELINED_PARK_MS = 5, /* not 0, or two fetchers on one connection would chase each other */
+    RETRYING_PARK_MS = 10,
     STRAY_MS = 5000,
 };
 
@@ -38,6 +40,7 @@ struct fetch_partition {
     struct uuid id;
     struct partition_entry *entry;
     struct buffer records;
+    bool follows_seek;
 };
 
 struct fetch_req {
@@ -45,6 +48,7 @@ struct fetch_req {
     struct fetch_request request;
     int16_t session_error;
     bool has_room;
+    bool follows_loss; /* of the records in the connection's last response */
     struct fetch_partition *parts;
     size_t part_count;
     struct runner_timer *timer;
@@ -139,6 +143,9 @@ static void fill(struct fetch_partition *part, struct lane_assignment *assignmen
         }
         add_delivery(&batch, delivery);
         offset = delivery->offset + 1;
+        if (assignment->lane.served_end < offset) {
+            assignment->lane.served_end = offset;
+        }
     }
     batch_writer_finish(&batch);
 }
@@ -233,7 +240,9 @@ static bool list_partitions(struct fetch_req *fetch)
 static void dispatch(struct queue_request *req)
 {
     if (req->error_code == ERROR_NONE) {
-        CONTAINER_OF(req, struct fetch_req, base.req)->has_room = request_ctx_has_room(req->ctx);
+        struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
+        fetch->has_room = request_ctx_has_room(req->ctx);
+        fetch->follows_loss = req->conn->has_dropped_records;
         queue_request_on_pipelined(req, serve_unpark);
     }
     queue_request_dispatch(req, serve_fetch, respond);
@@ -267,7 +276,14 @@ static void check_position(struct fetch_req *fetch, struct fetch_partition *part
         part->entry->error_code = ERROR_OFFSET_OUT_OF_RANGE;
     } else if (!is_stray(part, assignment)) {
         assignment->was_fetched = true;
+        if (assignment->fetcher.conn != fetch->base.req.conn || fetch->follows_loss ||
+            !fetch->has_room) {
+            lane_forget_fetches(&assignment->lane);
+        }
         close_watch_move(&assignment->fetcher, fetch->base.req.conn);
+        part->follows_seek = assignment->has_sought_back;
+        assignment->has_sought_back = part->entry->offset < assignment->lane.served_end;
+        lane_assignment_note_fetch(assignment, part->entry->offset);
     } else if (!assignment->was_fetched && fetch->start_ms - assignment->start_ms > STRAY_MS) {
         /* The owner itself may have kept its position from an earlier assignment of this lane. */
         lane_assignment_recall(assignment, "the worker fetches from an old position");
@@ -317,6 +333,9 @@ static void park(struct fetch_req *fetch)
         struct lane_assignment *assignment = lane_assignment_of(part);
         assignment = fetch->has_room ? assignment : NULL;
         fetch->park_ms = smaller(fetch->park_ms, park_limit_ms(fetch, assignment));
+        if (part->follows_seek) { /* Java cannot fetch for its next try until this has ended */
+            fetch->park_ms = smaller(fetch->park_ms, RETRYING_PARK_MS);
+        }
         if (assignment != NULL) {
             part->parked = (struct parked_fetch){.wake = on_wake, .room_bytes = room_for(part, 0)};
             lane_assignment_park(assignment, &part->parked);
@@ -360,7 +379,8 @@ static void respond(struct queue_request *req)
         response.list = fetch->request.list;
     }
     /* Other responses may have taken the room since this one was begun. */
-    for (size_t i = 0; i < fetch->part_count && !request_ctx_has_room(req->ctx); i++) {
+    req->conn->has_dropped_records = !request_ctx_has_room(req->ctx);
+    for (size_t i = 0; i < fetch->part_count && req->conn->has_dropped_records; i++) {
         fetch->parts[i].entry->records = slice_of("");
     }
     size_t size = 0;

@@ -6,6 +6,11 @@ enum {
     CAPACITY_MIN = 8,
     CAPACITY_KEPT = 64,                   /* a lane with more gives back what a burst has left it */
     FAILED_MAX = ACK_METADATA_LISTED_MAX, /* enough to know any one commit when it is repeated */
+
+    /* A resumed pause fetches again once, and Spring's error handler nine times. A worker that has
+     * an earlier delivery unsettled is more likely to be pausing while it runs that one. */
+    REFETCHES_OF_OLDEST = 3,
+    REFETCHES_OF_LATER = 8,
 };
 
 void lane_init(struct lane *lane, int64_t base)
@@ -18,6 +23,23 @@ void lane_fini(struct lane *lane)
     free(lane->items);
     free(lane->failed);
     *lane = (struct lane){0};
+}
+
+void lane_copy(struct lane *copy, const struct lane *lane)
+{
+    *copy = (struct lane){.base = lane->base, .end = lane->end, .held = lane->held};
+    copy->capacity = lane->held;
+    copy->items = mem_array(lane->held, sizeof *copy->items);
+    for (size_t i = lane->first; i < lane->used; i++) {
+        if (lane->items[i].held.entry != NULL) {
+            copy->items[copy->used++] = lane->items[i];
+        }
+    }
+    if (lane->failed != NULL) {
+        copy->failed = mem_array(FAILED_MAX, sizeof *copy->failed);
+        memcpy(copy->failed, lane->failed, FAILED_MAX * sizeof *copy->failed);
+        copy->failed_count = lane->failed_count;
+    }
 }
 
 static void make_room(struct lane *lane)
@@ -34,13 +56,14 @@ static void make_room(struct lane *lane)
     lane->items = mem_resize(lane->items, lane->capacity, sizeof *lane->items);
 }
 
-const struct delivery *lane_append(struct lane *lane, struct queue_delivery held, uint64_t now_ms)
+const struct delivery *lane_append(struct lane *lane, struct queue_delivery held,
+                                   struct queue_record_id id, uint64_t now_ms)
 {
     if (lane->used == lane->capacity) {
         make_room(lane);
     }
     lane->held++;
-    lane->items[lane->used] = (struct delivery){lane->end++, now_ms, held};
+    lane->items[lane->used] = (struct delivery){lane->end++, now_ms, held, id};
     return &lane->items[lane->used++];
 }
 
@@ -141,9 +164,18 @@ static void apply(struct lane *lane, struct listed_verb v, lane_ack_fn *acknowle
     }
 }
 
-enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *acks,
+static void trim(struct lane *lane)
+{
+    if (lane->capacity > CAPACITY_KEPT && lane->held < lane->capacity / 8) {
+        make_room(lane);
+    }
+}
+
+enum commit_verdict lane_commit(struct lane *lane, const struct lane_commit *commit,
                                 lane_ack_fn *acknowledge, void *context)
 {
+    const struct ack_metadata *acks = commit->acks;
+    int64_t offset = commit->offset;
     if (acks->form == ACK_METADATA_MALFORMED) {
         return COMMIT_MALFORMED;
     }
@@ -161,6 +193,18 @@ enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct 
         last = (struct listed_verb){--accept_below, acks->last};
         listed = &last;
         count = 1;
+        if (commit->plain == PLAIN_COMMIT_REFUSED && acks->last != QUEUE_ACCEPT) {
+            accept_below = lane->base;
+        }
+    } else if (acks->form == ACK_METADATA_NONE && lane_ack_point(lane) < offset) {
+        if (commit->plain == PLAIN_COMMIT_REFUSED) {
+            return COMMIT_NEEDS_VERB;
+        }
+        if (commit->plain == PLAIN_COMMIT_TENTATIVE) {
+            last = (struct listed_verb){--accept_below, QUEUE_ACCEPT_TENTATIVE};
+            listed = &last;
+            count = 1;
+        }
     }
     for (size_t i = 0; i < count; i++) {
         enum commit_verdict verdict = classify(lane, listed[i]);
@@ -174,8 +218,34 @@ enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct 
     for (size_t i = 0; i < count; i++) {
         apply(lane, listed[i], acknowledge, context);
     }
-    if (lane->capacity > CAPACITY_KEPT && lane->held < lane->capacity / 8) {
-        make_room(lane);
-    }
+    trim(lane);
     return COMMIT_APPLIED;
+}
+
+void lane_give_back(struct lane *lane, int64_t offset, lane_ack_fn *acknowledge, void *context)
+{
+    for (const struct delivery *next; (next = lane_seek(lane, offset)) != NULL;) {
+        offset = next->offset;
+        apply(lane, (struct listed_verb){offset, QUEUE_RETURN}, acknowledge, context);
+    }
+    trim(lane);
+}
+
+const struct delivery *lane_note_fetch(struct lane *lane, int64_t offset)
+{
+    const struct delivery *delivery = lane_seek(lane, offset);
+    if (delivery == NULL || delivery->offset >= lane->served_end) {
+        return NULL;
+    }
+    lane->refetches = delivery->offset == lane->refetched ? lane->refetches + 1 : 1;
+    lane->refetched = delivery->offset;
+    bool is_oldest = delivery->offset == lane_ack_point(lane);
+    return lane->refetches >= (is_oldest ? REFETCHES_OF_OLDEST : REFETCHES_OF_LATER) ? delivery
+                                                                                     : NULL;
+}
+
+void lane_forget_fetches(struct lane *lane)
+{
+    lane->served_end = 0;
+    lane->refetched = 0;
 }

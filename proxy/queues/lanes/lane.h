@@ -13,6 +13,7 @@ struct delivery {
     int64_t offset;
     uint64_t sent_ms;
     struct queue_delivery held; /* its entry is NULL once it is acknowledged */
+    struct queue_record_id id;  /* unlike those pointers, this outlasts the worker's hold */
 };
 
 struct lane {
@@ -28,6 +29,23 @@ struct lane {
 
     int64_t *failed; /* a ring of the latest offsets that were released or rejected */
     size_t failed_count;
+
+    int64_t served_end; /* the deliveries below this have been in a response */
+    int64_t refetched;  /* the one that the worker last sought back to */
+    uint32_t refetches;
+};
+
+/* What a commit without a verb does. */
+enum plain_commit {
+    PLAIN_COMMIT_FINAL,
+    PLAIN_COMMIT_TENTATIVE, /* of the delivery just below its offset, which may still be running */
+    PLAIN_COMMIT_REFUSED,   /* and a bare verb other than `accept` touches one delivery only */
+};
+
+struct lane_commit {
+    int64_t offset;
+    const struct ack_metadata *acks;
+    enum plain_commit plain;
 };
 
 enum commit_verdict {
@@ -36,13 +54,17 @@ enum commit_verdict {
     COMMIT_UNSERVED,  /* or one that has not been delivered */
     COMMIT_TOO_LATE,  /* it fails a delivery that has been accepted */
     COMMIT_MALFORMED, /* its verb */
+    COMMIT_NEEDS_VERB,
 };
 
 void lane_init(struct lane *lane, int64_t base);
 void lane_fini(struct lane *lane);
+/* Initialises `copy`. */
+void lane_copy(struct lane *copy, const struct lane *lane);
 
 /* Results last until the lane is next changed. */
-const struct delivery *lane_append(struct lane *lane, struct queue_delivery held, uint64_t now_ms);
+const struct delivery *lane_append(struct lane *lane, struct queue_delivery held,
+                                   struct queue_record_id id, uint64_t now_ms);
 /* The first that is held at or after `offset`, or NULL. */
 const struct delivery *lane_seek(const struct lane *lane, int64_t offset);
 
@@ -53,5 +75,14 @@ typedef void lane_ack_fn(void *context, const struct delivery *delivery,
                          enum queue_ack_type ack_type);
 
 /* Calls `acknowledge` for each delivery that the commit touches, in rising order. */
-enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *acks,
+enum commit_verdict lane_commit(struct lane *lane, const struct lane_commit *commit,
                                 lane_ack_fn *acknowledge, void *context);
+
+/* Takes the deliveries from `offset` on off the lane, each as QUEUE_RETURN. */
+void lane_give_back(struct lane *lane, int64_t offset, lane_ack_fn *acknowledge, void *context);
+
+/* The worker fetches from `offset`. Returns the delivery there, if it has sought back to that one
+ * too often for a pause to explain it. */
+const struct delivery *lane_note_fetch(struct lane *lane, int64_t offset);
+/* Responses may have been lost, so what the worker asks for next says nothing. */
+void lane_forget_fetches(struct lane *lane);

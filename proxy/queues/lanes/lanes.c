@@ -64,6 +64,7 @@ void lanes_evict(struct lanes *lanes, struct slice group_id)
     for (struct group *group; (group = group_find(&lanes->groups.table, group_id)) != NULL;) {
         lane_member_free(lane_member_of(group->members), QUEUE_RECALLED);
     }
+    former_lanes_forget_group(&lanes->groups.assignments.former, group_id);
 }
 
 static bool holds(struct slice body, const char *text)

@@ -1,7 +1,7 @@
 /*
  * OffsetCommit on lanes. A commit is confirmed only when the store has it. A commit that carries a
  * verb and fails ends the assignment, or the worker's next commit would turn its release into an
- * accept.
+ * accept. A commit on a lane that its worker has lost goes to late_commit.h.
  *
  *     lanes_commit  loop    decodes, and finds out which topics are queues that the client may read
  *     route         loop    checks the right on the group, and routes to its owner
@@ -16,7 +16,8 @@
 struct commit_req {
     struct lanes_request base;
     struct offset_commit_request request;
-    int16_t refusal; /* what the broker would say of the group; the request is still served */
+    int16_t refusal;      /* what the broker would say of the group; the request is still served */
+    int16_t member_error; /* why it speaks for no member */
     size_t waits;
 };
 
@@ -48,6 +49,8 @@ static void commit_lane(struct commit_req *commit, struct lane_member *member,
 static int16_t apply(struct commit_req *commit, const struct resolved_name *name,
                      struct lane_assignment *assignment, struct partition_entry *entry,
                      const struct ack_metadata *acks);
+static void commit_late(struct commit_req *commit, const struct resolved_name *name,
+                        struct partition_entry *entry);
 static void on_synced(struct lane_assignment_sync *sync, bool durable);
 static void end_wait(struct commit_req *commit);
 
@@ -114,11 +117,23 @@ static void serve_commit(struct queue_request *req)
     struct topic_list *list = &commit->request.list;
     struct lane_member *member = identify(commit);
     topic_list_fail(list, req->error_code);
+    uint64_t start_ms = runner_now_ms(req->frontend->runner);
+    uint64_t finished = member != NULL ? member->common.inflight.finished : 0;
     commit->waits = 1;
-    for (size_t i = 0; member != NULL && i < list->topic_count; i++) {
+    for (size_t i = 0; i < list->topic_count; i++) {
         for (size_t j = 0; j < list->topics[i].partition_count; j++) {
             commit_lane(commit, member, &commit->base.names[i], &list->topics[i].partitions[j]);
         }
+    }
+    if (member != NULL && member->common.inflight.finished != finished) {
+        lane_member_confirm_before(member, start_ms);
+    }
+    if (commit->member_error != ERROR_NONE && commit->waits == 1 &&
+        commit->request.generation_id_or_member_epoch < 0) {
+        lanes_report(
+            &commit->base,
+            "only a worker commits on a lane: to move a queue, reset the topic without the suffix",
+            commit->request.group_id, commit->base.names[0].text);
     }
     req->conn->awaits_store = commit->waits > 1;
     end_wait(commit);
@@ -140,11 +155,9 @@ static struct lane_member *identify(struct commit_req *commit)
                                  "a queue's records cannot be accepted inside a transaction");
     } else if (member != NULL) {
         lane_member_refresh(member, req->conn);
-    } else if (commit->request.generation_id_or_member_epoch < 0) {
-        lanes_report(
-            &commit->base,
-            "only a worker commits on a lane: to move a queue, reset the topic without the suffix",
-            commit->request.group_id, commit->base.names[0].text);
+    } else {
+        commit->member_error = req->error_code;
+        req->error_code = ERROR_NONE;
     }
     return member;
 }
@@ -152,13 +165,12 @@ static struct lane_member *identify(struct commit_req *commit)
 static void commit_lane(struct commit_req *commit, struct lane_member *member,
                         const struct resolved_name *name, struct partition_entry *entry)
 {
-    struct lane_subscription *sub = lane_subscription_find(member, name->id);
+    struct lane_subscription *sub =
+        member != NULL ? lane_subscription_find(member, name->id) : NULL;
     struct lane_assignment *assignment = sub != NULL ? sub->assignment : NULL;
     if (assignment == NULL || assignment->state == LANE_ASSIGNMENT_ENDED ||
         assignment->number != entry->index) {
-        if (entry->error_code == ERROR_NONE) {
-            entry->error_code = stale_error(commit);
-        }
+        commit_late(commit, name, entry);
         return;
     }
     struct ack_metadata acks;
@@ -170,7 +182,37 @@ static void commit_lane(struct commit_req *commit, struct lane_member *member,
         entry->error_code = apply(commit, name, assignment, entry, &acks);
     }
     if (entry->error_code != ERROR_NONE && acks.form != ACK_METADATA_NONE) {
+        lane_assignment_forbid_late_commit(assignment);
         lane_assignment_revoke(assignment, QUEUE_LEFT, "a commit with a verb failed");
+    }
+}
+
+static struct commit_wait *wait_new(struct commit_req *commit, struct partition_entry *entry)
+{
+    struct commit_wait *wait = arena_array(&commit->base.req.arena, 1, sizeof *wait);
+    *wait = (struct commit_wait){.sync.done = on_synced, .commit = commit, .entry = entry};
+    return wait;
+}
+
+static void commit_late(struct commit_req *commit, const struct resolved_name *name,
+                        struct partition_entry *entry)
+{
+    struct lane_assignments *assignments = &commit->base.lanes->groups.assignments;
+    const struct former_lane_key key = {commit->request.group_id, name->id, entry->index,
+                                        commit->base.req.principal};
+    struct ack_metadata acks;
+    ack_metadata_parse(entry->metadata, &acks);
+    if (entry->error_code != ERROR_NONE) {
+        if (acks.form != ACK_METADATA_NONE) {
+            former_lanes_forget(&assignments->former, key);
+        }
+    } else if (lane_assignments_commit_late(assignments, key, entry->offset, &acks,
+                                            &wait_new(commit, entry)->sync)) {
+        commit->waits++;
+    } else if (commit->member_error == ERROR_NONE) {
+        entry->error_code = stale_error(commit);
+    } else {
+        entry->error_code = commit->member_error;
     }
 }
 
@@ -179,8 +221,13 @@ static int16_t apply(struct commit_req *commit, const struct resolved_name *name
                      const struct ack_metadata *acks)
 {
     switch (lane_assignment_commit(assignment, entry->offset, acks)) {
-    case COMMIT_STALE:
-        return stale_error(commit);
+    case COMMIT_STALE: /* the worker may have been given the same lane again */
+        commit_late(commit, name, entry);
+        return entry->error_code;
+    case COMMIT_NEEDS_VERB:
+        return refuse(commit, name, ERROR_POLICY_VIOLATION,
+                      "the queue's ack_mode is explicit, so a commit without a verb accepts "
+                      "nothing: send holdfast:accept in its metadata");
     case COMMIT_UNSERVED:
         return refuse(commit, name, ERROR_OFFSET_OUT_OF_RANGE,
                       "a commit names an offset that has not been delivered");
@@ -192,9 +239,7 @@ static int16_t apply(struct commit_req *commit, const struct resolved_name *name
     case COMMIT_APPLIED:
         break;
     }
-    struct commit_wait *wait = arena_array(&commit->base.req.arena, 1, sizeof *wait);
-    *wait = (struct commit_wait){.sync.done = on_synced, .commit = commit, .entry = entry};
-    commit->waits += lane_assignment_sync(assignment, &wait->sync);
+    commit->waits += lane_assignment_sync(assignment, &wait_new(commit, entry)->sync);
     return ERROR_NONE;
 }
 

@@ -92,6 +92,10 @@ void prefetch_commit(struct prefetch *prefetch, const uint64_t *sent_ms, size_t 
     uint64_t gap_ms = smaller(larger(now_ms - prefetch->commit_ms, GAP_MS_MIN), USUAL_GAP_MS);
     prefetch->size =
         (size_t)fmin(fmax(ceil(2 * rate * (double)gap_ms), PREFETCH_MIN), PREFETCH_MAX);
+    uint64_t since_ms = larger(sent_ms[0], prefetch->commit_ms);
+    if ((now_ms - since_ms) / count > PROBE_AGE_MS_MAX) {
+        prefetch->size = 1;
+    }
 
     prefetch->probe_ms =
         is_empty ? next_probe_ms(prefetch, now_ms - sent_ms[0], now_ms) : PREFETCH_NO_PROBE;

@@ -10,6 +10,8 @@
  * probe: some extra records just before its next commit is due. A fast worker has finished them by
  * then, and shows its speed. "Grow when a commit empties the lane" would not do, since most
  * clients commit only between batches, however slow they are.
+ *
+ * A worker whose jobs are long gains nothing from a record on its way, and gets one at a time.
  */
 #pragma once
 

@@ -100,6 +100,16 @@ bool lane_member_is_due_for_review(const struct lane_member *member)
     return member_now_ms(&member->common) - member->reviewed_ms >= interval_ms;
 }
 
+void lane_member_note_heartbeat(struct lane_member *member)
+{
+    struct lane_subscription *sub;
+    DL_FOREACH (member->subscriptions, sub) {
+        if (sub->assignment != NULL) {
+            lane_assignment_note_heartbeat(sub->assignment);
+        }
+    }
+}
+
 static bool is_active(const struct lane_subscription *sub)
 {
     return sub->assignment != NULL && sub->assignment->state == LANE_ASSIGNMENT_ACTIVE;
@@ -139,7 +149,8 @@ void lane_member_yield(struct lane_member *member, const struct assignment *owne
     struct lane_subscription *sub;
     member->common.inflight.is_closing = true;
     DL_FOREACH (member->subscriptions, sub) {
-        if (sub->assignment != NULL && !is_owned(sub, owned)) {
+        if (sub->assignment != NULL && !is_owned(sub, owned) &&
+            !lane_assignment_outlasts_rejoin(sub->assignment)) {
             lane_assignment_free(sub->assignment, reason);
             sub->assignment = NULL;
         }
@@ -167,6 +178,7 @@ static struct lane_assignment *lane_assignment_for(struct lane_member *member,
         .name = sub->name,
         .id = sub->id,
         .principal = member->principal,
+        .library = member->library,
         .layout = member->layout,
         .coordinator = &member->coordinator,
     };

@@ -36,6 +36,9 @@ MUST_USE bool lane_member_subscribe(struct lane_member *member,
 /* Whether it is time to look its topics up again, and to subscribe it to the result. */
 bool lane_member_is_due_for_review(const struct lane_member *member);
 
+/* Before a heartbeat is answered. It may recall lanes. */
+void lane_member_note_heartbeat(struct lane_member *member);
+
 /* Whether the member's assignment is what it should be. */
 bool lane_member_is_settled(const struct lane_member *member);
 

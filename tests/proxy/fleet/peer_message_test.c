@@ -17,7 +17,8 @@ static void a_request_keeps_its_layout(void **state)
                                "\0\1\0\17\2c"   /* Fetch v15, the client's id */
                                "\0\0\0\3\2a\2p" /* node, address, principal */
                                "\3\4\377\2\1"   /* versions, share groups, room */
-                               "\2b and a later field";
+                               "\2b"
+                               "\2s and a later field"; /* the client's software */
     struct peer_message m;
     assert_true(decode((struct slice){(const uint8_t *)call, sizeof call}, &m));
     assert_true(m.kind == PEER_MESSAGE_REQUEST && m.header.api_key == API_FETCH &&
@@ -31,6 +32,12 @@ static void a_request_keeps_its_layout(void **state)
                      api_find(API_FETCH)->max_version);
     assert_int_equal(m.origin.versions.share_groups, SHARE_SUPPORT_ON);
     assert_slice_is(m.body, "b");
+    assert_slice_is(m.origin.software, "s");
+
+    size_t without_software = sizeof call - sizeof "\2s and a later field";
+    assert_true(decode((struct slice){(const uint8_t *)call, without_software}, &m));
+    assert_slice_is(m.body, "b");
+    assert_int_equal(m.origin.software.size, 0);
 }
 
 static void an_owner_can_ask_a_clients_connection_only_about_rights_and_groups(void **state)

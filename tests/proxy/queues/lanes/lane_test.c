@@ -13,27 +13,36 @@ static void deliver(struct lane *lane, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         /* A lane never looks inside an entry. */
-        (void)lane_append(lane, (struct queue_delivery){.entry = (struct queue_entry *)lane}, 0);
+        (void)lane_append(lane, (struct queue_delivery){.entry = (struct queue_entry *)lane},
+                          (struct queue_record_id){.offset = lane->end}, 0);
     }
 }
 
 static void note(void *context, const struct delivery *delivery, enum queue_ack_type ack_type)
 {
-    static const char *const names[] = {"accept", "release", "reject", "renew"};
+    static const char *const names[] = {"accept", "release",   "reject",
+                                        "renew",  "tentative", "return"};
     buffer_format(context, "%s %" PRId64 ";", names[ack_type], delivery->offset);
+}
+
+static void commit_as(enum plain_commit plain, struct lane *lane, int64_t offset,
+                      const char *metadata, enum commit_verdict verdict, const char *sorted)
+{
+    struct buffer trace = {0};
+    struct ack_metadata acks;
+    ack_metadata_parse(slice_of(metadata), &acks);
+    const struct lane_commit request = {offset, &acks, plain};
+    assert_int_equal(lane_commit(lane, &request, note, &trace), verdict);
+    if (sorted != NULL) {
+        assert_string_equal(buffer_string(&trace), sorted);
+    }
+    buffer_fini(&trace);
 }
 
 static void commit(struct lane *lane, int64_t offset, const char *metadata,
                    enum commit_verdict verdict, const char *sorted)
 {
-    struct buffer trace = {0};
-    struct ack_metadata acks;
-    ack_metadata_parse(slice_of(metadata), &acks);
-    assert_int_equal(lane_commit(lane, offset, &acks, note, &trace), verdict);
-    if (sorted != NULL) {
-        assert_string_equal(buffer_string(&trace), sorted);
-    }
-    buffer_fini(&trace);
+    commit_as(PLAIN_COMMIT_FINAL, lane, offset, metadata, verdict, sorted);
 }
 
 static int set_up(void **state)
@@ -131,6 +140,87 @@ static void a_burst_leaves_no_memory_behind(void **state)
     commit(lane, lane->end, "", COMMIT_APPLIED, "accept 50103;");
 }
 
+static void only_the_last_delivery_under_a_plain_commit_is_tentative(void **state)
+{
+    struct lane *lane = *state;
+    const enum plain_commit plain = PLAIN_COMMIT_TENTATIVE;
+    deliver(lane, 2);
+    commit_as(plain, lane, 102, "", COMMIT_APPLIED, "accept 100;tentative 101;");
+    commit_as(plain, lane, 102, "", COMMIT_APPLIED, "");
+    commit_as(plain, lane, 103, "holdfast:accept", COMMIT_APPLIED, "accept 102;");
+    commit_as(plain, lane, 103, "holdfast:release=104", COMMIT_APPLIED, "release 104;");
+    commit_as(plain, lane, 105, "", COMMIT_APPLIED, "accept 103;");
+}
+
+static void in_explicit_mode_only_the_verb_accept_accepts(void **state)
+{
+    struct lane *lane = *state;
+    const enum plain_commit plain = PLAIN_COMMIT_REFUSED;
+    commit_as(plain, lane, 100, "", COMMIT_APPLIED, "");
+    commit_as(plain, lane, 101, "a note", COMMIT_NEEDS_VERB, "");
+    commit_as(plain, lane, 102, "holdfast:release", COMMIT_APPLIED, "release 101;");
+    commit_as(plain, lane, 104, "holdfast:renew", COMMIT_APPLIED, "renew 103;");
+    commit_as(plain, lane, 103, "holdfast:accept", COMMIT_APPLIED, "accept 100;accept 102;");
+    commit_as(plain, lane, 103, "", COMMIT_APPLIED, "");
+}
+
+/* How many fetches from `offset` it takes to fail a delivery, or 0 if twenty do not. */
+static int fetches_to_fail(struct lane *lane, int64_t offset)
+{
+    for (int count = 1; count <= 20; count++) {
+        if (lane_note_fetch(lane, offset) != NULL) {
+            return count;
+        }
+    }
+    return 0;
+}
+
+static void seeking_back_fails_a_delivery_before_spring_gives_up(void **state)
+{
+    struct lane *lane = *state;
+    lane->served_end = 103;
+    assert_int_equal(fetches_to_fail(lane, 100), 3);
+    assert_int_equal(fetches_to_fail(lane, 101), 8);
+    assert_int_equal(fetches_to_fail(lane, 103), 0);
+    assert_int_equal(fetches_to_fail(lane, 104), 0);
+}
+
+static void fetches_that_move_on_or_follow_a_loss_fail_nothing(void **state)
+{
+    struct lane *lane = *state;
+    for (int round = 0; round < 10; round++) {
+        lane->served_end = 104;
+        assert_null(lane_note_fetch(lane, 100));
+        assert_null(lane_note_fetch(lane, 100));
+        lane_forget_fetches(lane);
+        assert_null(lane_note_fetch(lane, 100));
+    }
+    lane->served_end = 104;
+    for (int64_t offset = 100; offset < 104; offset++) {
+        assert_null(lane_note_fetch(lane, offset));
+        assert_null(lane_note_fetch(lane, offset));
+        commit(lane, offset + 1, "", COMMIT_APPLIED, NULL);
+    }
+}
+
+static void a_commit_does_not_accept_what_was_given_back_but_one_on_a_copy_does(void **state)
+{
+    struct lane *lane = *state;
+    struct lane copy;
+    struct buffer trace = {0};
+    commit(lane, 0, "holdfast:release=102", COMMIT_APPLIED, NULL);
+    lane_copy(&copy, lane);
+    lane_give_back(lane, 101, note, &trace);
+    assert_string_equal(buffer_string(&trace), "return 101;return 103;");
+    commit(lane, 104, "", COMMIT_APPLIED, "accept 100;");
+
+    assert_int_equal(lane_seek(&copy, 102)->id.offset, 103);
+    commit(&copy, 0, "holdfast:release=102", COMMIT_APPLIED, "");
+    commit(&copy, 104, "", COMMIT_APPLIED, "accept 100;accept 101;accept 103;");
+    lane_fini(&copy);
+    buffer_fini(&trace);
+}
+
 #define LANE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -143,6 +233,11 @@ int main(void)
         LANE_TEST(what_was_accepted_cannot_be_released),
         LANE_TEST(one_stuck_delivery_costs_no_memory),
         LANE_TEST(a_burst_leaves_no_memory_behind),
+        LANE_TEST(only_the_last_delivery_under_a_plain_commit_is_tentative),
+        LANE_TEST(in_explicit_mode_only_the_verb_accept_accepts),
+        LANE_TEST(seeking_back_fails_a_delivery_before_spring_gives_up),
+        LANE_TEST(fetches_that_move_on_or_follow_a_loss_fail_nothing),
+        LANE_TEST(a_commit_does_not_accept_what_was_given_back_but_one_on_a_copy_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -196,13 +196,15 @@ static void commits(struct trial *t)
         size_t before = sorted;
         struct ack_metadata acks;
         ack_metadata_parse(line.rest, &acks);
-        if (lane_commit(&lane, offset, &acks, count_settled, &sorted) == COMMIT_APPLIED) {
+        const struct lane_commit commit = {offset, &acks, (enum plain_commit)(t->version % 3)};
+        if (lane_commit(&lane, &commit, count_settled, &sorted) == COMMIT_APPLIED) {
             before = sorted;
-            (void)lane_commit(&lane, offset, &acks, count_settled, &sorted);
+            (void)lane_commit(&lane, &commit, count_settled, &sorted);
         }
         CHECK(sorted == before && (int64_t)(sorted + lane.held) == lane.end - lane.base);
         for (int i = 0; i < 2; i++) {
-            (void)lane_append(&lane, (struct queue_delivery){.entry = (struct queue_entry *)t}, 0);
+            (void)lane_append(&lane, (struct queue_delivery){.entry = (struct queue_entry *)t},
+                              (struct queue_record_id){0}, 0);
         }
     }
     lane_fini(&lane);

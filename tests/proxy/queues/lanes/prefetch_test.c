@@ -152,6 +152,18 @@ static void a_fixed_window_stays(void **state)
     free(w.sent_ms);
 }
 
+static void a_worker_whose_jobs_are_long_gets_one_at_a_time_until_they_are_not(void **state)
+{
+    (void)state;
+    struct worker w = worker_of(EACH, 60000, 0);
+    (void)run(&w, 10 * 60000, true);
+    assert_int_equal(w.sent - w.committed, 1);
+    w.job_ms = 1;
+    (void)run(&w, 60100, true);
+    assert_true(w.sent - w.committed > PREFETCH_PROBE_MIN);
+    free(w.sent_ms);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -161,6 +173,7 @@ int main(void)
         cmocka_unit_test(a_burst_after_idleness_is_met_as_fast_as_the_first),
         cmocka_unit_test(the_window_of_a_worker_that_turns_slow_closes),
         cmocka_unit_test(a_fixed_window_stays),
+        cmocka_unit_test(a_worker_whose_jobs_are_long_gets_one_at_a_time_until_they_are_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,185 @@
+/*
+ * What a worker's commits and fetches say about its deliveries.
+ *
+ * Some libraries commit a record as soon as the application has polled it. So the last record under
+ * a plain commit is accepted only tentatively: it comes back if the worker dies before it shows
+ * that it got past it, by settling another record, by leaving, or by outliving the lease.
+ *
+ * Frameworks retry a failed job by seeking back to it, and many commit it once they give up. So a
+ * delivery that is fetched again and again is released before that can happen.
+ */
+#include "proxy/queues/lanes/assignment_internal.h"
+#include "proxy/queues/lanes/lane_topic.h"
+
+enum {
+    /* A worker that has turned slow is asked for its records back once it has sat on one for this
+     * long, and holds this many windows. */
+    HOARD_AGE_MS = 60000,
+    HOARD_WINDOWS = 8,
+
+    PROMPT_COMMIT_MS = 250, /* a first commit this soon after its delivery is no timer's */
+};
+
+void lane_assignment_confirm(struct lane_assignment *assignment)
+{
+    if (assignment->tentative.offset != 0) {
+        runner_confirm(assignment->worker.consumer);
+        runner_timer_cancel(assignment->tentative.timer);
+        assignment->tentative.offset = 0;
+    }
+}
+
+struct commit_acks {
+    struct lane_assignment *assignment;
+    uint64_t *sent_ms;
+    size_t count;
+    size_t capacity;
+    bool has_renewed;
+};
+
+static void acknowledge(void *context, const struct delivery *delivery,
+                        enum queue_ack_type ack_type)
+{
+    struct commit_acks *applied = context;
+    struct lane_assignment *assignment = applied->assignment;
+    lane_assignment_confirm(assignment);
+    runner_acknowledge(assignment->worker.consumer, delivery->held.entry, ack_type);
+    if (ack_type == QUEUE_RENEW) {
+        applied->has_renewed = true;
+        return;
+    }
+    if (ack_type == QUEUE_ACCEPT_TENTATIVE) {
+        assignment->tentative.offset = delivery->offset;
+        assignment->tentative.sent_ms = delivery->sent_ms;
+        runner_timer_set(assignment->tentative.timer,
+                         lane_assignment_rule(assignment).lease_ms + LEASE_GRACE_MS);
+    }
+    if (applied->count == applied->capacity) {
+        applied->capacity = 2 * applied->capacity + PREFETCH_PROBE_MIN;
+        applied->sent_ms =
+            mem_resize(applied->sent_ms, applied->capacity, sizeof *applied->sent_ms);
+    }
+    applied->sent_ms[applied->count++] = delivery->sent_ms;
+}
+
+static bool is_hoarding(const struct lane_assignment *assignment)
+{
+    const struct delivery *oldest = lane_seek(&assignment->lane, 0);
+    return assignment->prefetch.fixed == 0 &&
+           assignment->lane.held > HOARD_WINDOWS * assignment->prefetch.size &&
+           lane_assignment_now_ms(assignment) - oldest->sent_ms > HOARD_AGE_MS;
+}
+
+static enum auto_commit_kind kind_of(const struct lane_commit *commit,
+                                     const struct commit_acks *applied, uint64_t now_ms)
+{
+    if (commit->acks->form != ACK_METADATA_NONE) {
+        return AUTO_COMMIT_BY_HAND;
+    }
+    if (applied->count == 0) {
+        return AUTO_COMMIT_REPEATED;
+    }
+    bool is_prompt = applied->assignment->auto_commit.commits == 0 &&
+                     now_ms - applied->sent_ms[0] < PROMPT_COMMIT_MS;
+    return is_prompt ? AUTO_COMMIT_BY_HAND : AUTO_COMMIT_ADVANCED;
+}
+
+static enum plain_commit plain_commit_of(const struct lane_assignment *assignment)
+{
+    if (lane_assignment_rule(assignment).ack_mode == QUEUE_ACK_EXPLICIT) {
+        return PLAIN_COMMIT_REFUSED;
+    }
+    return assignment->library.commits_after_jobs ? PLAIN_COMMIT_FINAL : PLAIN_COMMIT_TENTATIVE;
+}
+
+enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, int64_t offset,
+                                           const struct ack_metadata *acks)
+{
+    CHECK(assignment->state != LANE_ASSIGNMENT_ENDED);
+    const struct lane_commit commit = {offset, acks, plain_commit_of(assignment)};
+    struct commit_acks applied = {.assignment = assignment};
+    uint64_t now_ms = lane_assignment_now_ms(assignment);
+    int64_t oldest = lane_ack_point(&assignment->lane);
+    enum commit_verdict verdict = lane_commit(&assignment->lane, &commit, acknowledge, &applied);
+    if (verdict == COMMIT_APPLIED && acks->form != ACK_METADATA_NONE) {
+        assignment->has_had_verb = true;
+        lane_assignment_confirm(assignment);
+    }
+    auto_commit_note(&assignment->auto_commit, kind_of(&commit, &applied, now_ms), now_ms);
+    queue_inflight_remove(&assignment->worker.inflight, applied.count);
+    if (applied.has_renewed || lane_ack_point(&assignment->lane) != oldest) {
+        queue_inflight_restart_lease(&assignment->worker.inflight);
+    }
+    if (applied.count > 0) {
+        assignment->settled_ms = now_ms;
+        assignment->long_job = LONG_JOB_NONE;
+        prefetch_commit(&assignment->prefetch, applied.sent_ms, applied.count,
+                        assignment->lane.held == 0, now_ms);
+        lane_assignment_schedule_probe(assignment);
+        /* A worker that lists its verbs may well be running all that it holds. */
+        if (acks->form != ACK_METADATA_LISTED && is_hoarding(assignment)) {
+            lane_assignment_recall(assignment, "the worker has slowed down");
+        }
+        lane_assignment_offer(assignment);
+    }
+    free(applied.sent_ms);
+    return verdict;
+}
+
+static void report_retry(const struct lane_assignment *assignment)
+{
+    const struct queue_handle *handle = assignment->worker.handle;
+    metric_add(assignment->topic->all->seek_failures, 1);
+    log_debug(handle->handles->frontend->env->log, "a worker seeks back to a record, so it failed",
+              log_text("group", handle->group), log_text("topic", handle->topic),
+              log_text("worker", assignment->worker.label));
+}
+
+void lane_assignment_note_fetch(struct lane_assignment *assignment, int64_t offset)
+{
+    if (offset == assignment->tentative.offset && offset != 0) {
+        report_retry(assignment);
+        runner_reopen(assignment->worker.consumer);
+        lane_assignment_confirm(assignment);
+        return;
+    }
+    const struct delivery *failed = lane_note_fetch(&assignment->lane, offset);
+    if (failed != NULL) {
+        report_retry(assignment);
+        const struct ack_metadata release = {ACK_METADATA_LISTED, .count = 1,
+                                             .listed = {{failed->offset, QUEUE_RELEASE}}};
+        bool has_had_verb = assignment->has_had_verb;
+        CHECK(lane_assignment_commit(assignment, offset, &release) == COMMIT_APPLIED);
+        assignment->has_had_verb = has_had_verb; /* this one was not the worker's */
+    }
+}
+
+static void on_synced(struct queue_sync *stored, bool durable)
+{
+    struct lane_assignment_sync *sync = CONTAINER_OF(stored, struct lane_assignment_sync, stored);
+    if (sync->topic != NULL) {
+        lane_topic_release(sync->topic);
+    }
+    sync->done(sync, durable);
+}
+
+bool lane_assignment_sync(struct lane_assignment *assignment, struct lane_assignment_sync *sync)
+{
+    if (assignment->lane.end == assignment->lane.base) {
+        return false;
+    }
+    sync->topic = assignment->topic;
+    sync->topic->references++; /* so that the allocator remembers which lane was freed last */
+    sync->stored.done = on_synced;
+    queue_handle_sync(assignment->worker.handle, &sync->stored);
+    return true;
+}
+
+bool lane_assignments_commit_late(struct lane_assignments *assignments, struct former_lane_key key,
+                                  int64_t offset, const struct ack_metadata *acks,
+                                  struct lane_assignment_sync *sync)
+{
+    sync->topic = NULL;
+    sync->stored.done = on_synced;
+    return former_lanes_commit(&assignments->former, key, offset, acks, &sync->stored);
+}
