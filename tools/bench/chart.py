@@ -38,7 +38,7 @@ def bar(found: Comparison, y: int) -> list[str]:
 
 
 def draw(comparisons: Sequence[Comparison]) -> str:
-    shown = [found for found in comparisons if found.is_met is not None]
+    shown = [found for found in comparisons if found.is_met is not None and not found.is_detail]
     width, height = LABELS + PLOT + MARGIN, TOP + ROW * len(shown) + 10
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" role="img">',

@@ -1,7 +1,7 @@
 """The work that relays are given, and one measurement of each kind."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from tools.bench.backends import SHORT_LIVED, Backend
 from tools.bench.peers import Peer
 from tools.bench.workspace import Workspace
 
-# The newest versions that holdfast offers, which the generator and the sink are written for.
+# The newest versions that holdfast offers. The generator and the sink know these, and Produce v12.
 PRODUCE_VERSION, FETCH_VERSION = 13, 15
 
 
@@ -19,6 +19,9 @@ class Load:
     record_bytes: int
     in_flight: int
     fetch: bool = False
+    connections: int = 1
+    acks: int = 1  # gives the default policy work
+    produce_version: int = PRODUCE_VERSION
 
 
 LOADS: Mapping[str, Load] = {
@@ -44,14 +47,15 @@ class Sample:
 
 
 def request_for(workspace: Workspace, backend: Backend, load: Load) -> messages.Request:
-    """Makes the load's topic. A Produce asks for acks=1, which gives the default policy work."""
-    values = [bytes(load.record_bytes)]
+    """Makes the load's topic."""
+    values, name = [bytes(load.record_bytes)], backend.new_topic(SHORT_LIVED)
     with workspace.connect(backend.ports["plain"], "plain") as connection:
-        topic_id = connection.metadata([backend.new_topic(SHORT_LIVED)]).topics[0].topic_id
+        topic_id = connection.metadata([name]).topics[0].topic_id
         assert connection.produce(topic_id, values, version=PRODUCE_VERSION).error == 0
     if load.fetch:
         return messages.fetch_request(topic_id, version=FETCH_VERSION, max_bytes=load.record_bytes)
-    return messages.produce_request(topic_id, values, version=PRODUCE_VERSION, acks=1)
+    topic = topic_id if load.produce_version >= 13 else name
+    return messages.produce_request(topic, values, version=load.produce_version, acks=load.acks)
 
 
 def frame_file(workspace: Workspace, request: messages.Request) -> Path:
@@ -60,19 +64,12 @@ def frame_file(workspace: Workspace, request: messages.Request) -> Path:
     return file
 
 
-def measure(peer: Peer, command: Sequence[object], seconds: float) -> Sample:
-    before = peer.cpu_seconds()
-    output = run(command, timeout=seconds + 150).stdout
-    return Sample(**json.loads(output), cpu_seconds=peer.cpu_seconds() - before)
-
-
 def drive(
     workspace: Workspace, peer: Peer, transport: str, load: Load, frame: Path, seconds: float
 ) -> Sample:
-    target = [peer.host, peer.port, transport]
-    sample = measure(
-        peer, [workspace.generator, *target, frame, load.in_flight, round(seconds * 1000)], seconds
-    )
+    command = [workspace.generator, peer.host, peer.port, transport, frame]
+    numbers = [load.connections, load.in_flight, round(seconds * 1000), peer.pid or 0]
+    sample = Sample(**json.loads(run([*command, *numbers], timeout=seconds + 150).stdout))
     assert sample.bytes >= sample.requests * load.record_bytes, "the answers lacked their records"
     return sample
 
@@ -80,8 +77,7 @@ def drive(
 def drive_stock(workspace: Workspace, peer: Peer, seconds: float, **flags: object) -> Sample:
     """Its `requests` are records."""
     flags |= {"address": f"{peer.host}:{peer.port}", "duration": f"{seconds:f}s"}
-    return measure(
-        peer,
-        [workspace.stock_client, *(f"-{name}={value}" for name, value in flags.items())],
-        seconds,
-    )
+    command = [workspace.stock_client, *(f"-{name}={value}" for name, value in flags.items())]
+    before = peer.cpu_seconds()
+    output = run(command, timeout=seconds + 150).stdout
+    return Sample(**json.loads(output), cpu_seconds=peer.cpu_seconds() - before)

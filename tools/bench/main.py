@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 from integration.harness import ROOT
-from tools.bench import chart, creations, footprint, queues, relays, tables
+from tools.bench import acks, chart, creations, footprint, queues, relays, tables
 from tools.bench.results import Comparison, Plan
 
-PARTS = {**relays.PARTS, **footprint.PARTS, **creations.PARTS, **queues.PARTS}
+PARTS = {**relays.PARTS, **acks.PARTS, **footprint.PARTS, **creations.PARTS, **queues.PARTS}
 
 
 def named_address(text: str) -> tuple[str, str]:
@@ -70,15 +70,19 @@ def run_part(name: str, options: argparse.Namespace) -> None:
             options.only,
             options.backend_port,
         )
-        comparisons = list(PARTS[name](plan))
+        findings = list(PARTS[name](plan))
+    comparisons = [found for found in findings if isinstance(found, Comparison)]
+    own_tables = [found for found in findings if isinstance(found, str)]
     if comparisons:
         method = f"{machine}; {plan.rounds} rounds at effort {plan.effort:g}"
         record = json.dumps(
-            {"method": method, "comparisons": comparisons}, default=dataclasses.asdict
+            {"method": method, "comparisons": comparisons, "tables": own_tables},
+            default=dataclasses.asdict,
         )
         (options.output / f"{name}.json").write_text(record)
         print(
             f"{name} ({time.monotonic() - began:.0f} s): {method}",
+            *own_tables,
             tables.ratios(comparisons),
             sep="\n\n",
             end="\n\n",
@@ -98,6 +102,7 @@ def write_report(output: Path) -> None:
                 f"## {name}",
                 record["method"],
                 tables.ratios(found),
+                *record.get("tables", ()),
                 tables.details(found),
             ]
             everything += found

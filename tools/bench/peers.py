@@ -30,6 +30,12 @@ listen kafka
 """
 
 
+def cpu_seconds(pid: int) -> float:
+    """User and system time of every thread, to the nanosecond."""
+    # This is what clock_getcpuclockid(3) computes; Python has no binding for it.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 @dataclass(frozen=True)
 class Peer:
     port: int
@@ -37,9 +43,7 @@ class Peer:
     host: str = "127.0.0.1"
 
     def cpu_seconds(self) -> float:
-        """User and system time of every thread, to the nanosecond."""
-        # This is what clock_getcpuclockid(3) computes; Python has no binding for it.
-        return time.clock_gettime(~self.pid << 3 | 2) if self.pid else 0
+        return cpu_seconds(self.pid) if self.pid else 0
 
     def _memory(self, kind: str) -> int:
         rollup = Path(f"/proc/{self.pid}/smaps_rollup").read_text()

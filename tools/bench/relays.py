@@ -1,12 +1,14 @@
-"""What relaying costs in CPU and latency, and what forcing acks costs a producer."""
+"""What relaying costs in CPU and latency."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
-from tools.bench.backends import BACKENDS, SHORT_LIVED, cluster, kafka
+from tools.bench import kroxylicious
+from tools.bench.backends import BACKENDS, SHORT_LIVED, kafka, sink
 from tools.bench.loads import LOADS, Sample, drive, drive_stock, frame_file, request_for
-from tools.bench.peers import RULES, Peer, all_peers, as_peer, serving
+from tools.bench.peers import RULES, all_peers
 from tools.bench.results import Comparison, Part, Plan, interleave
 from tools.bench.workspace import TRANSPORTS, Workspace
 
@@ -18,6 +20,14 @@ SAMPLE_SECONDS = 0.15
 STOCK_SECONDS = 0.5
 # A broker speeds up severalfold while its JIT works, and that shares a core with it.
 WARMING_SECONDS = {"sink": 0.1, "kafka": 25}
+# So does Kroxylicious, most of all under its first load.
+KROXYLICIOUS_WARMING_SECONDS = (35, 7)
+
+ASKING_FOR_ALL = {
+    **{name: load for name, load in LOADS.items() if not load.fetch},
+    "produce-200B, 200 connections": replace(LOADS["produce-200B"], connections=200),
+    "produce-16KB, 200 connections": replace(LOADS["produce-16KB"], connections=200),
+}
 
 
 def figures(samples: Samples, figure: Callable[[Sample], float]) -> dict[str, list[float]]:
@@ -88,46 +98,41 @@ def stock(plan: Plan) -> Iterator[Comparison]:
                 yield from costs(case, interleave(turns, plan.rounds))
 
 
-def forced_acks(plan: Plan) -> Iterator[Comparison]:
-    workspace, seconds = Workspace(plan.folder), STOCK_SECONDS * plan.effort
+def asking_for_all(plan: Plan) -> Iterator[Comparison]:
+    """Requests with nothing to force, which should cost what plain relaying does."""
+    workspace, seconds = Workspace(plan.folder), SAMPLE_SECONDS * plan.effort
     with (
-        cluster(workspace, brokers=3, in_memory=True) as brokers,
-        serving(workspace, brokers.bootstrap) as relay,
+        workspace.pinned(),
+        sink(workspace) as backend,
+        all_peers(workspace, backend.ports["plain"], "plain", {}) as peers,
+        kroxylicious.kroxylicious(workspace, backend.ports["plain"]) as peers["Kroxylicious"],
     ):
-        config = {**SHORT_LIVED, "min.insync.replicas": 2}
-        topic = brokers.create_topic(config=config, assignment=[[1, 2, 3]])
-        direct = Peer(int(brokers.brokers()[1].rpartition(":")[2]), None)
-        ways = {f"direct, acks={acks}": (direct, acks) for acks in ("0", "1", "all")}
-        ways |= {f"holdfast, acks={acks}": (as_peer(relay), acks) for acks in ("0", "1")}
-        for asked in "0", "1", "all":
-            warming = WARMING_SECONDS["kafka"] * plan.effort
-            drive_stock(workspace, direct, warming, topic=topic, acks=asked)
-
-        def take(work: str, *names: str) -> Samples:
-            run = partial(drive_stock, workspace, topic=topic, work=work)
+        del peers["direct"], peers[RULES]
+        warming, later_warming = KROXYLICIOUS_WARMING_SECONDS
+        for name, usual in ASKING_FOR_ALL.items():
+            if not plan.wants(case := f"acks=all, {name}"):
+                continue
+            load = replace(usual, acks=-1, produce_version=kroxylicious.PRODUCE_VERSION)
+            frame = frame_file(workspace, request_for(workspace, backend, load))
             turns = {
-                name: partial(run, ways[name][0], seconds, acks=ways[name][1]) for name in names
+                name: partial(drive, workspace, peer, "plain", load, frame)
+                for name, peer in peers.items()
             }
-            return interleave(turns, plan.rounds)
-
-        rates = figures(take("stream", *ways), lambda sample: sample.requests / sample.seconds)
-        single = take("single", "direct, acks=1", "direct, acks=all", "holdfast, acks=1")
-        waits = figures(single, lambda sample: sample.p50_us)
-    for asked, against in ("0", "0"), ("1", "1"), ("1", "all"):
-        title, names = (
-            f"asked {asked}, beside {against}",
-            (f"holdfast, acks={asked}", f"direct, acks={against}"),
-        )
-        yield Comparison(
-            f"forced acks, rate: {title}", "records/s", rates, *names, more_is_better=True
-        )
-        if asked == "1":
-            yield Comparison(f"forced acks, p50: {title}", "µs", waits, *names)
+            turns["Kroxylicious"](warming * plan.effort)
+            warming = later_warming
+            samples = interleave(
+                {name: partial(turn, seconds) for name, turn in turns.items()},
+                plan.rounds * TURNS_A_ROUND,
+            )
+            cpu = figures(samples, lambda sample: sample.cpu_per_gb)
+            yield Comparison(f"CPU: {case}", "s/GB", cpu, "holdfast", "HAProxy *", at_most=1)
+            title = f"CPU to Kroxylicious: {case}"
+            yield Comparison(title, "s/GB", cpu, "holdfast", "Kroxylicious", at_most=1)
 
 
 PARTS: Mapping[str, Part] = {
     "relay-sink": partial(generated, "sink"),
     "relay-kafka": partial(generated, "kafka"),
     "relay-stock": stock,
-    "acks": forced_acks,
+    "relay-all": partial(kroxylicious.in_own_network, asking_for_all),
 }

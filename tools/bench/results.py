@@ -36,6 +36,7 @@ class Comparison:
     at_most: float | None = None  # the target for the ratio, if it has one
     at_least: float | None = None
     more_is_better: bool = False
+    is_detail: bool = False  # left out of the summary and the chart
 
     def middle(self, peer: str) -> float:
         return median(self.samples[peer])
@@ -61,7 +62,8 @@ class Comparison:
         return (self.at_least or 0) <= ratio <= (self.at_most or ratio)
 
 
-Part = Callable[[Plan], Iterator[Comparison]]
+Finding = Comparison | str  # or a table that the part has laid out itself
+Part = Callable[[Plan], Iterator[Finding]]
 
 
 def interleave(peers: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:

@@ -22,7 +22,7 @@ static const struct uuid topic_id = {{1}};
 
 /* Key, oldest version, newest version. */
 static const int16_t offered[][3] = {
-    {API_PRODUCE, 13, 13}, {API_FETCH, 15, 15}, {API_METADATA, 0, 13}, {API_API_VERSIONS, 0, 5}};
+    {API_PRODUCE, 12, 13}, {API_FETCH, 15, 15}, {API_METADATA, 0, 13}, {API_API_VERSIONS, 0, 5}};
 
 static void write_api_versions(struct writer *w, int16_t version)
 {
@@ -70,19 +70,23 @@ static void write_zeros(struct writer *w, size_t size)
     w->out->size += size;
 }
 
-static void open_partition(struct writer *w)
+static void open_partition(struct writer *w, bool has_topic_id)
 {
     writer_array(w, 1);
-    writer_uuid(w, topic_id);
+    if (has_topic_id) {
+        writer_uuid(w, topic_id);
+    } else {
+        writer_string(w, slice_of("bench"));
+    }
     writer_array(w, 1);
     writer_int32(w, 0);
     writer_int16(w, ERROR_NONE);
     write_zeros(w, 3 * sizeof(int64_t)); /* offsets, and the time of a Produce */
 }
 
-static void write_produce(struct writer *w)
+static void write_produce(struct writer *w, int16_t version)
 {
-    open_partition(w);
+    open_partition(w, version >= 13);
     writer_array(w, 0);                    /* RecordErrors */
     writer_nullable_string(w, SLICE_NULL); /* ErrorMessage */
     writer_tags(w);
@@ -96,7 +100,7 @@ static void write_fetch(struct writer *w, struct reader *request)
     (void)reader_take(request, 2 * sizeof(int32_t)); /* MaxWaitMs, MinBytes */
     size_t max_bytes = (uint32_t)reader_int32(request);
     write_zeros(w, 10); /* ThrottleTimeMs, ErrorCode, SessionId */
-    open_partition(w);
+    open_partition(w, true);
     writer_null_array(w); /* AbortedTransactions */
     writer_int32(w, -1);  /* PreferredReadReplica */
     writer_array(w, max_bytes);
@@ -120,7 +124,7 @@ static void make_answer(const struct link *link, const struct request_header *he
         write_metadata(&body, header->version, link);
         break;
     case API_PRODUCE:
-        write_produce(&w);
+        write_produce(&w, header->version);
         break;
     case API_FETCH:
         write_fetch(&w, request);

@@ -61,6 +61,7 @@ def ratios(comparisons: Sequence[Comparison]) -> str:
             verdict(found),
         ]
         for found in comparisons
+        if not found.is_detail
     ]
     return table(["work", "unit", "holdfast", "beside", "its figure", "ratio", "target"], rows)
 

@@ -2,14 +2,17 @@
 
 import json
 import re
+import socket
+import time
 from xml.etree import ElementTree
 
 import pytest
 
 from integration.harness import ROOT, holdfast_binary, run
-from tools.bench import chart
-from tools.bench.results import Comparison, interleave
-from tools.bench.workspace import server
+from tools.bench import acks_tables, chart
+from tools.bench.acks_cases import Case, Sample, Way
+from tools.bench.results import Comparison, Plan, interleave
+from tools.bench.workspace import Workspace, server
 
 
 def bench(output, *arguments):
@@ -46,12 +49,53 @@ def test_relays_are_measured_beside_one_of_the_users(tmp_path, ports):
 
 @pytest.mark.campaign
 @pytest.mark.parametrize(
-    "part", ["relay-kafka", "relay-stock", "acks", "connections", "topics", "creations"]
+    "part",
+    ["relay-kafka", "relay-stock", "relay-all", "acks", "connections", "topics", "creations"],
 )
 def test_a_part_runs(tmp_path, part):
     bench(tmp_path, part)
     assert all(found.ratio for title, found in stored(tmp_path, part).items() if "CPU:" in title)
     assert f"## {part}" in (tmp_path / "report.md").read_text()
+
+
+@pytest.mark.campaign
+@pytest.mark.timeout(1200)
+def test_the_delay_adds_its_round_trip_and_loses_nothing(tmp_path, ports):
+    run([ROOT / "scripts" / "build", "holdfast"], timeout=1100)  # the tools link its library
+    delay, response = Workspace(tmp_path).compile("delay"), bytes(range(256)) * 64
+    with (
+        server([delay, "127.0.2.2", "127.0.0.1", ports[0], 200_000], ports[0], "127.0.2.2"),
+        socket.create_server(("127.0.0.1", ports[0])) as listener,
+        socket.create_connection(("127.0.2.2", ports[0]), 60) as near,
+    ):
+        began = time.monotonic()
+        near.sendall(b"?")
+        while (far := listener.accept()[0]).recv(1) != b"?":  # `server` has tried the port
+            far.close()
+        with far:
+            far.sendall(response)
+        assert near.makefile("rb").read() == response
+        assert time.monotonic() - began >= 0.2
+
+
+def test_forced_acks_are_shown_by_client_and_summed_up_by_the_worst(tmp_path):
+    def took(seconds):
+        return [Sample(1000, seconds, {"client": seconds / 4, "holdfast": 0.002})]
+
+    samples = {
+        Case("2ms", "small", "lz4", client): {Way(True, "0"): took(ours), Way(False, "0"): took(1)}
+        for client, ours in {"franz-go": 0.1, "sarama": 0.2, "librdkafka": 2, "Java": 0.5}.items()
+    }
+    plan = Plan(tmp_path, 1, 1, only=["2ms, small, lz4", "acks=0"])
+    *_, worst, costs, ratios = acks_tables.findings(plan, samples)
+    assert (worst.title, worst.ratio) == (
+        "worst: 2ms, small, lz4, librdkafka, acks=0 beside 0",
+        0.5,
+    )
+    assert re.search(r"≥ 2 +\| 10.00 +\| 5.00 +\| 0.50, \*\*missed\*\* \| 2.00 \|", ratios)
+    assert re.search(
+        r"franz-go +\| holdfast, acks=0 \| 10.0 +\| 2.00 +\| 25% +\| 2% +\| 27%", costs
+    )
 
 
 def test_a_ratio_is_against_the_best_of_a_family():

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import shutil
 import signal
 import statistics
@@ -19,19 +18,13 @@ from integration.harness import ROOT, holdfast_binary, kafka_classpath, run
 from tools.faults.deployment import Plan
 from tools.faults.schedule import SHAPES, kinds, schedule
 from tools.faults.unfenced import build_unfenced
+from tools.namespaces import isolated
 
 HERE = Path(__file__).resolve().parent
 # As the client tests and the lint build, so that all share Go's cache.
 UNOPTIMISED = "-gcflags=all=-N -l -dwarf=false"
 
 Result = dict[str, Any]
-
-
-def isolated() -> list[str]:
-    """The run's network, mounts and processes are its own, and all end with this process."""
-    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    spaces = ["--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
-    return ["setpriv", "--pdeathsig", "KILL", "unshare", *as_root, *spaces]
 
 
 def carry_out(plan: Plan, keep: bool) -> Result:
