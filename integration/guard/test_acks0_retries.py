@@ -9,6 +9,7 @@ import pytest
 
 from integration.harness import Operator, messages, raw, unique, wait_until
 from integration.harness.observe import wait_for_metric
+from integration.harness.scripted import OPAQUE
 from integration.harness.secure import password
 
 KEPT = "holdfast_unconfirmed_records"
@@ -137,6 +138,21 @@ def test_full_room_stops_the_reading_of_that_producer_alone(kafka, start_holdfas
         connection.send_bytes(unsent)
     assert_written(kafka, relay, floored, values)
     assert relay.metric("holdfast_limit_hits_total", limit="unconfirmed_writes") > 0
+
+
+def test_a_retry_is_never_taken_for_the_rest_of_a_request_that_was_cut(kafka, start_holdfast):
+    floor = {"topics": "floored-*", "min_in_sync": 2, "refuse_writes_below_floor": True}
+    relay = start_holdfast(kafka, {"policy": {"rules": [floor]}})
+    floored = kafka.create_topic(unique("floored"), assignment=[[1]])
+    with raw.Connection(relay.broker_address(1)) as connection:
+        connection.send_bytes(frames(floored, numbered(0, 5)))
+        relay.wait_for_log(RETRYING, topic=floored)
+        connection.send_bytes(
+            messages.Request(OPAQUE, 0, bytes(10**6), flexible=True).frame()[:100]
+        )
+    relay.reload({})
+    assert_written(kafka, relay, floored, numbered(0, 5))
+    assert relay.logs("closed a connection", reason="timeout") == []
 
 
 def test_records_are_counted_and_their_topic_is_logged_when_time_is_up(kafka, start_holdfast):

@@ -93,6 +93,7 @@ struct accumulator_conn *accumulator_conn_new(struct kept_producer *producer, bo
     struct accumulator_conn *conn = mem_alloc(sizeof *conn);
     conn->producer = producer;
     conn->id = ++producer->accumulator->conns_opened;
+    conn->conns_lost = producer->accumulator->conns_lost;
     conn->is_own = is_own;
     list_init(&conn->active);
     producer->conn_count++;
@@ -312,6 +313,7 @@ struct kept_batch *kept_partition_remove(struct kept_partition *p, size_t count)
         list_link_remove(&p->waiting);
         p->error_code = ERROR_NONE;
         p->unknown_since_ms = 0;
+        p->has_expired_batches = false;
     }
     return list;
 }

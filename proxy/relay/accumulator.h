@@ -111,6 +111,7 @@ struct accumulator_status {
     bool has_work;       /* it should stay open, to send */
     bool has_partitions; /* with batches, which may be those of other connections */
     bool lacks_rights;   /* some batch could not go out on another connection */
+    bool doubts_broker;  /* another connection was lost with its batches: see accumulator_learn */
     bool awaits_another; /* connection, which will not announce that it is done */
 };
 
@@ -151,7 +152,8 @@ void accumulator_hold(struct accumulator_conn *conn, const char *cause);
 struct topic_ref *accumulator_topics(struct accumulator_conn *conn, struct arena *arena,
                                      size_t *count);
 
-/* Takes rights from the response, or on a connection of holdfast's own the leaders. */
+/* Takes rights from the response, or on a connection of holdfast's own the leaders. It also ends
+ * `doubts_broker`: if a broker hangs, each of its connections must not wait out a write in turn. */
 void accumulator_learn(struct accumulator_conn *conn, const struct metadata_response *response,
                        struct arena *arena, uint64_t now_ms);
 

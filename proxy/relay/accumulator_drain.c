@@ -30,6 +30,11 @@ bool accumulator_conn_is_full(const struct accumulator_conn *conn)
            all_bytes >= memory / 8 * 3 || is_behind_a_closing_conn(conn);
 }
 
+static bool doubts_broker(const struct accumulator_conn *conn, const struct kept_partition *p)
+{
+    return p->error_code == ERROR_DISCONNECTED && conn->conns_lost < p->conns_lost;
+}
+
 /* A connection of holdfast's own keeps a partition only while no client's can send it. */
 static void refresh_own_link(struct accumulator_conn *conn, struct partition_link *link,
                              uint64_t now_ms)
@@ -41,6 +46,7 @@ static void refresh_own_link(struct accumulator_conn *conn, struct partition_lin
         return;
     }
     conn->status.has_work = true;
+    conn->status.doubts_broker |= doubts_broker(conn, p);
     conn->status.awaits_another |= p->error_code == ERROR_NONE || p->is_in_flight;
 }
 
@@ -62,6 +68,7 @@ static void refresh_link(struct accumulator_conn *conn, struct partition_link *l
     if (link->appended > p->removed && !conn->is_disconnected) {
         conn->status.has_work = true;
         conn->status.has_untried |= p->error_code == ERROR_NONE;
+        conn->status.doubts_broker |= doubts_broker(conn, p);
         conn->status.lacks_rights |= p->unauthorized > 0;
     }
     conn->status.awaits_another |= p->error_code == ERROR_NONE || p->is_in_flight;
@@ -115,7 +122,8 @@ static bool is_due(const struct accumulator_conn *conn, const struct partition_l
                    uint64_t now_ms)
 {
     const struct kept_partition *p = link->partition;
-    return p->first != NULL && !p->is_in_flight && now_ms >= p->retry_ms &&
+    return p->first != NULL && !p->is_in_flight && !p->has_expired_batches &&
+           now_ms >= p->retry_ms && !doubts_broker(conn, p) &&
            accumulator_conn_may_send(conn, p->first) &&
            (link->misdirected_ms == 0 ||
             (p->sender_count == 0 && (!p->has_own_link || p->unauthorized > 0) &&

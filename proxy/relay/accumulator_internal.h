@@ -24,6 +24,7 @@ struct accumulator {
     struct kept_producer *producers;
     struct list_link waiting; /* the partitions that have batches */
     uint64_t conns_opened;
+    uint64_t conns_lost; /* with batches in flight */
     uint64_t small_requests_until_ms;
 };
 
@@ -59,7 +60,8 @@ struct kept_partition {
     size_t sender_count; /* clients' links that are expected to send it */
     bool has_own_link;
     bool is_in_flight;
-    size_t in_flight_bytes; /* of the whole request */
+    bool has_expired_batches; /* which the sweep gives up once none is in flight */
+    size_t in_flight_bytes;   /* of the whole request */
 
     int16_t error_code; /* of the last try */
     char *cause;
@@ -67,6 +69,7 @@ struct kept_partition {
     uint64_t retry_ms;     /* when to try the same broker again */
     uint64_t own_retry_ms; /* when to open another connection of holdfast's own */
     uint64_t unknown_since_ms;
+    uint64_t conns_lost; /* the accumulator's count, after the last that had this partition */
     int32_t leader_id;
     uint8_t key[];
 };
@@ -92,6 +95,7 @@ struct accumulator_conn {
     struct accumulator_status status;
     size_t held_bytes; /* in its active partitions */
     uint64_t pruned_ms;
+    uint64_t conns_lost; /* the accumulator's count, when this one was last known to work */
     bool is_own;
     bool is_disconnected;
 };

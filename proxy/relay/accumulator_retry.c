@@ -120,6 +120,7 @@ static bool retry(struct accumulator_conn *conn, struct partition_link *link,
     }
     note_error(p, code, is_own_denial ? slice_of(own_denial) : result.error_message, now_ms);
     if (code == ERROR_DISCONNECTED) {
+        p->conns_lost = ++conn->producer->accumulator->conns_lost;
         return true; /* accumulator_disconnect follows */
     }
     if (needs_leader) {
@@ -277,6 +278,7 @@ void accumulator_learn(struct accumulator_conn *conn, const struct metadata_resp
     bool by_id = conn->producer->identity.version >= PRODUCE_TOPIC_ID_VERSION;
     struct topic_index index = topic_index_of(response, by_id, arena);
     pthread_mutex_lock(&a->lock);
+    conn->conns_lost = a->conns_lost;
     for (struct list_link *at = conn->active.next, *next = NULL; at != &conn->active; at = next) {
         next = at->next;
         struct partition_link *link = active_link(at);
@@ -311,6 +313,11 @@ static void give_up(struct kept_partition *p, size_t count, const char *why)
     free(cause);
 }
 
+static bool has_expired(const struct kept_batch *batch, uint64_t now_ms, uint64_t timeout_ms)
+{
+    return batch->is_unsendable || batch->received_ms + timeout_ms <= now_ms;
+}
+
 static void give_up_expired(struct kept_partition *p, uint64_t now_ms, uint64_t timeout_ms)
 {
     if (p->unknown_since_ms != 0 && now_ms > p->unknown_since_ms + UNKNOWN_TOPIC_FOR_MS) {
@@ -318,8 +325,8 @@ static void give_up_expired(struct kept_partition *p, uint64_t now_ms, uint64_t 
         return;
     }
     size_t count = 0;
-    for (const struct kept_batch *b = p->first;
-         b != NULL && (b->is_unsendable || b->received_ms + timeout_ms <= now_ms); b = b->next) {
+    for (const struct kept_batch *b = p->first; b != NULL && has_expired(b, now_ms, timeout_ms);
+         b = b->next) {
         count++;
     }
     if (count > 0) {
@@ -362,7 +369,12 @@ size_t accumulator_sweep(struct accumulator *a, uint64_t now_ms, uint64_t delive
     for (struct list_link *at = a->waiting.next, *next = NULL; at != &a->waiting; at = next) {
         next = at->next;
         struct kept_partition *p = waiting_partition(at);
-        if (p->is_in_flight || p->producer->identity.acks != ACKS_NONE) {
+        if (p->producer->identity.acks != ACKS_NONE) {
+            continue;
+        }
+        p->has_expired_batches =
+            p->is_in_flight && has_expired(p->first, now_ms, delivery_timeout_ms);
+        if (p->is_in_flight) {
             continue;
         }
         give_up_expired(p, now_ms, delivery_timeout_ms);

@@ -200,7 +200,9 @@ static void close_broker(struct connection *c)
 static void abandon_request(struct connection *c)
 {
     struct flow *f = &c->requests;
-    if (f->body_left > 0 && !f->drops_body && c->expects_streamed && c->inflight.count > 0) {
+    bool is_cut = f->body_left > 0 && !f->drops_body;
+    c->has_cut_request |= is_cut;
+    if (is_cut && c->expects_streamed && c->inflight.count > 0) {
         (void)inflight_pop_newest(&c->inflight);
     }
     f->body_left = 0;
@@ -246,6 +248,10 @@ static void settle(struct connection *c)
     }
     if (c->client.ended || c->intake == INTAKE_DISCARDING) {
         abandon_request(c);
+    }
+    if (c->has_cut_request && sender_has_work(c) && c->inflight.count == 0 &&
+        c->responses.body_left == 0 && conn_side_is_flushed(&c->broker)) {
+        close_broker(c); /* so that another connection sends what is kept */
     }
     if (c->phase == PHASE_RELAYING && has_finished(c)) {
         c->phase = PHASE_CLOSED;

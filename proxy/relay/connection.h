@@ -113,6 +113,7 @@ struct connection {
     bool expects_streamed;  /* the newest in flight is the request that is being streamed */
     bool spares_collected;  /* a request was being collected when the drain began */
     bool responses_are_cut; /* one was lost, so no later one may be sent */
+    bool has_cut_request;   /* the broker would take the next bytes for the rest of it */
     bool is_half_closed;
     bool client_left_first;
     bool is_running;

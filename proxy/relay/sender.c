@@ -161,7 +161,8 @@ void sender_refresh(struct connection *c)
 static bool can_send(const struct connection *c)
 {
     const struct sender *s = c->sender;
-    bool is_within_request = c->requests.body_left > 0 && !c->requests.drops_body;
+    bool is_within_request =
+        c->has_cut_request || (c->requests.body_left > 0 && !c->requests.drops_body);
     return s->state == SENDER_IDLE && accumulator_status(s->kept).has_work && c->broker.connected &&
            !c->broker.ended && !is_within_request && !c->awaits_login_step && !c->sasl.under_way &&
            (s->identity->acks == ACKS_NONE ? c->ctx == NULL : c->inflight.count == 0);
@@ -202,7 +203,8 @@ void sender_send(struct connection *c)
         }
         if (decision == GATE_DECISION_HELD) {
             wait_for_gate(c);
-        } else if (c->is_own && c->peer.node_id == BOOTSTRAP_NODE) {
+        } else if ((c->is_own && c->peer.node_id == BOOTSTRAP_NODE) ||
+                   accumulator_status(s->kept).doubts_broker) {
             describe(c);
         } else {
             send_due_batches(c, decision == GATE_DECISION_SCREENED);

@@ -9,7 +9,8 @@ enum {
     TIMEOUT_MS = 900 * 1000,
     PARTITIONS = 3,
     BROKERS = 3,
-    CONNS_MAX = 8,
+    CLIENT_CONNS_MAX = 6,
+    CONNS_MAX = 8, /* the rest is for holdfast's own */
 };
 
 /* A batch's bytes are its number within its partition, and its flags. */
@@ -239,6 +240,28 @@ static void a_new_connection_waits_for_what_the_old_one_has_not_read(void **stat
     finish(&f);
 }
 
+static void
+after_a_lost_request_other_connections_first_see_that_their_broker_responds(void **state)
+{
+    (void)state;
+    struct fixture f;
+    start(&f);
+    struct accumulator_conn *lost = connect_as(&f, "a", LOGIN_NONE);
+    struct accumulator_conn *other = connect_as(&f, "a", LOGIN_NONE);
+    append_small(&f, lost);
+    append_small(&f, other);
+    assert_int_equal(send_with(&f, lost, ERROR_DISCONNECTED), 2);
+    hang_up(&f, lost);
+    assert_int_equal(send_with(&f, other, ERROR_NONE), 0);
+    assert_true(accumulator_status(other).doubts_broker);
+    struct arena arena = {0};
+    accumulator_learn(other, &(struct metadata_response){0}, &arena, f.now_ms);
+    arena_fini(&arena);
+    assert_int_equal(send_with(&f, other, ERROR_NONE), 2);
+    hang_up(&f, other);
+    finish(&f);
+}
+
 /* A cluster whose leaders move and whose connections break, with one producer. */
 
 struct model_conn {
@@ -346,7 +369,9 @@ static void run_conn(struct model *m, struct model_conn *c)
         respond(m, c, false);
     }
     accumulator_refresh(c->conn, false, m->f.now_ms);
-    if (accumulator_status(c->conn).has_work) {
+    if (accumulator_status(c->conn).doubts_broker) {
+        describe(m, c->conn);
+    } else if (accumulator_status(c->conn).has_work) {
         accumulator_drain(c->conn, m->f.now_ms, &c->in_flight);
     } else if (c->is_own || m->is_calm) {
         close_conn(m, c);
@@ -365,7 +390,7 @@ static void play_step(struct model *m, bool has_intruder)
         }
     } else if (step == 1) {
         m->leaders[prng_below(&m->prng, PARTITIONS)] = (int32_t)prng_below(&m->prng, BROKERS);
-    } else if (c->conn == NULL && step < 8) {
+    } else if (c->conn == NULL && step < 8 && c < &m->conns[CLIENT_CONNS_MAX]) {
         *c = (struct model_conn){connect_as(&m->f, "a", m->login), (int32_t)(step % BROKERS),
                                  .is_forbidden = has_intruder && step == 2};
     } else if (c->conn != NULL && step == 2) {
@@ -423,6 +448,8 @@ int main(void)
         cmocka_unit_test(a_right_that_was_shown_long_ago_is_not_used),
         cmocka_unit_test(stalled_producers_leave_room_for_others_up_to_a_bound),
         cmocka_unit_test(a_new_connection_waits_for_what_the_old_one_has_not_read),
+        cmocka_unit_test(
+            after_a_lost_request_other_connections_first_see_that_their_broker_responds),
         cmocka_unit_test(every_valid_batch_is_written_in_order_through_any_faults),
         cmocka_unit_test(a_batch_never_gains_the_rights_of_another_connection),
     };
