@@ -156,6 +156,7 @@ def test_another_group_cannot_accept_late(kafka, queue):
 # These two depend on commits that are on time to a tenth of a second, so they want a quiet machine.
 
 JOBS = ["long", "a", "b", "c", "d"]
+WARM_UP = 2  # jobs whose commits show when the timer fires
 
 
 @pytest.mark.campaign
@@ -166,19 +167,23 @@ JOBS = ["long", "a", "b", "c", "d"]
 )
 def test_what_waits_behind_a_long_job_in_librdkafka_goes_to_an_idle_worker(kafka, server, options):
     queue = Queue(kafka, server, ADAPTIVE)
-    queue.send(map(record, JOBS))
     config = {"enable.auto.commit": True, **options}
     with Worker(server.bootstrap, queue.group, queue.topic, config=config) as worker:
+        for done in range(1, WARM_UP + 1):
+            queue.send([record("quick")])
+            worker.take()
+            queue.wait_for(accepted=done)
+        queue.send(map(record, JOBS))
         assert worker.take().value() == b"long"
-        queue.wait_for(deliveries=len(JOBS))
+        queue.wait_for(deliveries=WARM_UP + len(JOBS))
         with queue.worker() as idle:
             assert texts(keep_working(idle, lambda done: len(done) >= 3)) == ["b", "c", "d"]
             time.sleep(50)  # the job goes on for longer than a session
             assert idle.poll() == []
         assert worker.take().value() == b"a"
-        wait_until(lambda: worker.poll() is None and queue.show()["accepted"] == len(JOBS))
+        wait_until(lambda: worker.poll() is None and queue.show()["accepted"] == WARM_UP + len(JOBS))
         assert worker.poll(2) is None
-    queue.wait_for(accepted=len(JOBS), failures=0)
+    queue.wait_for(accepted=WARM_UP + len(JOBS), failures=0)
 
 
 @pytest.mark.campaign
