@@ -6,6 +6,7 @@ import json
 import signal
 import sqlite3
 import struct
+import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from integration.harness import run, wait_until
+from integration.harness import Metrics, run, wait_until
 from integration.harness.clock import Clock
 from tools.faults.network import Network
 from tools.faults.processes import PATIENCE_S, Disk, Notes, Process, now_us, start_brokers
@@ -23,6 +24,8 @@ from tools.faults.schedule import BROKERS, QUEUES, SENTINELS, WORKERS, instances
 
 PREFIX = "run"
 ADMIN_PORT = 17091
+DRAIN_TIMEOUT_S = 5
+KEPT_WRITES = "holdfast_unconfirmed_records"
 # Of the history's `progress` file: see `advance` in load/main.go.
 SLOTS = (*QUEUES, "unwatched", "acks-1", "acks-all", "transactions")
 WATCHED = (*QUEUES, *SLOTS[-3:])
@@ -54,14 +57,22 @@ class Instance(Process):
         command = [plan.holdfast, "serve", "--config", file]
         super().__init__(name, folder, lambda: command, self.clock.env)
 
-    def get(self, path: str) -> Any:
+    def _read(self, path: str) -> str:
         token = (self.state_dir / "admin.token").read_text().strip()
         with closing(http.client.HTTPConnection(self.admin, timeout=1)) as connection:
             connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
             response = connection.getresponse()
             if response.status != 200:
                 raise OSError(f"{path}: {response.status} {response.read()!r}")
-            return json.load(response)
+            return response.read().decode()
+
+    def get(self, path: str) -> Any:
+        return json.loads(self._read(path))
+
+    def keeps_writes(self) -> bool:
+        """Whether it has acks=0 writes that no broker has confirmed."""
+        samples = Metrics(self._read("/metrics")).samples
+        return any(value for name, _, value in samples if name == KEPT_WRITES)
 
 
 class EmbeddedStore:
@@ -154,7 +165,7 @@ class Deployment:
             "advertise": "holdfast.invalid",
             "admin": f"{host}:{ADMIN_PORT}",
             "share": "serve",
-            "limits": {"connect_timeout": "2s", "drain_timeout": "5s"},
+            "limits": {"connect_timeout": "2s", "drain_timeout": f"{DRAIN_TIMEOUT_S}s"},
             "queue_defaults": {
                 "lease": "2s",
                 "max_deliveries": 4,
@@ -215,7 +226,12 @@ class Deployment:
         if how == "stop" and isinstance(process, Instance):
             # Until then it may not have set up its signals.
             wait_until(lambda: process.get("/api/v1/status"), timeout=PATIENCE_S, ignore=(OSError,))
+        began = time.monotonic()
         status = process.end(signal.SIGTERM if how == "stop" else signal.SIGKILL)
+        if isinstance(process, Instance):
+            is_late = how == "stop" and time.monotonic() - began >= DRAIN_TIMEOUT_S
+            host = self.network.addresses[process.name]
+            self.notes.add("ended", what="drain timeout" if is_late else how, subject=host)
         if status != (0 if how == "stop" else -signal.SIGKILL):
             self.notes.fail(f"{process.name} ended with {status} on {how}")
 
@@ -240,6 +256,17 @@ class Deployment:
             self.notes.fail(f"{' and '.join(still())} stood still for {PATIENCE_S} s")
             self.keep_status()
 
+    def note_emptied(self) -> bool:
+        """Notes each instance that keeps no acks=0 write, and returns whether all are such."""
+        count = 0
+        for name, instance in self.instances.items():
+            since = now_us()
+            with suppress(OSError, http.client.HTTPException):
+                if not instance.keeps_writes():
+                    self.notes.add("emptied", subject=self.network.addresses[name], since=since)
+                    count += 1
+        return count == len(self.instances)
+
     def keep_status(self) -> None:
         """Adds what each instance says of itself to the evidence."""
         for name, instance in self.instances.items():
@@ -258,6 +285,10 @@ class Deployment:
         for name, client in self.clients.items():
             if name not in WORKERS:
                 self.end(client, "stop")
+        try:
+            wait_until(self.note_emptied, timeout=PATIENCE_S)
+        except AssertionError:
+            self.notes.fail(f"acks=0 writes were still kept after {PATIENCE_S} s")
         self.look("survey")
         self.keep_status()
         for process in (*(self.clients[name] for name in WORKERS), *self.instances.values()):

@@ -135,6 +135,7 @@ class Injector:
             list(threads.map(self.inject, faults))
         self.deployment.notice_exits()
         self.deployment.await_flow()
+        self.deployment.note_emptied()
 
 
 def main() -> None:

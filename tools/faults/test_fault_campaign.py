@@ -73,6 +73,7 @@ def test_a_short_campaign_breaks_no_promise(tmp_path, shape, own_kinds):
     for evidence in ("confirmed acks", "pairs in key order", "forbidden changes refused"):
         assert counts[evidence] > 0
     assert counts["written: producer acks-1"] > 0
+    assert counts["acks=0 writes that reached holdfast"] > 0
 
 
 @pytest.mark.campaign

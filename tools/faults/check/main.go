@@ -14,6 +14,8 @@ import (
 // The ways in which a promise can be broken.
 const (
 	lostWrite        = "acknowledged write is not in the log"
+	lostAcks0        = "acks=0 write that reached holdfast is not in the log"
+	acks0Order       = "acks=0 writes of one connection are out of order"
 	unfinished       = "record is neither accepted nor dead-lettered"
 	acceptedUnworked = "record was accepted, but no worker finished it"
 	ackCameBack      = "confirmed ack came back"
@@ -56,6 +58,7 @@ func check(folder string) (*report, error) {
 		return nil, err
 	}
 	run.checkRecords()
+	run.checkAcks0()
 	run.checkKeyOrder()
 	run.checkChanges()
 	run.measureOutages()

@@ -63,6 +63,9 @@ type run struct {
 	logs          [len(history.Queues)][history.Partitions][]record // by offset
 	logged        idSet
 	aborted       idSet
+	carried       idSet
+	carriedAgain  idSet
+	connections   []*connection
 	batches       []batch
 	deliveries    []delivery
 	confirmations [len(history.Queues)][]int64
@@ -77,7 +80,8 @@ func readRun(folder string, r *report) (*run, error) {
 	if len(notes["drained"]) != 1 || notes["drained"][0].Floors == nil {
 		return nil, errors.New(folder + " is not the history of a run that has ended")
 	}
-	run := &run{report: r, notes: notes, logged: idSet{}, aborted: idSet{}, deliveries: make([]delivery, 1)}
+	run := &run{report: r, notes: notes, logged: idSet{}, aborted: idSet{}, carried: idSet{}, carriedAgain: idSet{},
+		deliveries: make([]delivery, 1)}
 	paths, _ := filepath.Glob(filepath.Join(folder, "*.journal"))
 	for _, path := range paths {
 		if err := history.ReadJournal(path, run.readLog); err != nil {
@@ -86,10 +90,15 @@ func readRun(folder string, r *report) (*run, error) {
 	}
 	for _, path := range paths {
 		name, firstBatch := strings.TrimSuffix(filepath.Base(path), ".journal"), len(run.batches)
+		connection := &connection{name: name}
 		err := history.ReadJournal(path, func(event history.Event) {
 			switch event.Kind {
 			case history.Sent, history.Acked:
 				run.readWrites(name, event)
+			case history.Carried:
+				run.readCarried(connection, event)
+			case history.Reached:
+				connection.readReached(event)
 			case history.Worked:
 				run.readBatch(name, event)
 			case history.Confirmed:

@@ -23,6 +23,7 @@ const (
 	OrderedQueue = 2
 	Partitions   = 3
 	keyCount     = 30000
+	idsInARow    = 30 // of one queue
 )
 
 // ID names a record: a producer's life in the high half, and its count in the low.
@@ -31,16 +32,20 @@ type ID uint64
 // Key gives three records in a row the same key, so that any slip in their order shows.
 func (id ID) Key() int { return int((id>>32*7919 + id&0xffffffff/3) % keyCount) }
 
+func (id ID) Queue() int { return int(uint32(id)) / idsInARow % len(Queues) }
+
 type Kind byte
 
 const (
-	Sent      Kind = iota // with acks=0, which promises nothing
+	Sent      Kind = iota // with acks=0, as far as its client knows
 	Acked                 // with acks=1 or all, or in a transaction that committed
 	Aborted               // written in a transaction that its producer then aborts
 	Worked                // a batch that a worker is done with, before it sends its verdicts
 	Confirmed             // the verdicts of a batch, on the partitions of these entries
 	Logged                // committed in the log when the run ended
 	Lettered              // in the dead-letter topic when the run ended
+	Carried               // an acks=0 request for any queues, about to be written on the journal's connection
+	Reached               // holdfast has read the journal's first Carried events
 )
 
 type Verdict byte
@@ -67,7 +72,7 @@ type Event struct {
 	// Worked: a plain commit accepts its last entry only tentatively, as for a client whose
 	// auto-commit may cover a running job.
 	EndsTentatively bool
-	// Confirmed: which of the journal's Worked events, from 0.
+	// Confirmed: which of the journal's Worked events, from 0. Reached: how many Carried events.
 	Batch   int
 	Entries []Entry
 }
@@ -85,6 +90,8 @@ func CreateJournal(folder, name string) (Journal, error) {
 	file, err := os.OpenFile(filepath.Join(folder, name+".journal"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	return Journal{file}, err
 }
+
+func (j Journal) Close() error { return j.file.Close() }
 
 // Write appends the event's length and then its numbers. Offsets and ids go as differences.
 func (j Journal) Write(event Event) error {
@@ -143,7 +150,7 @@ func ReadJournal(path string, visit func(Event)) error {
 			last = Entry{int32(tag >> 2), last.Offset + in.next(), last.ID + ID(in.next()), Verdict(tag & 3)}
 			event.Entries = append(event.Entries, last)
 		}
-		if in.damaged || event.Kind > Lettered || event.Queue < 0 || event.Queue >= len(Queues) {
+		if in.damaged || event.Kind > Reached || event.Queue < 0 || event.Queue >= len(Queues) {
 			return errors.New(path + " is damaged")
 		}
 		visit(event)

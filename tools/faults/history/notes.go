@@ -11,12 +11,14 @@ import (
 // Floors holds each partition's first unfinished offset, as mirrored to Kafka.
 type Floors [len(Queues)][Partitions]int64
 
-// Note is a rare event. The rig writes the first four kinds.
+// Note is a rare event. The rig writes the first six kinds.
 //
 //	fault    What, to Subject, from At to Until
 //	outage   What ("kill" or "stop") befell the owner of Queues At, alone; they flowed by Until
 //	loss     At, the store lost the commits between Since and Until, or those above Floors
 //	failure  the rig saw What: a crash, or a queue that did not flow again
+//	ended    the holdfast on the host Subject was gone At, by What: kill, stop, or drain timeout
+//	emptied  at a moment between Since and At, it kept no acks=0 write
 //	attempt  the forbidden change What of Subject ended At in Value: refused, failed or passed
 //	before   What of Subject was Value when the run began
 //	after    and when it ended

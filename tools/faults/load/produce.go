@@ -18,7 +18,6 @@ const (
 	bufferedTicks     = 40
 	producerKinds     = 4
 	abortEvery        = 3
-	recordsInARow     = 30 // to one topic
 	produceTimeout    = 2 * time.Second
 	transactionLength = 8 * time.Second
 )
@@ -47,7 +46,8 @@ func acks(level kgo.Acks) []kgo.Opt {
 func (l load) produce() {
 	l.rate /= producerKinds
 	var all sync.WaitGroup
-	all.Go(func() { l.producer(0, "acks-0").stream(l.throughHoldfast(acks(kgo.NoAck())...), history.Sent) })
+	witnessed := append(acks(kgo.NoAck()), kgo.Dialer(l.dialWitnessed))
+	all.Go(func() { l.producer(0, "acks-0").stream(l.throughHoldfast(witnessed...), history.Sent) })
 	all.Go(func() { l.producer(1, "acks-1").stream(l.throughHoldfast(acks(kgo.LeaderAck())...), history.Acked) })
 	all.Go(func() { l.producer(2, "acks-all").stream(l.throughHoldfast(acks(kgo.AllISRAcks())...), history.Acked) })
 	all.Go(l.producer(3, "transactions").transact)
@@ -67,8 +67,6 @@ func idOf(record *kgo.Record) history.ID {
 	return history.ID(binary.BigEndian.Uint64(record.Value))
 }
 
-func queueOf(id history.ID) int { return int(uint32(id)) / recordsInARow % len(history.Queues) }
-
 // send hands the client the records of one period.
 func (p *producer) send(client *kgo.Client, period time.Duration) {
 	var topics [len(history.Queues)]string
@@ -81,7 +79,7 @@ func (p *producer) send(client *kgo.Client, period time.Duration) {
 		key := p.next.Key()
 		bytes := binary.BigEndian.AppendUint64(make([]byte, 0, 10), uint64(p.next))
 		bytes = binary.BigEndian.AppendUint16(bytes, uint16(key))
-		records[i] = kgo.Record{Topic: topics[queueOf(p.next)], Partition: int32(key % history.Partitions), Value: bytes[:8], Key: bytes[8:]}
+		records[i] = kgo.Record{Topic: topics[p.next.Queue()], Partition: int32(key % history.Partitions), Value: bytes[:8], Key: bytes[8:]}
 		client.Produce(context.Background(), &records[i], promise)
 		p.next++
 	}
@@ -91,7 +89,7 @@ func (p *producer) onWritten(record *kgo.Record, err error) {
 	if err == nil {
 		id := idOf(record)
 		p.lock.Lock()
-		p.written[queueOf(id)] = append(p.written[queueOf(id)], history.Entry{Partition: record.Partition, ID: id})
+		p.written[id.Queue()] = append(p.written[id.Queue()], history.Entry{Partition: record.Partition, ID: id})
 		p.lock.Unlock()
 	}
 }
