@@ -100,17 +100,26 @@ def test_a_quiet_client_that_never_reads_finds_its_next_write_refused(kafka, hol
 def test_a_closed_gate_keeps_writes_until_it_opens(disposable_kafka, start_holdfast):
     kafka = disposable_kafka()  # on the shared one, other tests' topics would keep the gate closed
     holdfast = start_holdfast(kafka)
-    topic = kafka.create_topic(replicas=1)
+    topic, replaced = (kafka.create_topic(replicas=1) for _ in range(2))
     operator = Operator(holdfast)
+    operator.scan()
     operator.run("gate", "hold")
     write(holdfast.broker_address(1), topic, numbered(0, 100))
-    wait_for_metric(holdfast, KEPT, 100)
-    holdfast.wait_for_log(RETRYING, topic=topic)
+    with raw.Connection(holdfast.broker_address(1)) as connection:
+        old_id = connection.metadata([replaced]).topics[0].topic_id
+        by_id = messages.produce_request(old_id, numbered(0, 5), acks=0, version=13)
+        connection.send(by_id, answered=False)
+    wait_for_metric(holdfast, KEPT, 105)
+    holdfast.wait_for_log(RETRYING, topic=replaced)
     assert "being tried again" in operator.run("status", check=False).stdout
     assert kafka.read_all(topic) == []
+
+    kafka.delete_topic(replaced)
+    kafka.create_topic(replaced, replicas=1)
     operator.run("gate", "adopt", "--drop-missing", "--reason", "a test")
     operator.run("gate", "open", "all")
     assert_written(kafka, holdfast, topic, numbered(0, 100))
+    assert_written(kafka, holdfast, replaced, numbered(0, 5))
 
 
 def test_full_room_stops_the_reading_of_that_producer_alone(kafka, start_holdfast):

@@ -24,14 +24,13 @@ static void refund(struct accumulator *a, size_t bytes)
 }
 
 struct accumulator *accumulator_new(struct budget *budget, struct metric *records,
-                                    write_failure_fn *on_failure, void *context)
+                                    struct accumulator_hooks hooks)
 {
     struct accumulator *a = mem_alloc(sizeof *a);
     pthread_mutex_init(&a->lock, NULL);
     a->budget = budget;
     a->records = records;
-    a->on_failure = on_failure;
-    a->context = context;
+    a->hooks = hooks;
     list_init(&a->waiting);
     return a;
 }
@@ -100,10 +99,9 @@ struct accumulator_conn *accumulator_conn_new(struct kept_producer *producer, bo
     return conn;
 }
 
-struct accumulator_conn *accumulator_open(struct accumulator *a,
-                                          const struct producer_identity *identity)
+static struct kept_producer *producer_of(struct accumulator *a,
+                                         const struct producer_identity *identity)
 {
-    pthread_mutex_lock(&a->lock);
     struct buffer key = {0};
     struct writer w = {&key, false};
     write_text(&w, identity->host);
@@ -114,11 +112,18 @@ struct accumulator_conn *accumulator_open(struct accumulator *a,
     writer_int64(&w, identity->acks == ACKS_NONE ? -1 : (int64_t)a->conns_opened);
     struct kept_producer *producer = NULL;
     HASH_FIND(hh, a->producers, key.data, key.size, producer);
-    struct accumulator_conn *conn = accumulator_conn_new(
-        producer != NULL ? producer : producer_new(a, buffer_slice(&key), identity), false);
+    producer = producer != NULL ? producer : producer_new(a, buffer_slice(&key), identity);
+    buffer_fini(&key);
+    return producer;
+}
+
+struct accumulator_conn *accumulator_open(struct accumulator *a,
+                                          const struct producer_identity *identity)
+{
+    pthread_mutex_lock(&a->lock);
+    struct accumulator_conn *conn = accumulator_conn_new(producer_of(a, identity), false);
     conn->status.is_full = accumulator_conn_is_full(conn);
     pthread_mutex_unlock(&a->lock);
-    buffer_fini(&key);
     return conn;
 }
 
@@ -179,6 +184,7 @@ void kept_partition_tidy(struct kept_partition *p)
     if (p->first == NULL && p->link_count == 0) {
         HASH_REMOVE(producer->partitions, p);
         refund(producer->accumulator, PARTITION_BYTES);
+        free(p->name);
         free(p->cause);
         free(p);
         producer_tidy(producer);
@@ -242,6 +248,21 @@ static void count_records(struct kept_producer *producer, const struct kept_batc
     }
 }
 
+static void kept_partition_append(struct kept_partition *p, struct kept_batch *batch)
+{
+    if (p->first == NULL) {
+        list_append(&p->producer->accumulator->waiting, &p->waiting);
+        p->first = batch;
+    } else {
+        p->last->next = batch;
+    }
+    p->last = batch;
+    p->bytes += batch->data.records.size;
+    p->unauthorized += !batch->is_authorized;
+    p->appended++;
+    count_records(p->producer, batch, 1);
+}
+
 static void append_batch(struct accumulator_conn *conn, struct kept_batch *batch, uint64_t now_ms)
 {
     struct kept_producer *producer = conn->producer;
@@ -251,17 +272,8 @@ static void append_batch(struct accumulator_conn *conn, struct kept_batch *batch
         producer->identity.login == LOGIN_NONE || now_ms < link->authorized_until_ms;
     batch->is_unsendable =
         !batch->is_authorized && conn->is_disconnected && producer->identity.login == LOGIN_OTHER;
-    if (p->first == NULL) {
-        list_append(&producer->accumulator->waiting, &p->waiting);
-        p->first = batch;
-    } else {
-        p->last->next = batch;
-    }
-    p->last = batch;
-    p->bytes += batch->data.records.size;
-    p->unauthorized += !batch->is_authorized;
-    link->appended = ++p->appended;
-    count_records(producer, batch, 1);
+    kept_partition_append(p, batch);
+    link->appended = p->appended;
     conn->held_bytes += batch->data.records.size;
     conn->status.has_untried |= p->error_code == ERROR_NONE && !conn->is_disconnected;
 }
@@ -316,6 +328,37 @@ struct kept_batch *kept_partition_remove(struct kept_partition *p, size_t count)
         p->has_expired_batches = false;
     }
     return list;
+}
+
+void kept_partition_move_to_name(struct kept_partition *p)
+{
+    struct producer_identity identity = p->producer->identity;
+    identity.version = PRODUCE_TOPIC_ID_VERSION - 1;
+    struct kept_partition *named =
+        partition_of(producer_of(p->producer->accumulator, &identity),
+                     &(struct produce_partition){{.name = slice_of(p->name)}, .index = p->index});
+    /* Counted twice meanwhile, so that the gauge never shows them as written. */
+    int64_t records = (int64_t)kept_batches_count_records(p->first);
+    metric_add(p->producer->accumulator->records, records);
+    for (struct kept_batch *rest = kept_partition_remove(p, p->appended - p->removed);
+         rest != NULL;) {
+        struct kept_batch *batch = rest;
+        rest = batch->next;
+        batch->next = NULL;
+        batch->data.topic = named->topic;
+        batch->is_unsendable = !batch->is_authorized;
+        kept_partition_append(named, batch);
+    }
+    metric_add(p->producer->accumulator->records, -records);
+}
+
+size_t kept_batches_count_records(const struct kept_batch *list)
+{
+    size_t count = 0;
+    for (; list != NULL; list = list->next) {
+        count += list->data.record_count;
+    }
+    return count;
 }
 
 static void release(struct accumulator *a, struct kept_request *request)

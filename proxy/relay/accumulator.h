@@ -74,13 +74,20 @@ struct write_failure {
     size_t given_up_records; /* 0 if they will be tried again */
 };
 
-/* Is told when batches with acks=0 are given up, and when a partition meets a new error. It is
- * called under the lock. */
-typedef void write_failure_fn(void *context, const struct write_failure *failure);
+/* Both functions are called under the lock. */
+struct accumulator_hooks {
+    void *context;
+
+    /* Batches with acks=0 are given up, or their partition has met a new error. */
+    void (*on_failure)(void *context, const struct write_failure *failure);
+
+    /* The name of the topic that has this id, which the caller frees; or NULL. */
+    char *(*name_topic)(void *context, struct uuid id);
+};
 
 /* `records` is a gauge of those with acks=0. */
 struct accumulator *accumulator_new(struct budget *budget, struct metric *records,
-                                    write_failure_fn *on_failure, void *context);
+                                    struct accumulator_hooks hooks);
 void accumulator_free(struct accumulator *a);
 
 /* Whether it has neither a batch nor a connection. */

@@ -18,8 +18,7 @@ struct accumulator {
     pthread_mutex_t lock;
     struct budget *budget;
     struct metric *records;
-    write_failure_fn *on_failure;
-    void *context;
+    struct accumulator_hooks hooks;
     atomic_size_t bytes; /* of everything below, and of the requests */
     struct kept_producer *producers;
     struct list_link waiting; /* the partitions that have batches */
@@ -45,6 +44,7 @@ struct kept_partition {
     struct list_link waiting;
     struct kept_producer *producer;
     struct topic_ref topic;
+    char *name; /* of a topic that is known by its id, once it has had an error */
     int32_t index;
 
     struct kept_batch *first;
@@ -113,6 +113,11 @@ void partition_link_recount(const struct accumulator_conn *conn, struct partitio
 
 /* Takes batches off the front, and returns them as a list. */
 struct kept_batch *kept_partition_remove(struct kept_partition *p, size_t count);
+
+/* Moves all batches to the same producer's partition under the topic's name, in place of its id. */
+void kept_partition_move_to_name(struct kept_partition *p);
+
+size_t kept_batches_count_records(const struct kept_batch *list);
 
 /* Releases their requests. */
 void kept_batches_free(struct accumulator *a, struct kept_batch *list);

@@ -10,27 +10,25 @@ enum {
     OWN_DENIED_BACKOFF_MS = 5000,
     AUTHORIZED_FOR_MS = 20 * 1000,    /* as long as authz_probe remembers a right */
     UNKNOWN_TOPIC_FOR_MS = 30 * 1000, /* as librdkafka waits for a new topic to become known */
+    UNKNOWN_ID_FOR_MS = 5000,
     SMALL_REQUESTS_FOR_MS = 600 * 1000,
 };
 
-static void report(const struct kept_partition *p, int16_t error_code, struct slice cause,
+static void report(struct kept_partition *p, int16_t error_code, struct slice cause,
                    size_t given_up_records)
 {
-    const struct accumulator *a = p->producer->accumulator;
-    if (p->producer->identity.acks == ACKS_NONE) {
-        a->on_failure(a->context,
-                      &(struct write_failure){&p->producer->identity, p->topic, p->index,
-                                              error_code, cause, given_up_records});
+    const struct accumulator_hooks *hooks = &p->producer->accumulator->hooks;
+    if (p->producer->identity.acks != ACKS_NONE) {
+        return;
     }
-}
-
-static size_t records_in(const struct kept_batch *list)
-{
-    size_t count = 0;
-    for (; list != NULL; list = list->next) {
-        count += list->data.record_count;
+    if (p->topic.name.data == NULL && p->name == NULL) {
+        p->name = hooks->name_topic(hooks->context, p->topic.id);
     }
-    return count;
+    struct topic_ref topic =
+        p->name != NULL ? (struct topic_ref){.name = slice_of(p->name)} : p->topic;
+    hooks->on_failure(hooks->context,
+                      &(struct write_failure){&p->producer->identity, topic, p->index, error_code,
+                                              cause, given_up_records});
 }
 
 static void note_error(struct kept_partition *p, int16_t error_code, struct slice cause,
@@ -161,7 +159,7 @@ static struct kept_batch *settle(struct accumulator_conn *conn, struct partition
     struct kept_partition *p = link->partition;
     struct kept_batch *list = kept_partition_remove(p, count);
     if (result.error_code != ERROR_NONE) {
-        report(p, result.error_code, result.error_message, records_in(list));
+        report(p, result.error_code, result.error_message, kept_batches_count_records(list));
     } else if (p->merge_count_max <= SIZE_MAX / 2) {
         p->merge_count_max *= 2;
     }
@@ -308,7 +306,7 @@ static void give_up(struct kept_partition *p, size_t count, const char *why)
     bool has_cause = p->error_code != ERROR_NONE && p->cause != NULL;
     char *cause = mem_format("%s%s%s", why, has_cause ? ": " : "", has_cause ? p->cause : "");
     struct kept_batch *list = kept_partition_remove(p, count);
-    report(p, error_code, slice_of(cause), records_in(list));
+    report(p, error_code, slice_of(cause), kept_batches_count_records(list));
     kept_batches_free(p->producer->accumulator, list);
     free(cause);
 }
@@ -335,6 +333,14 @@ static void give_up_expired(struct kept_partition *p, uint64_t now_ms, uint64_t 
                     ? "the connection ended before its broker had shown that the client may write"
                     : "limits.delivery_timeout is over");
     }
+}
+
+/* A topic that is created again, as on a restored cluster, has another id. Producers then go by its
+ * name. A broker that is merely slow to learn of a new topic gets a moment first. */
+static bool has_lost_its_id(const struct kept_partition *p, uint64_t now_ms)
+{
+    return p->name != NULL && p->unknown_since_ms != 0 &&
+           now_ms > p->unknown_since_ms + UNKNOWN_ID_FOR_MS;
 }
 
 static bool wants_own_conn(const struct kept_partition *p, uint64_t now_ms)
@@ -378,6 +384,9 @@ size_t accumulator_sweep(struct accumulator *a, uint64_t now_ms, uint64_t delive
             continue;
         }
         give_up_expired(p, now_ms, delivery_timeout_ms);
+        if (has_lost_its_id(p, now_ms)) {
+            kept_partition_move_to_name(p);
+        }
         if (wants_own_conn(p, now_ms)) {
             count = assign_own_conn(p, wanted, count, now_ms);
         }

@@ -89,9 +89,8 @@ struct relay *relay_new(const struct context *env, struct loop *main_loop,
     budget_set_limit(&r->shared.budget, setup.settings->limits.memory_bytes);
     relay_metrics_init(&r->shared.metrics, env);
     metric_set(r->shared.metrics.connections_limit, (int64_t)setup.settings->limits.connections);
-    r->shared.accumulator =
-        accumulator_new(&r->shared.budget, r->shared.metrics.unconfirmed_records,
-                        write_failures_report, &r->shared);
+    r->shared.accumulator = accumulator_new(
+        &r->shared.budget, r->shared.metrics.unconfirmed_records, write_failures_hooks(&r->shared));
     producer_conn_set_init(&r->shared.own_logins, env);
     r->shared.broker_map = broker_map_new(env, main_loop, listeners, &listen_at);
     broker_map_load(r->shared.broker_map);

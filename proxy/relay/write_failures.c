@@ -3,32 +3,33 @@
 #include "base/wire/errors.h"
 #include "proxy/relay/connection.h"
 
-static struct log_field topic_field(const struct shared *shared, struct topic_ref topic,
-                                    struct arena *arena)
+static char *name_topic(void *shared, struct uuid id)
 {
-    for (size_t i = 0; i < shared->filter_count && topic.name.data == NULL; i++) {
-        const struct request_filter *filter = &shared->filters[i];
-        if (filter->name_topic != NULL) {
-            topic.name = slice_of(filter->name_topic(filter->context, topic.id, arena));
-        }
+    const struct shared *s = shared;
+    struct arena arena = {0};
+    const char *name = NULL;
+    for (size_t i = 0; i < s->filter_count && name == NULL; i++) {
+        const struct request_filter *filter = &s->filters[i];
+        name = filter->name_topic != NULL ? filter->name_topic(filter->context, id, &arena) : NULL;
     }
-    if (topic.name.data != NULL || uuid_is_zero(topic.id)) {
-        return log_slice("topic", topic.name);
-    }
-    return log_text("topic_id", uuid_format(topic.id, arena_array(arena, UUID_TEXT_SIZE, 1)));
+    char *copy = name != NULL ? mem_string(name) : NULL;
+    arena_fini(&arena);
+    return copy;
 }
 
-void write_failures_report(void *shared, const struct write_failure *failure)
+static void report(void *shared, const struct write_failure *failure)
 {
     struct shared *s = shared;
     const char *error = failure->error_code == ERROR_DISCONNECTED ? "DISCONNECTED"
                                                                   : error_name(failure->error_code);
-    struct arena arena = {0};
+    char id[UUID_TEXT_SIZE];
+    bool has_only_id = failure->topic.name.data == NULL && !uuid_is_zero(failure->topic.id);
     struct log_field fields[] = {
         log_text("error", error),
         log_number("code", failure->error_code),
         log_slice("cause", failure->cause),
-        topic_field(s, failure->topic, &arena),
+        has_only_id ? log_text("topic_id", uuid_format(failure->topic.id, id))
+                    : log_slice("topic", failure->topic.name),
         failure->partition >= 0 ? log_number("partition", failure->partition)
                                 : log_text("partition", NULL),
         log_text("client", failure->producer->host),
@@ -47,7 +48,11 @@ void write_failures_report(void *shared, const struct write_failure *failure)
             s->gate_hook.on_lost(s->gate_hook.context, failure->given_up_records);
         }
     }
-    arena_fini(&arena);
+}
+
+struct accumulator_hooks write_failures_hooks(struct shared *shared)
+{
+    return (struct accumulator_hooks){shared, report, name_topic};
 }
 
 void write_failures_report_refusal(struct connection *c, const struct produce_partition *partition,
@@ -55,9 +60,12 @@ void write_failures_report_refusal(struct connection *c, const struct produce_pa
 {
     const struct producer_identity client = {.host = c->peer.address,
                                              .principal = c->peer.principal};
-    write_failures_report(c->thread->shared,
-                          &(struct write_failure){&client, partition->topic, partition->index,
-                                                  error_code, cause, partition->record_count});
+    struct topic_ref topic = partition->topic;
+    char *name = topic.name.data == NULL ? name_topic(c->thread->shared, topic.id) : NULL;
+    topic.name = name != NULL ? slice_of(name) : topic.name;
+    report(c->thread->shared, &(struct write_failure){&client, topic, partition->index, error_code,
+                                                      cause, partition->record_count});
+    free(name);
     if (produce_error_is_stale_metadata(error_code)) {
         connection_drain(c);
     }

@@ -4,8 +4,9 @@
 
 #include "proxy/relay/accumulator.h"
 
-/* The accumulator's write_failure_fn, with the relay's `struct shared` as its context. */
-void write_failures_report(void *shared, const struct write_failure *failure);
+struct shared;
+
+struct accumulator_hooks write_failures_hooks(struct shared *shared);
 
 struct connection;
 

@@ -43,7 +43,8 @@ static void start(struct fixture *f)
     *f = (struct fixture){.metrics = metrics_new(), .now_ms = 1000};
     budget_init(&f->budget, f->metrics);
     budget_set_limit(&f->budget, MEMORY_BYTES);
-    f->a = accumulator_new(&f->budget, &f->records, on_failure, f);
+    f->a =
+        accumulator_new(&f->budget, &f->records, (struct accumulator_hooks){f, on_failure, NULL});
 }
 
 static void finish(struct fixture *f)

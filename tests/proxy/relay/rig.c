@@ -488,7 +488,7 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     budget_set_limit(&shared.budget, 4 << 20);
     relay_metrics_init(&shared.metrics, &env);
     shared.accumulator = accumulator_new(&shared.budget, shared.metrics.unconfirmed_records,
-                                         write_failures_report, &shared);
+                                         write_failures_hooks(&shared));
     r.thread = io_thread_new(&shared, &setup);
 
     connect_all(&r);
