@@ -181,7 +181,9 @@ def test_what_waits_behind_a_long_job_in_librdkafka_goes_to_an_idle_worker(kafka
             time.sleep(50)  # the job goes on for longer than a session
             assert idle.poll() == []
         assert worker.take().value() == b"a"
-        wait_until(lambda: worker.poll() is None and queue.show()["accepted"] == WARM_UP + len(JOBS))
+        wait_until(
+            lambda: worker.poll() is None and queue.show()["accepted"] == WARM_UP + len(JOBS)
+        )
         assert worker.poll(2) is None
     queue.wait_for(accepted=WARM_UP + len(JOBS), failures=0)
 

@@ -92,6 +92,31 @@ def test_a_worker_that_turns_slow_gives_its_hoard_back(kafka, holdfast):
         assert {delivery.value for delivery in worker.take(2)} <= left
 
 
+@pytest.mark.campaign
+def test_a_slow_worker_that_may_rejoin_mid_job_is_asked_to_only_for_an_idle_one(kafka, holdfast):
+    topic, group = kafka.create_topic(), unique("g")
+    kafka.produce(topic, numbered(2000))
+    with RawWorker(holdfast.bootstrap, group, topic, software="unknown") as worker:
+        while len(hoard := worker.take(1)) < 200:
+            assert worker.commit() == 0
+        offsets = (delivery.offset + 1 for delivery in hoard)
+
+        def recalled():
+            assert worker.commit(next(offsets)) == 0
+            return worker.heartbeat() == REBALANCE_IN_PROGRESS
+
+        for _ in range(35):
+            time.sleep(2)
+            assert not recalled()
+        with RawWorker(holdfast.bootstrap, group, topic) as idle, ThreadPoolExecutor() as pool:
+            while idle.poll(1000):
+                assert idle.commit() == 0
+            waiting = pool.submit(idle.take, 1)
+            wait_until(recalled, interval=0.5)
+            assert worker.join() == 0
+            assert waiting.result()
+
+
 def test_ten_jobs_of_half_a_lease_each_are_not_redelivered(kafka, start_holdfast):
     topic = kafka.create_topic()
     kafka.produce(topic, numbered(10))

@@ -62,8 +62,15 @@ static void acknowledge(void *context, const struct delivery *delivery,
     applied->sent_ms[applied->count++] = delivery->sent_ms;
 }
 
+/* aiokafka and kafka-go rejoin in the middle of a job, which then runs twice. So a library that is
+ * not known to wait is asked only when another worker has nothing to do. */
 static bool is_hoarding(const struct lane_assignment *assignment)
 {
+    bool is_known =
+        assignment->library.commits_after_jobs || assignment->library.drops_revoked_records;
+    if (!is_known && assignment->worker.handle->fetches.idle == NULL) {
+        return false;
+    }
     const struct delivery *oldest = lane_seek(&assignment->lane, 0);
     return assignment->prefetch.fixed == 0 &&
            assignment->lane.held > HOARD_WINDOWS * assignment->prefetch.size &&
