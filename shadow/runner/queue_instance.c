@@ -11,10 +11,6 @@ enum {
     COMMIT_OVERDUE_MS = 1000,
     RELOAD_FIRST_MS = 250,
     RELOAD_DOUBLINGS = 4,
-    /* Workers are told of a failure that has lasted this long. Some applications end on any error.
-     */
-    TROUBLE_DOWN_MS = 20000,
-    TROUBLE_REFUSED_MS = 3000,
     DOUBT_POLL_MS = 50,
     DOUBT_ALARM_MS = 5000,
     /* With no worker, a queue reads only enough to know what it has and how old that is. */
@@ -266,11 +262,11 @@ static void time_trouble(struct queue_instance *s, enum runner_error error_kind)
     s->down.is_down = true;
     s->down.is_refused = error_kind == RUNNER_REFUSED && !s->down.may_end_alone;
     s->down.may_end_alone = false;
-    if (s->down.is_refused && now_ms >= s->down.refused_ms + TROUBLE_REFUSED_MS) {
+    if (s->down.is_refused && now_ms >= s->down.refused_ms + RUNNER_TROUBLE_REFUSED_MS) {
         s->down.trouble = RUNNER_TROUBLE_REFUSED;
     } else {
-        s->down.trouble = now_ms >= s->down.since_ms + TROUBLE_DOWN_MS ? RUNNER_TROUBLE_DOWN
-                                                                       : RUNNER_TROUBLE_NONE;
+        s->down.trouble = now_ms >= s->down.since_ms + RUNNER_TROUBLE_DOWN_MS ? RUNNER_TROUBLE_DOWN
+                                                                              : RUNNER_TROUBLE_NONE;
     }
 }
 

@@ -103,6 +103,12 @@ enum runner_start runner_start_state(const struct runner_queue *queue);
 /* A worker's auto.offset.reset. The first counts, and only if nothing else says where to start. */
 void runner_choose_start(struct runner_queue *queue, struct queue_start start);
 
+/* Workers are told of a failure that has lasted this long. Some applications end on any error. */
+enum {
+    RUNNER_TROUBLE_DOWN_MS = 20000,
+    RUNNER_TROUBLE_REFUSED_MS = 3000,
+};
+
 /* What workers are to be told. A failure that may pass in a few seconds is none of these. */
 enum runner_trouble {
     RUNNER_TROUBLE_NONE,

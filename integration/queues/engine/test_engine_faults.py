@@ -214,7 +214,8 @@ def test_the_first_fifth_of_a_log_that_is_trimmed_by_size_is_at_risk(kafka, make
     queue.send(record(n) for n in range(11))
     (future,) = kafka.admin.delete_records([TopicPartition(queue.topic, 0, 1)]).values()
     future.result()
-    with queue.worker():
+    with queue.worker() as worker:
+        worker.take(1)  # on a topic that has lost records, its fetch says where the queue starts
         queue.warning("retention is about to delete")
         queue.wait_for(at_risk=2, gone=0)
 

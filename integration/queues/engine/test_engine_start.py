@@ -7,12 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from integration.harness import run_holdfast, unique, wait_until
+from integration.harness.errors import INVALID_REQUEST
 from integration.harness.sidecar import sidecar_of_an_owner
 from integration.queues.queue_under_test import Queue, aged, record, texts
-from integration.queues.share.share_requests import Session
+from integration.queues.share.share_requests import Coordinator, Session
 from integration.queues.workers import Worker
 
 FROM_END, FROM_YESTERDAY = unique("g"), unique("g")
@@ -23,7 +24,7 @@ CONFIG = {
 }
 
 
-@pytest.fixture(scope="module", params=["alone", "fleet"])
+@pytest.fixture(scope="module", params=["alone", pytest.param("fleet", marks=pytest.mark.campaign)])
 def server(request, kafka, module_holdfast, tmp_path_factory):
     if request.param == "alone":
         yield module_holdfast(kafka, CONFIG)
@@ -136,7 +137,7 @@ def test_an_abandoned_queue_follows_its_backlog_and_goes_on_where_it_was(kafka, 
     kafka.delete_topic(doomed.topic)
     queue.wait_for(state="abandoned", ready=1, warnings=[])
     doomed.wait_for(state="retired", ready=0, warnings=[])
-    assert server.api("status")["queues"]["abandoned"] >= 2
+    wait_until(lambda: server.api("status")["queues"]["abandoned"] >= 2, "the status")
     with queue.worker() as worker:
         assert texts(worker.drain(1)) == ["waiting"]
         queue.wait_for(state="up", accepted=2)
@@ -171,3 +172,49 @@ def test_a_queue_without_workers_gives_up_its_place_and_its_threads(kafka, start
     holdfast.reload({"queue_limits": {"count": 1, "abandon_after": "1s"}})
     wait_until(lambda: not reader_threads(holdfast), "the threads to end")
     first.wait_for(state="abandoned", warnings=[])
+
+
+def error_of(worker):
+    def poll():
+        try:
+            assert worker.poll() is None
+        except KafkaException as error:
+            return [error.args[0].code()]
+        return None
+
+    return wait_until(poll, "an error", interval=0, timeout=120)[0]
+
+
+def test_a_refusal_reaches_the_workers_of_a_sidecar(kafka, start_holdfast, tmp_path):
+    config = {"share": "serve", "queue_limits": {"count": 1}}
+    with sidecar_of_an_owner(kafka, config, start_holdfast, tmp_path) as sidecar:
+        first = Queue(kafka, sidecar)
+        group = unique("g")
+        with first.worker():
+            first.wait_for(state="up")
+            with (
+                Worker(sidecar.bootstrap, unique("g"), first.topic) as worker,
+                Coordinator(sidecar.bootstrap, group) as coordinator,
+            ):
+                wait_until(lambda: coordinator.beat([first.topic]) == 0, "the member to join")
+                with Session(sidecar.bootstrap, group, first.topic, member=coordinator.member) as s:
+                    wait_until(lambda: s.fetch().partition_error == KafkaError.UNKNOWN, "an error")
+                    wait_until(lambda: coordinator.beat() == INVALID_REQUEST, "the refusal")
+                assert error_of(worker) == KafkaError.POLICY_VIOLATION
+
+
+@pytest.mark.campaign
+def test_librdkafka_reports_a_fleet_without_its_store(kafka, redis, start_holdfast):
+    queue = Queue(kafka, start_holdfast(kafka, {"store": redis.settings}))
+    with Worker(queue.holdfast.bootstrap, queue.group, queue.topic) as worker:
+        queue.wait_for(state="up")
+        redis.kill()
+        assert error_of(worker) == KafkaError.UNKNOWN
+        redis.start()
+        queue.send([record("job")])
+
+        def poll():
+            with suppress(KafkaException):
+                return worker.poll()
+
+        assert wait_until(poll, "the job", interval=0).value() == b"job"

@@ -184,8 +184,7 @@ def shown_when_down(client, protocol, group):
         "java": f"groupId={group}.*Unknown server error",
         "librdkafka": "ShareFetch failed" if protocol == "share" else None,
         "sarama": "error while consuming.*server error",
-        "kafkajs": "does not host",
-        "kafka-python": "(?i)unknown topic",
+        "kafkajs": "Disk error",
         "aiokafka": "while fetching data: UnknownError",
     }.get(client)
     return {"logged": logged} if logged else {"raised": "(?i)unknown"}

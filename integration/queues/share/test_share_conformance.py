@@ -225,6 +225,7 @@ def test_compacted_gaps(queue, running):
 
         wait_until(compacted, "compaction", timeout=120, interval=1)
         producer.send(queue.topic, [Record("last", key="last")])
+    cluster.share_from_start(queue.group)
     with queue.worker() as worker:
         done = work_until(worker, "last")
     kept = [received for received in done if received.offset < 10]

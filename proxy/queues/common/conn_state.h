@@ -31,6 +31,7 @@ struct conn_state {
     bool has_dispatched;      /* the runner's thread has seen it, here or on another instance */
     struct peer_clients *peer_clients; /* to the instances that own its groups; or NULL */
     uint64_t lost_commit;              /* the member key of a commit that missed its owner, or 0 */
+    uint64_t unowned_ms;      /* since when its joins have found no owner for their group, or 0 */
     bool has_dropped_records; /* its last Fetch was answered without them, for lack of memory */
 
     struct close_watch *watches;

@@ -76,6 +76,10 @@ void queue_request_admit(struct queue_request *req, struct slice group, queue_re
  */
 void queue_request_route(struct queue_request *req, struct route_key key, queue_request_fn *next);
 
+/* Whether the joins on its connection have found no owner for as long as workers are left to wait
+ * without an error. Then the fleet's store is down, or no instance owns queues. */
+bool queue_request_lacks_owner(const struct queue_request *req);
+
 /* Before a commit or a heartbeat is routed. Once a commit has missed its owner, the requests of
  * that member in that generation stay here too, until it joins again: some clients heed only a
  * heartbeat, and the owner would take their next commit for an accept of what this one released. */

@@ -1,4 +1,5 @@
 /* Sends a request to the owner of its group or its lane. queue_request.h has the contract. */
+#include "base/clock.h"
 #include "base/hash.h"
 #include "proxy/fleet/forward_request.h"
 #include "proxy/queues/common/queue_request.h"
@@ -22,6 +23,19 @@ void queue_request_set_member(struct queue_request *req, struct slice member_id,
     }
 }
 
+bool queue_request_lacks_owner(const struct queue_request *req)
+{
+    uint64_t since_ms = req->conn->unowned_ms;
+    return since_ms != 0 && clock_monotonic_ms() - since_ms >= RUNNER_TROUBLE_DOWN_MS;
+}
+
+static void note_owner(struct queue_request *req, bool is_found)
+{
+    if (req->creates_group && (is_found || req->conn->unowned_ms == 0)) {
+        req->conn->unowned_ms = is_found ? 0 : clock_monotonic_ms();
+    }
+}
+
 static bool is_plainly_here(struct fleet *fleet, const struct route_key *key)
 {
     return !key->needs_refresh &&
@@ -42,6 +56,7 @@ void queue_request_route(struct queue_request *req, struct route_key key, queue_
     bool has_lost_commit = req->member_key != 0 && req->member_key == conn->lost_commit;
     if (fleet == NULL || req->error_code != ERROR_NONE || has_lost_commit ||
         is_plainly_here(fleet, &key)) {
+        note_owner(req, true);
         next(req);
         return;
     }
@@ -60,6 +75,7 @@ static void on_end(struct forward_request *forward, enum forward_request_end end
 {
     const struct routing *routing = CONTAINER_OF(forward, struct routing, forward);
     struct queue_request *req = routing->req;
+    note_owner(req, end != FORWARD_REQUEST_FAILED);
     if (end == FORWARD_REQUEST_RESPONDED) {
         req->conn->has_dispatched = true;
         queue_request_respond_with(req, text);

@@ -148,7 +148,7 @@ static void serve_join(struct queue_request *req)
 static void respond_to_join(struct queue_request *req)
 {
     struct join_req *join = CONTAINER_OF(req, struct join_req, base.req);
-    join->response.error_code = req->error_code;
+    join->response.error_code = lanes_join_error(req);
     join_group_response_encode(&join->response, req->header->version, &req->response);
     queue_request_respond(req);
 }

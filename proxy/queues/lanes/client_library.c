@@ -10,6 +10,7 @@ static const struct client_library sequential = {
 static const struct client_library librdkafka = {
     .heartbeats_during_jobs = true,
     .drops_revoked_records = true,
+    .outlives_join_error = true,
 };
 
 static const struct {
@@ -33,5 +34,6 @@ struct client_library client_library_of(struct slice software, struct slice assi
     }
     /* kafkajs sends no name, but no other library calls its assignor so. */
     bool is_kafkajs = software.size == 0 && slice_is(assignor, "RoundRobinAssigner");
-    return (struct client_library){.commits_after_jobs = is_kafkajs};
+    return (struct client_library){.commits_after_jobs = is_kafkajs,
+                                   .stops_on_fetch_error = is_kafkajs};
 }

@@ -14,6 +14,8 @@ struct client_library {
     bool commits_after_jobs;     /* its auto-commit never covers a job that is running */
     bool heartbeats_during_jobs; /* from a thread of its own */
     bool drops_revoked_records;  /* those that it has fetched, and the application has not polled */
+    bool outlives_join_error;    /* it reports any, and joins again */
+    bool stops_on_fetch_error;   /* for good, unless Kafka calls it retriable */
 };
 
 /* `software` is from ApiVersions, and `assignor` the first protocol of a JoinGroup. Either may be

@@ -50,8 +50,10 @@ MUST_USE bool join_awaits_lanes(struct lanes_request *lanes_req);
 /* offsets.c, on the runner's thread. A worker's Fetch may show a new queue where to start. */
 void lanes_learn_start(struct lane_assignment *assignment, int64_t fetch_offset);
 
-/* queue_errors.c, on the runner's thread. */
+/* queue_errors.c. All but the first are for the runner's thread. */
 
+/* The error of a JoinGroup, as its client is to get it. */
+int16_t lanes_join_error(const struct queue_request *req);
 /* What a Fetch on the lane fails with, or ERROR_NONE while its queue serves or soon may. */
 int16_t lanes_fetch_error(const struct lane_assignment *assignment);
 /* If one of the member's queues is refused, the text for the member; or else null. */

@@ -8,6 +8,17 @@
  */
 #include "proxy/queues/lanes/lanes_internal.h"
 
+/* A worker without an owner has no lane to fetch from. A join has no error that most clients both
+ * show and outlive. */
+int16_t lanes_join_error(const struct queue_request *req)
+{
+    if (req->error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS && queue_request_lacks_owner(req) &&
+        client_library_of(slice_of(req->peer->software), SLICE_NULL).outlives_join_error) {
+        return ERROR_UNKNOWN_SERVER_ERROR;
+    }
+    return req->error_code;
+}
+
 int16_t lanes_fetch_error(const struct lane_assignment *assignment)
 {
     enum runner_trouble trouble = runner_trouble(assignment->worker.handle->queue, NULL);
@@ -16,9 +27,11 @@ int16_t lanes_fetch_error(const struct lane_assignment *assignment)
     }
     const struct lane_member *member =
         CONTAINER_OF(assignment->coordinator, struct lane_member, coordinator);
-    return trouble == RUNNER_TROUBLE_REFUSED && member->protocol != NULL
-               ? ERROR_POLICY_VIOLATION
-               : ERROR_UNKNOWN_SERVER_ERROR;
+    if (trouble == RUNNER_TROUBLE_REFUSED && member->protocol != NULL) {
+        return ERROR_POLICY_VIOLATION;
+    }
+    return member->library.stops_on_fetch_error ? ERROR_KAFKA_STORAGE_ERROR
+                                                : ERROR_UNKNOWN_SERVER_ERROR;
 }
 
 struct slice lanes_refusal(const struct lane_member *member, struct arena *arena)
