@@ -36,6 +36,7 @@ void services_init(struct services *s)
     relay_add_gate_hook(relay, gate_filter_hook(s->gate_filter));
     relay_add_filter(relay, queue_frontends_lanes_filter(s->queue_frontends));
     relay_add_filter(relay, dead_letter_topics_filter());
+    relay_add_filter(relay, queue_frontends_settings_filter(s->queue_frontends));
     relay_add_filter(relay, guard_filter(s->guard));
     relay_add_filter(relay, queue_frontends_share_filter(s->queue_frontends));
     if (fleet_is_shared(s->fleet)) {

@@ -55,7 +55,7 @@ static const struct option behaviour_rows[] = {
     {"backoff.max", OPTION_DURATION, RULE(backoff_max_ms), .fallback = "5m", .max = BACKOFF_MAX_MS,
      .help = "The longest wait between retries."},
     {"prefetch", OPTION_NUMBER, RULE(prefetch), .fallback = "auto", .none = "auto", .min = 1,
-     .max = 50000, .help = "Records that a worker on a lane may hold. `auto` follows its pace."},
+     .max = 50000, .help = "Records that a worker may hold. `auto` follows its pace."},
     {"read_ahead", OPTION_SIZE, RULE(read_ahead_bytes), .fallback = "8MiB", .min = 64 * 1024,
      .help = "Records kept ready for workers. `holdfast-priority` reorders only these."},
     {"delay", OPTION_DURATION, RULE(delay_ms), .fallback = "0",

@@ -85,6 +85,21 @@ static void on_share_request(void *context, struct request_ctx *ctx)
     share_take(((struct queue_frontends *)context)->share, ctx);
 }
 
+static void on_guarded_request(void *context, struct request_ctx *ctx)
+{
+    if (request_ctx_request(ctx)->header.api_key == API_INCREMENTAL_ALTER_CONFIGS) {
+        share_alter_configs(((struct queue_frontends *)context)->share, ctx);
+    } else {
+        request_ctx_pass(ctx);
+    }
+}
+
+struct request_filter queue_frontends_settings_filter(struct queue_frontends *frontends)
+{
+    return (struct request_filter){
+        .context = frontends, .handles = API_GUARDED, .on_request = on_guarded_request};
+}
+
 struct request_filter queue_frontends_share_filter(struct queue_frontends *frontends)
 {
     return (struct request_filter){

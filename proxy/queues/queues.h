@@ -1,5 +1,5 @@
 /*
- * queues: the two request filters through which workers reach the queues: lanes/ and share/.
+ * queues: the request filters through which workers reach the queues: lanes/ and share/.
  *
  * Each front end is shown a request in turn, and decides on the connection's loop whether it is its
  * own. Everything else goes on to the broker without having left that thread.
@@ -25,6 +25,9 @@ void queue_frontends_free(struct queue_frontends *frontends);
 
 /* Goes before the guard. */
 struct request_filter queue_frontends_lanes_filter(struct queue_frontends *frontends);
+
+/* Goes before the guard, so that no approval is spent on a group's setting that is refused. */
+struct request_filter queue_frontends_settings_filter(struct queue_frontends *frontends);
 
 /* Goes behind the guard, which then evaluates a change of offsets whoever carries it out. */
 struct request_filter queue_frontends_share_filter(struct queue_frontends *frontends);

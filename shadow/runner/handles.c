@@ -64,6 +64,11 @@ void runner_use_group_config(struct runner_queue *queue)
     queue->is_share_group = true;
 }
 
+struct share_settings runner_share_settings(const struct runner_queue *queue)
+{
+    return share_settings_of(queue->instance->group_config.values);
+}
+
 void runner_close(struct runner_queue *queue)
 {
     struct queue_instance *s = queue->instance;

@@ -189,6 +189,13 @@ struct queue_config queue_instance_config(struct queue_instance *s)
     struct queue_config config = {*s->rule, queue_limits_within(table_bytes, share, s->rule)};
     config.rule.group = s->group;
     config.rule.topic = s->topic;
+    if (s->handles.share_count > 0) {
+        struct share_settings own = share_settings_of(s->group_config.values);
+        config.limits.has_fixed_lease = own.lease_ms > 0;
+        config.rule.lease_ms = own.lease_ms > 0 ? own.lease_ms : s->rule->lease_ms;
+        config.rule.max_deliveries =
+            own.max_deliveries > 0 ? own.max_deliveries : s->rule->max_deliveries;
+    }
     if (s->handles.all == NULL && config.limits.read_ahead_bytes > IDLE_READ_AHEAD_BYTES) {
         config.limits.read_ahead_bytes = IDLE_READ_AHEAD_BYTES;
     }

@@ -21,6 +21,7 @@
 #include "base/queue_settings.h"
 #include "shadow/client/client.h"
 #include "shadow/queue/types.h"
+#include "shadow/runner/share_settings.h"
 
 struct gate;
 struct mailbox;
@@ -90,6 +91,8 @@ struct runner_queue *runner_open(struct runner *runner, const char *group, const
                                  const struct runner_queue_events *events, void *context);
 /* Before its first event: the handle is a share group's, whose own settings then apply. */
 void runner_use_group_config(struct runner_queue *queue);
+/* Those settings, as last read. */
+struct share_settings runner_share_settings(const struct runner_queue *queue);
 /* The handle's consumers must have left. Its waits are cancelled. */
 void runner_close(struct runner_queue *queue);
 

@@ -183,6 +183,17 @@ static void report_outage(struct queue_instance *s, const struct queue_stats *st
     summary_alarm(s, ALARM_OUTAGE, cause);
 }
 
+static void report_share_settings(struct queue_instance *s)
+{
+    struct failure failure;
+    bool ok = true;
+    const struct property *p = s->handles.share_count > 0 ? s->group_config.values : NULL;
+    for (; ok && p != NULL && p->name != NULL; p++) {
+        ok = share_setting_check(slice_of(p->name), slice_of(p->value), &failure);
+    }
+    summary_alarm(s, ALARM_SHARE_SETTING, ok ? NULL : failure.cause);
+}
+
 static void report(struct queue_instance *s, const struct queue_stats *stats)
 {
     uint64_t gone = stats->totals[QUEUE_TOTAL_GONE];
@@ -194,6 +205,7 @@ static void report(struct queue_instance *s, const struct queue_stats *stats)
     s->reported_gone = gone;
     report_transaction(s);
     report_outage(s, stats);
+    report_share_settings(s);
     summary_alarm(s, ALARM_FULL,
                   stats->table_is_full ? "reading waits, because the queue has as many unfinished "
                                          "records as its limit or queue_limits.memory allows"

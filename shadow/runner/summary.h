@@ -22,6 +22,7 @@ enum alarm {
     ALARM_TRANSACTION,
     ALARM_OUTAGE,
     ALARM_RETIRED,
+    ALARM_SHARE_SETTING,
     ALARM_COUNT,
 };
 

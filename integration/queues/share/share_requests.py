@@ -183,6 +183,7 @@ class Coordinator:
     def __init__(self, bootstrap: str, group: str, login: Login = None, at: str = "") -> None:
         self.group, self.member, self.epoch = group, unique("m"), 0
         self.assignment: dict[bytes, list[int]] | None = None
+        self.interval_ms = 0
         with connect(bootstrap, login) as first:
             self.address = at or wait_until(lambda: first.find_coordinator(group), "a coordinator")
         self.connection = connect(self.address, login)
@@ -198,7 +199,7 @@ class Coordinator:
         body.int32(self.epoch if epoch is None else epoch).string(None).array(topics, body.string)
         answer = call(self.connection, SHARE_GROUP_HEARTBEAT, 1, body)
         error, _, _, told = answer.int16(), answer.string(), answer.string(), answer.int32()
-        answer.int32()  # heartbeat_interval_ms
+        self.interval_ms = answer.int32()
         self.epoch = self.epoch if error else told
         if answer.int8() > 0:
             rows = answer.array(lambda: (answer.raw(16), answer.array(answer.int32), answer.tags()))

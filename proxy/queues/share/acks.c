@@ -42,24 +42,27 @@ const char *acks_find_mistake(const struct share_partition *partition, bool may_
 
 static bool walk(const struct share_partition *partition, struct acquired *acquired, bool applies)
 {
+    bool ok = true;
     for (size_t i = 0; i < partition->batch_count; i++) {
         const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[i];
         struct slice types = batch->acknowledge_types;
         for (uint64_t k = 0; k < count_offsets(batch); k++) {
             int64_t offset = batch->first_offset + (int64_t)k;
             if (applies) {
-                acquired_acknowledge(acquired, partition->partition_index, offset,
-                                     ack_types[types.data[types.size > 1 ? k : 0]]);
-            } else if (acquired_index_find(&acquired->index, partition->partition_index, offset) ==
-                       NULL) {
+                ok &= acquired_acknowledge(acquired, partition->partition_index, offset,
+                                           ack_types[types.data[types.size > 1 ? k : 0]]);
+            } else if (!acquired_knows(acquired, partition->partition_index, offset)) {
                 return false;
             }
         }
     }
-    return true;
+    return ok;
 }
 
-bool acks_apply(const struct share_partition *partition, struct acquired *acquired)
+enum acks_outcome acks_apply(const struct share_partition *partition, struct acquired *acquired)
 {
-    return acquired != NULL && walk(partition, acquired, false) && walk(partition, acquired, true);
+    if (acquired == NULL || !walk(partition, acquired, false)) {
+        return ACKS_REFUSED;
+    }
+    return walk(partition, acquired, true) ? ACKS_APPLIED : ACKS_PARTLY_APPLIED;
 }

@@ -1,5 +1,6 @@
 /*
- * acks: one partition's acknowledgements, which are applied all together or not at all.
+ * acks: one partition's acknowledgements. If one names a record that the member has
+ * not had, none is applied.
  *
  * Threads  The runner's.
  */
@@ -12,6 +13,11 @@
 const char *acks_find_mistake(const struct share_partition *partition, bool may_renew,
                               size_t *budget);
 
-/* They must be well formed. False, with none applied, if `acquired` is NULL or lacks an offset.
- */
-MUST_USE bool acks_apply(const struct share_partition *partition, struct acquired *acquired);
+enum acks_outcome {
+    ACKS_APPLIED,
+    ACKS_PARTLY_APPLIED, /* some came too late */
+    ACKS_REFUSED,
+};
+
+/* They must be well formed. `acquired` may be NULL. */
+enum acks_outcome acks_apply(const struct share_partition *partition, struct acquired *acquired);

@@ -1,6 +1,17 @@
 #include "proxy/queues/share/acquired.h"
 
+#include <utlist.h>
+
 #include "proxy/queues/share/delayed_share_fetch.h"
+
+enum {
+    LEASES_MAX = 8 /* a consumer acknowledges a batch only when it has run all of its jobs */
+};
+
+static uint64_t now_ms(const struct acquired *acquired)
+{
+    return runner_recent_ms(acquired->worker.handle->handles->frontend->runner);
+}
 
 struct acquired *acquired_new(struct queue_handles *handles, struct member *member,
                               const char *topic)
@@ -21,6 +32,7 @@ void acquired_release(struct acquired *acquired)
     CHECK(acquired->index.count == 0);
     queue_worker_leave(&acquired->worker, QUEUE_RECALLED);
     queue_worker_fini(&acquired->worker);
+    lost_records_clear(&acquired->lost);
     free(acquired);
 }
 
@@ -30,22 +42,30 @@ static void return_all(struct acquired *acquired, enum queue_leave_reason reason
     queue_inflight_remove(&acquired->worker.inflight, acquired->index.count);
     acquired_index_clear(&acquired->index);
     acquired->abandoned_count = 0;
+    acquired->batch_limit = (struct batch_limit){0};
     queue_worker_join(&acquired->worker);
+}
+
+void acquired_take_back(struct acquired *acquired, enum queue_leave_reason reason)
+{
+    lost_records_take(&acquired->lost, &acquired->index);
+    return_all(acquired, reason);
 }
 
 static void on_lease_expired(void *worker)
 {
-    return_all(CONTAINER_OF(worker, struct acquired, worker), QUEUE_EXPIRED);
+    acquired_take_back(CONTAINER_OF(worker, struct acquired, worker), QUEUE_EXPIRED);
 }
 
 static void on_down(struct queue_worker *worker)
 {
-    return_all(CONTAINER_OF(worker, struct acquired, worker), QUEUE_RECALLED);
+    struct acquired *acquired = CONTAINER_OF(worker, struct acquired, worker);
+    lost_records_clear(&acquired->lost);
+    return_all(acquired, QUEUE_RECALLED);
 }
 
 const struct queue_handle_ops acquired_queue_ops = {
-    /* A share consumer is told its lease, and acknowledges or renews within it. */
-    .lease_shape = {.grace_ms = 0, .max_leases = 1},
+    .lease_shape = {.grace_ms = 0, .max_leases = LEASES_MAX},
     .on_lease_expired = on_lease_expired,
     .on_ready = queue_worker_join,
     .on_down = on_down,
@@ -56,6 +76,34 @@ int32_t acquired_partition_of(const struct acquired *acquired, const struct reco
 {
     int32_t count = runner_partition_count(acquired->worker.handle->queue);
     return record->partition >= count && count > 0 ? record->partition % count : record->partition;
+}
+
+static bool has_idle_peer(const struct acquired *acquired)
+{
+    const struct queue_worker *peer;
+    DL_FOREACH (acquired->worker.handle->workers, peer) {
+        if (peer != &acquired->worker && peer->inflight.member->held == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A client may go on fetching in the background while its application runs a job. What it got then
+ * would wait behind that job, so it is left to an idle consumer if there is one. */
+size_t acquired_room(const struct acquired *acquired)
+{
+    size_t held = acquired->index.count;
+    if (acquired->prefetch > 0) {
+        return held < acquired->prefetch ? acquired->prefetch - held : 0;
+    }
+    size_t limit = batch_limit_records(&acquired->batch_limit);
+    return held >= limit && has_idle_peer(acquired) ? 0 : limit;
+}
+
+void acquired_note_sent(struct acquired *acquired)
+{
+    batch_limit_sent(&acquired->batch_limit, acquired->index.count, now_ms(acquired));
 }
 
 bool acquired_take(struct acquired *acquired, const void *session_topic,
@@ -72,17 +120,37 @@ bool acquired_take(struct acquired *acquired, const void *session_topic,
     return true;
 }
 
-void acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t offset,
+bool acquired_knows(struct acquired *acquired, int32_t partition, int64_t offset)
+{
+    return acquired_index_find(&acquired->index, partition, offset) != NULL ||
+           lost_records_find(&acquired->lost, partition, offset) != NULL;
+}
+
+/* A record that was lost has been released already. */
+static bool acknowledge_lost(struct acquired *acquired, int32_t partition, int64_t offset,
+                             enum queue_ack_type ack_type)
+{
+    const struct lost_record *lost = lost_records_find(&acquired->lost, partition, offset);
+    return ack_type == QUEUE_ACCEPT ? runner_accept_late(acquired->worker.handle->queue, lost->id)
+                                    : ack_type == QUEUE_RELEASE;
+}
+
+bool acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t offset,
                           enum queue_ack_type ack_type)
 {
     const struct acquired_record *acquired_record =
         acquired_index_find(&acquired->index, partition, offset);
+    if (acquired_record == NULL) {
+        return acknowledge_lost(acquired, partition, offset, ack_type);
+    }
     runner_acknowledge(acquired->worker.consumer, acquired_record->entry, ack_type);
     if (ack_type != QUEUE_RENEW) {
         acquired->abandoned_count -= acquired_record->session_topic == NULL;
         queue_inflight_remove(&acquired->worker.inflight, 1);
         acquired_index_remove(&acquired->index, partition, offset);
+        batch_limit_settled(&acquired->batch_limit, now_ms(acquired));
     }
+    return true;
 }
 
 void acquired_abandon(struct acquired *acquired, struct acquired_record *acquired_record,

@@ -13,6 +13,8 @@
 
 #include "proxy/queues/common/queue_handle.h"
 #include "proxy/queues/share/acquired_index.h"
+#include "proxy/queues/share/batch_limit.h"
+#include "proxy/queues/share/lost_records.h"
 
 struct acquired {
     struct queue_worker worker;
@@ -20,6 +22,9 @@ struct acquired {
     struct acquired_index index;
     size_t abandoned_count;
     enum queue_leave_reason reason; /* the gravest reason why any was abandoned */
+    struct lost_records lost;
+    size_t prefetch; /* the most that it may hold; 0 to go by `batch_limit` */
+    struct batch_limit batch_limit;
 };
 
 extern const struct queue_handle_ops acquired_queue_ops;
@@ -34,13 +39,24 @@ void acquired_release(struct acquired *acquired);
  * redriven one and its topic has since been made again with fewer. */
 int32_t acquired_partition_of(const struct acquired *acquired, const struct record *record);
 
+/* The most records that the next response may have. */
+size_t acquired_room(const struct acquired *acquired);
+/* That response has been filled. */
+void acquired_note_sent(struct acquired *acquired);
+
+/* Gives all of its records back to the queue. It may still accept them. */
+void acquired_take_back(struct acquired *acquired, enum queue_leave_reason reason);
+
 /* The filter must not want a record whose partition and offset are acquired already. */
 bool acquired_take(struct acquired *acquired, const void *session_topic,
                    struct queue_filter *filter, size_t max_bytes, struct queue_delivery *out);
 
+/* Whether it holds the record, or has lost it. */
+bool acquired_knows(struct acquired *acquired, int32_t partition, int64_t offset);
+
 /* These two leave abandoned records where they are. Call acquired_return_abandoned after a run of
- * them. */
-void acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t offset,
+ * them. The first takes a record that it knows, and is false if the word comes too late. */
+bool acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t offset,
                           enum queue_ack_type ack_type);
 void acquired_abandon(struct acquired *acquired, struct acquired_record *acquired_record,
                       enum queue_leave_reason reason);

@@ -42,13 +42,18 @@ static bool acquire_records(struct share_fetch_req *fetch)
     DL_FOREACH (fetch->session->topics, topic) {
         struct queue_filter filter = session_topic_filter(topic);
         struct queue_delivery taken;
+        size_t before = count;
+        size_t limit = topic->acquired != NULL ? acquired_room(topic->acquired) : 0;
         while (
-            topic->acquired != NULL && count < most &&
+            count - before < limit && count < most &&
             acquired_take(topic->acquired, topic, &filter, count > 0 ? room : SIZE_MAX, &taken)) {
             share_builder_deliver(&fetch->builder, topic->topic_id,
                                   acquired_partition_of(topic->acquired, taken.record), &taken);
             room -= taken.record->size < room ? taken.record->size : room;
             first = count++ == 0 ? topic : first;
+        }
+        if (count > before) {
+            acquired_note_sent(topic->acquired);
         }
     }
     if (first != NULL) {

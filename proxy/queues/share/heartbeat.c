@@ -1,12 +1,11 @@
 /* ShareGroupHeartbeat. The broker is asked about the subscription with the member's own rights. */
 #include "base/wire/share_group_heartbeat.h"
-#include "proxy/queues/share/session.h"
+#include "proxy/queues/share/liveness.h"
 #include "proxy/queues/share/share_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
 enum {
-    HEARTBEAT_INTERVAL_MS = 5000,
     REVIEW_MS = 14000, /* every third heartbeat looks for new partitions */
 };
 
@@ -64,7 +63,8 @@ static void admit(struct share_heartbeat_req *heartbeat, struct share_member *me
         }
         return;
     }
-    share_member_refresh(member);
+    heartbeat->response.heartbeat_interval_ms =
+        liveness_note_heartbeat(member, heartbeat->base.req.conn);
     heartbeat->response.member_epoch = member->epoch;
     if (heartbeat->request.topics != NULL || heartbeat->request.member_epoch != member->epoch) {
         heartbeat->response.assignment =
@@ -238,7 +238,9 @@ static void respond(struct queue_request *req)
     struct share_heartbeat_response *response = &heartbeat_of(req)->response;
     response->error_code = req->error_code;
     response->member_id = heartbeat_of(req)->request.member_id;
-    response->heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
+    if (response->heartbeat_interval_ms == 0) {
+        response->heartbeat_interval_ms = SHARE_HEARTBEAT_INTERVAL_MS;
+    }
     share_group_heartbeat_response_encode(response, req->header->version, &req->response);
     queue_request_respond(req);
 }

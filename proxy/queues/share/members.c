@@ -1,11 +1,10 @@
 #include "proxy/queues/share/members.h"
 
 #include "base/wire/share_group_heartbeat.h"
-#include "proxy/queues/share/acquired.h"
+#include "proxy/queues/share/liveness.h"
 
 enum {
-    MEMBERS_MAX = 1 << 16,
-    MEMBER_TIMEOUT_MS = 45000,
+    MEMBERS_MAX = 1 << 16
 };
 
 static const struct metric_family members = {
@@ -55,11 +54,6 @@ bool share_member_id_is_usable(struct slice member_id)
            !slice_contains(member_id, '\0');
 }
 
-static void on_session_timeout(void *context)
-{
-    share_member_leave(share_member_of(context));
-}
-
 struct share_member *share_member_get(struct share_groups *groups, const struct queue_request *req,
                                       struct slice group_id, struct slice member_id)
 {
@@ -67,7 +61,7 @@ struct share_member *share_member_get(struct share_groups *groups, const struct 
     if (member == NULL && groups->table.member_count < MEMBERS_MAX) {
         member = mem_alloc(sizeof *member);
         member_init(&member->common, &groups->table, req,
-                    (struct member_ids){group_id, member_id, SLICE_NULL}, on_session_timeout);
+                    (struct member_ids){group_id, member_id, SLICE_NULL}, liveness_on_timeout);
     }
     return member;
 }
@@ -138,13 +132,9 @@ void share_member_leave(struct share_member *member)
     }
     member->epoch = 0;
     unsubscribe(member);
+    close_watch_move(&member->heartbeats, NULL);
     runner_timer_cancel(member->common.timer);
     share_member_free_if_unused(member);
-}
-
-void share_member_refresh(struct share_member *member)
-{
-    runner_timer_set(member->common.timer, MEMBER_TIMEOUT_MS);
 }
 
 struct share_assignment share_member_assignment(const struct share_member *member,

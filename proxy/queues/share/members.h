@@ -39,6 +39,8 @@ struct share_member {
     size_t topic_count;
     uint64_t reviewed_ms;
     struct share_session *sessions;
+    struct close_watch heartbeats; /* while it has joined */
+    bool is_excused;               /* a broker or holdfast ended their connection */
 };
 
 struct share_groups {
@@ -75,8 +77,6 @@ MUST_USE bool share_member_subscribe(struct share_member *member,
                                      const struct metadata_topic *const *topics, size_t count);
 /* Ends its membership, which may free it. */
 void share_member_leave(struct share_member *member);
-/* Restarts a member's timeout. */
-void share_member_refresh(struct share_member *member);
 
 struct share_assignment share_member_assignment(const struct share_member *member,
                                                 struct arena *arena);

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "proxy/queues/share/delayed_share_fetch.h"
+#include "proxy/queues/share/liveness.h"
 
 enum {
     SESSIONS_MAX = 1 << 16,
@@ -202,15 +203,11 @@ void session_close(struct share_session *session, enum queue_leave_reason reason
         session_topic_free(session_topic, reason);
     }
     close_watch_move(&session->watch, NULL);
+    runner_timer_free(session->orphan_timer);
     share_groups_of(session->member)->session_count--;
     DL_DELETE(session->member->sessions, session);
     share_member_free_if_unused(session->member);
     free(session);
-}
-
-static void on_conn_closed(void *context, bool by_client)
-{
-    session_close(context, by_client ? QUEUE_DIED : QUEUE_RECALLED);
 }
 
 static struct share_session *session_open(struct share_groups *groups, struct queue_request *req,
@@ -229,8 +226,7 @@ static struct share_session *session_open(struct share_groups *groups, struct qu
     session->member = member;
     session->node_id = req->peer->node_id;
     session->next_epoch = 1;
-    session->watch = (struct close_watch){.on_close = on_conn_closed, .context = session};
-    close_watch_move(&session->watch, req->conn);
+    liveness_note_request(session, req->conn);
     DL_APPEND(member->sessions, session);
     groups->session_count++;
     return session;
@@ -261,6 +257,7 @@ struct share_session *session_enter(struct share_groups *groups, struct queue_re
         return NULL;
     }
     session->next_epoch = session->next_epoch < INT32_MAX ? session->next_epoch + 1 : 1;
+    liveness_note_request(session, req->conn);
     delayed_share_fetch_cancel(session->fetch);
     return session;
 }

@@ -1,7 +1,7 @@
 /*
  * session: the partitions that one member fetches at one broker, and the records taken that way.
  *
- * Ownership  A session ends when it is closed or replaced, or with the connection that opened it.
+ * Ownership  A session ends when it is closed or replaced, or with its connection: see liveness.h.
  * Limits     65,536 sessions, of 65,536 partitions each and 4,194,304 together.
  * Threads    The runner's.
  */
@@ -35,6 +35,10 @@ struct share_session {
     size_t partition_count;
     struct share_fetch_req *fetch; /* the ShareFetch that may acquire records now, or NULL */
     struct close_watch watch;
+    uint64_t used_ms;
+    struct runner_timer *orphan_timer; /* NULL unless it has outlived its connection */
+    uint64_t orphaned_ms;
+    bool is_passed_over; /* since then, its member has used another session */
     struct share_session *prev;
     struct share_session *next;
 };

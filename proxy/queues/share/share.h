@@ -9,6 +9,9 @@
  *     members.h              members and their subscriptions
  *     session.h              what a member fetches at one broker
  *     acquired.h             what a member holds of one queue
+ *     batch_limit.h          how much it is sent at once
+ *     lost_records.h         what it has lost, and may yet accept
+ *     liveness.h             when it counts as dead
  *     delayed_share_fetch.h  where a ShareFetch acquires records, or is parked
  *     admin_request.h        what the admin requests have in common
  *
@@ -26,3 +29,6 @@ void share_evict(struct share *share, struct slice group_id);
 
 /* Serves the request, or passes it on to the broker. */
 void share_take(struct share *share, struct request_ctx *ctx);
+
+/* Refuses what an IncrementalAlterConfigs sets in vain, and passes the rest on. */
+void share_alter_configs(struct share *share, struct request_ctx *ctx);

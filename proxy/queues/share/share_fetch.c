@@ -41,11 +41,21 @@ static void fail_acks(struct share_fetch_response_partition *outcome, int16_t er
     outcome->acknowledge_error_message = slice_of(cause);
 }
 
-static void note_lease(struct share_fetch_req *fetch, const char *group,
-                       const struct topic_right *right)
+static const struct queue_rule *rule_of(const struct share_fetch_req *fetch,
+                                        const struct share_session *session,
+                                        const struct topic_right *right)
 {
-    const struct queue_settings *settings = &request_ctx_settings(fetch->base.req.ctx)->queues;
-    int32_t lease_ms = (int32_t)queue_rule_find(settings, group, right->name)->lease_ms;
+    return queue_rule_find(&request_ctx_settings(fetch->base.req.ctx)->queues,
+                           session->member->common.group->id, right->name);
+}
+
+/* `acquired` may be NULL. */
+static void note_lease(struct share_fetch_req *fetch, const struct queue_rule *rule,
+                       const struct acquired *acquired)
+{
+    uint64_t own_ms =
+        acquired != NULL ? runner_share_settings(acquired->worker.handle->queue).lease_ms : 0;
+    int32_t lease_ms = (int32_t)(own_ms > 0 ? own_ms : rule->lease_ms);
     int32_t *told_ms = &fetch->head.acquisition_lock_timeout_ms;
     *told_ms = *told_ms == 0 || lease_ms < *told_ms ? lease_ms : *told_ms;
 }
@@ -144,9 +154,10 @@ static void serve_request(struct queue_request *req)
     }
     size_t budget = ACKNOWLEDGED_MAX;
     for (size_t i = 0; i < request->topic_count; i++) {
-        acknowledge_topic(fetch, session, &request->topics[i], &budget);
-        note_lease(fetch, session->member->common.group->id,
-                   share_authz_find(req, request->topics[i].topic_id));
+        const struct share_topic *topic = &request->topics[i];
+        acknowledge_topic(fetch, session, topic, &budget);
+        note_lease(fetch, rule_of(fetch, session, share_authz_find(req, topic->topic_id)),
+                   session_find_acquired(session, topic->topic_id));
     }
     if (request->share_session_epoch == SHARE_EPOCH_CLOSE) {
         session_close(session, QUEUE_LEFT);
@@ -177,11 +188,14 @@ static void acknowledge_topic(struct share_fetch_req *fetch, const struct share_
             fail_acks(&item->outcome, denial, NULL);
         } else if (mistake != NULL) {
             fail_acks(&item->outcome, ERROR_INVALID_REQUEST, mistake);
-        } else if (acks_apply(p, acquired)) {
-            has_acknowledged = true;
         } else {
-            fail_acks(&item->outcome, ERROR_INVALID_RECORD_STATE,
-                      "this member does not hold all of these records: its lease may have run out");
+            enum acks_outcome outcome = acks_apply(p, acquired);
+            has_acknowledged |= outcome != ACKS_REFUSED;
+            if (outcome != ACKS_APPLIED) {
+                fail_acks(&item->outcome, ERROR_INVALID_RECORD_STATE,
+                          "this member does not hold all of these records: its lease may have run "
+                          "out");
+            }
         }
     }
     if (has_acknowledged) {
@@ -211,6 +225,29 @@ static void continue_session(struct share_fetch_req *fetch, struct share_session
     }
 }
 
+/* The protocol has only verbs, and does not say who chose them: the application or its client. */
+static void warn_of_ack_mode(const struct queue_handle *handle)
+{
+    log_warn(handle->handles->frontend->env->log, "ack_mode has no effect on share consumers",
+             log_text("group", handle->group), log_text("topic", handle->topic),
+             log_text("cause", "each chooses for itself, with share.acknowledgement.mode"));
+}
+
+static void attach(struct share_fetch_req *fetch, struct session_topic *topic,
+                   const struct topic_right *right)
+{
+    const struct queue_rule *rule = rule_of(fetch, topic->session, right);
+    if (topic->acquired == NULL) {
+        session_topic_attach(topic, right->name);
+        const struct queue_worker *worker = &topic->acquired->worker;
+        if (rule->ack_mode == QUEUE_ACK_EXPLICIT && worker->handle->workers == worker &&
+            topic->acquired->references == 1) {
+            warn_of_ack_mode(worker->handle);
+        }
+    }
+    topic->acquired->prefetch = rule->prefetch;
+}
+
 /* False when the session has a topic whose right this connection has not shown. */
 static bool apply_rights(struct share_fetch_req *fetch, struct share_session *session)
 {
@@ -222,14 +259,14 @@ static bool apply_rights(struct share_fetch_req *fetch, struct share_session *se
         }
         if (right->error_code != ERROR_NONE) {
             session_topic_detach(topic, QUEUE_RECALLED);
-        } else if (topic->acquired == NULL) {
-            session_topic_attach(topic, right->name);
+        } else {
+            attach(fetch, topic, right);
         }
         for (size_t i = 0; topic->acquired == NULL && i < topic->partition_count; i++) {
             share_builder_add(&fetch->builder, topic->topic_id, topic->partitions[i])
                 ->outcome.error_code = right->error_code;
         }
-        note_lease(fetch, session->member->common.group->id, right);
+        note_lease(fetch, rule_of(fetch, session, right), topic->acquired);
     }
     return true;
 }
