@@ -123,7 +123,7 @@ def test_requests_past_the_limit_wait_their_turn(broker, start_holdfast, acks):
         for _ in range(11):
             connection.receive()
         assert echoes(connection)
-    assert 3 <= max(windows) <= 4 and sum(windows) == 11
+    assert max(windows) == 4 and sum(windows) == 11
 
 
 def test_a_frame_must_be_finished_in_time(broker, start_holdfast):
@@ -224,9 +224,9 @@ def test_a_stalled_broker_slows_only_its_own_clients(broker, start_holdfast, pol
         before, frame = resident_bytes(relay), write_of(500_000).frame()
         with raw.Connection(relay.broker_address(2)) as connection:
             sent = send_until_stuck(connection, frame)
-            waiting = 0 if policy else 16 * MIB  # to be merged
+            waiting = 0 if policy else 3 * MIB  # to be merged
             assert relay.metric(MEMORY) <= waiting + 2 * MIB
-            assert resident_bytes(relay) - before < 2 * waiting + 16 * MIB
+            assert resident_bytes(relay) - before < 16 * MIB
             assert_rests(relay)
             with raw.Connection(relay.broker_address(1)) as other:
                 assert echoes(other, bytes(MIB))
@@ -234,7 +234,7 @@ def test_a_stalled_broker_slows_only_its_own_clients(broker, start_holdfast, pol
             resumed.set()
             connection.send_bytes(frame[sent % len(frame) :])
             responses = [connection.read_frame() for _ in range(sent // len(frame) + 1)]
-            assert len(set(map(len, responses))) == 1
+            assert {response[:4] for response in responses} == {frame[8:12]}  # correlation ids
 
 
 def test_a_client_that_stops_reading_costs_no_more_than_its_cap(kafka, start_holdfast):

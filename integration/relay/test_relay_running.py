@@ -188,11 +188,11 @@ def test_sigterm_delivers_unanswered_writes_however_slow_the_broker(
         arrived.append(asked[1]),
         broker.behave(*asked),
     )
-    config = {"limits": {"memory": "4MiB", "frame": "1MiB", "drain_timeout": "5m"}}
+    config = {"limits": {"memory": "256KiB", "frame": "64KiB", "drain_timeout": "5m"}}
     if secure:
         config["tls"] = serving(authority.issue("relay"))
     relay = start_holdfast(broker.address, config)
-    write = messages.produce_request("t", [b"<record>".ljust(10_000)], acks=0).frame()
+    write = messages.produce_request("t", [b"<record>".ljust(500)], acks=0).frame()
     with raw.Connection(relay.bootstrap, tls=client_tls(authority) if secure else None) as early:
         early.send_bytes(write * 20)
         wait_until(lambda: relay.metric("holdfast_limit_hits_total", limit="unconfirmed_writes"))

@@ -1,5 +1,3 @@
-#include "base/wire/errors.h"
-#include "base/wire/records/batch_merger.h"
 #include "proxy/relay/accumulator_internal.h"
 
 enum {
@@ -275,6 +273,7 @@ static void append_batch(struct accumulator_conn *conn, struct kept_batch *batch
     kept_partition_append(p, batch);
     link->appended = p->appended;
     conn->held_bytes += batch->data.records.size;
+    conn->status.is_ahead |= kept_partition_is_ahead(p);
     conn->status.has_untried |= p->error_code == ERROR_NONE && !conn->is_disconnected;
 }
 

@@ -113,9 +113,10 @@ void accumulator_release(struct accumulator_conn *conn, struct kept_request *req
 
 /* As of the last refresh or append. */
 struct accumulator_status {
-    bool is_full;        /* it may not append */
-    bool has_untried;    /* some batch that it read has yet to get a first result */
-    bool has_work;       /* it should stay open, to send */
+    bool is_full;     /* it may not append */
+    bool is_ahead;    /* nor need it: one of its partitions has more than the next request takes */
+    bool has_untried; /* some batch that it read has yet to get a first result */
+    bool has_work;    /* it should stay open, to send */
     bool has_partitions; /* with batches, which may be those of other connections */
     bool lacks_rights;   /* some batch could not go out on another connection */
     bool doubts_broker;  /* another connection was lost with its batches: see accumulator_learn */

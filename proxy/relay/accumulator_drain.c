@@ -1,6 +1,4 @@
 /* accumulator_drain: which batches a connection may send now, and whether it may add more. */
-#include "base/wire/errors.h"
-#include "base/wire/records/batch_merger.h"
 #include "proxy/relay/accumulator_internal.h"
 
 enum {
@@ -65,6 +63,7 @@ static void refresh_link(struct accumulator_conn *conn, struct partition_link *l
     }
     conn->held_bytes += p->bytes;
     conn->status.has_partitions = true;
+    conn->status.is_ahead |= kept_partition_is_ahead(p);
     if (link->appended > p->removed && !conn->is_disconnected) {
         conn->status.has_work = true;
         conn->status.has_untried |= p->error_code == ERROR_NONE;

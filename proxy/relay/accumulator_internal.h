@@ -12,6 +12,8 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "base/wire/errors.h"
+#include "base/wire/records/batch_merger.h"
 #include "proxy/relay/accumulator.h"
 
 struct accumulator {
@@ -124,6 +126,12 @@ void kept_batches_free(struct accumulator *a, struct kept_batch *list);
 
 /* Frees the partition, and its producer, if nothing keeps them. */
 void kept_partition_tidy(struct kept_partition *p);
+
+/* One that fails holds more, to spare its producer the wait. */
+static inline bool kept_partition_is_ahead(const struct kept_partition *p)
+{
+    return p->error_code == ERROR_NONE && p->bytes >= (size_t)3 * MERGED_BYTES_MAX;
+}
 
 static inline bool accumulator_conn_may_send(const struct accumulator_conn *conn,
                                              const struct kept_batch *batch)

@@ -1,6 +1,4 @@
 /* accumulator_retry: whether batches that failed are split, tried again, or given up. */
-#include "base/wire/errors.h"
-#include "base/wire/records/batch_merger.h"
 #include "proxy/relay/accumulator_internal.h"
 #include "proxy/relay/topic_index.h"
 

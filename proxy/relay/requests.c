@@ -17,6 +17,7 @@ struct frame {
     struct request_header header;
     struct reader reader;
     bool is_spared;
+    bool has_more; /* bytes have been read behind it */
 };
 
 static bool is_whole(const struct frame *f)
@@ -197,7 +198,7 @@ static bool is_for_sender(struct connection *c, const struct frame *f,
         return filter_plan_of(c, f, head) != PRODUCE_KEEP || is_gate_stopped;
     }
     return head->acks == ACKS_LEADER && !is_gate_stopped &&
-           filter_plan_of(c, f, head) == PRODUCE_FORCE && sender_should_queue(c);
+           filter_plan_of(c, f, head) == PRODUCE_FORCE && sender_should_queue(c, f->has_more);
 }
 
 static struct frame_plan hand_to_sender(struct connection *c, const struct frame *f,
@@ -360,6 +361,7 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
         return discard;
     }
     f.size = FRAME_PREFIX_BYTES + (size_t)size;
+    f.has_more = available > f.size;
     f.available = available < f.size ? available : f.size;
     f.reader.rest = slice_head(f.reader.rest, f.available - FRAME_PREFIX_BYTES);
 

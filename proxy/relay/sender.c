@@ -27,19 +27,19 @@ static bool keeps_acks0(const struct connection *c)
 
 /* The broker takes one request at a time, so others that are on their way gain only the time that
  * they spend in the network. To a distant broker, that is worth more than merging. */
-bool sender_should_queue(struct connection *c)
+bool sender_should_queue(struct connection *c, bool has_more)
 {
     if (sender_owes_client(c)) {
         return true;
     }
-    if (c->inflight.count == 0 || keeps_acks0(c) || !c->admission.is_admitted ||
+    if ((c->inflight.count == 0 && !has_more) || keeps_acks0(c) || !c->admission.is_admitted ||
         !c->broker.connected) {
         return false;
     }
     if (c->pipeline_depth == 0) {
         c->pipeline_depth = 1 + transport_round_trip_us(&c->broker.transport) / REPLICATION_US;
     }
-    return c->inflight.count >= c->pipeline_depth;
+    return c->inflight.count >= c->pipeline_depth || c->pipeline_depth == 1;
 }
 
 static void on_poll(evutil_socket_t fd, short events, void *context)
@@ -101,7 +101,8 @@ bool sender_prepare(struct connection *c, const struct request_header *header, i
         open_sender(c, header, acks);
     }
     struct sender *s = c->sender;
-    return pause_unless(s, !accumulator_status(s->kept).is_full &&
+    struct accumulator_status status = accumulator_status(s->kept);
+    return pause_unless(s, !status.is_full && !status.is_ahead &&
                                c->inflight.count + s->request_count <
                                    connection_limits(c)->requests_in_flight + (acks == ACKS_NONE));
 }

@@ -20,8 +20,8 @@ struct connection;
 bool sender_accepts(struct connection *c, int16_t version, struct reader topics);
 
 /* Whether a forced request with acks=1 should wait here, to be merged, rather than go on at once.
- */
-bool sender_should_queue(struct connection *c);
+ * `has_more` says that another request has already been read behind it. */
+bool sender_should_queue(struct connection *c, bool has_more);
 
 /* These two pause the connection's requests when they return false. The first says whether a
  * request may be appended, and the second whether any other may go to the broker. */
