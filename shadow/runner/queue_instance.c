@@ -268,13 +268,14 @@ static void time_trouble(struct queue_instance *s, enum runner_error error_kind)
     s->down.refused_ms = s->down.is_refused ? s->down.refused_ms : now_ms;
     s->down.is_down = true;
     s->down.is_refused = error_kind == RUNNER_REFUSED && !s->down.may_end_alone;
-    s->down.may_end_alone = false;
     if (s->down.is_refused && now_ms >= s->down.refused_ms + RUNNER_TROUBLE_REFUSED_MS) {
         s->down.trouble = RUNNER_TROUBLE_REFUSED;
+    } else if (!s->down.may_end_alone && now_ms >= s->down.since_ms + RUNNER_TROUBLE_DOWN_MS) {
+        s->down.trouble = RUNNER_TROUBLE_DOWN;
     } else {
-        s->down.trouble = now_ms >= s->down.since_ms + RUNNER_TROUBLE_DOWN_MS ? RUNNER_TROUBLE_DOWN
-                                                                              : RUNNER_TROUBLE_NONE;
+        s->down.trouble = RUNNER_TROUBLE_NONE;
     }
+    s->down.may_end_alone = false;
 }
 
 void queue_instance_fail(struct queue_instance *s, enum runner_error error_kind, const char *cause)

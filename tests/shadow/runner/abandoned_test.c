@@ -145,6 +145,29 @@ static void a_damaged_row_refuses_the_queue_and_workers_are_told_once_that_lasts
     assert_int_equal(trouble(), RUNNER_TROUBLE_NONE);
 }
 
+static void write_mirror_as_another_store(int64_t written_ms)
+{
+    struct mirror_metadata other = {{{1}}, "other", .written_ms = written_ms, .is_serving = true};
+    pthread_mutex_lock(&fake_lock);
+    struct slice text = mirror_metadata_format(&other, &fake.arena);
+    snprintf(fake.mirror.metadata, sizeof fake.mirror.metadata, "%.*s", SLICE_ARGS(text));
+    fake.mirror.offset = 0;
+    pthread_mutex_unlock(&fake_lock);
+}
+
+static void workers_are_told_of_another_store_only_once_it_is_seen_to_write(void **state)
+{
+    (void)state;
+    int64_t unix_ms = clock_unix_ms();
+    write_mirror_as_another_store(unix_ms);
+    start();
+    on_runner(open_queue);
+    await(t.downs >= 5); /* which takes longer than any other refusal is kept from them */
+    assert_int_equal(trouble(), RUNNER_TROUBLE_NONE);
+    write_mirror_as_another_store(unix_ms + 1);
+    await(trouble() == RUNNER_TROUBLE_REFUSED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +177,7 @@ int main(void)
         TEST(a_retired_queue_warns_of_its_backlog_and_works_a_restored_topic_whole),
         TEST(a_queue_that_has_been_retired_for_a_week_is_deleted),
         TEST(a_damaged_row_refuses_the_queue_and_workers_are_told_once_that_lasts),
+        TEST(workers_are_told_of_another_store_only_once_it_is_seen_to_write),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
