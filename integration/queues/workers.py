@@ -3,6 +3,7 @@
 import secrets
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,7 +134,17 @@ class RawWorker:
         self.lanes = lanes
         if self.queue in lanes:
             self.lane = lanes[self.queue]
-            self.position = self.committed()
+            self.position = self._first_position()
+
+    def _first_position(self) -> int:
+        """After 3 s holdfast guesses, and asks a worker to rejoin if it was wrong. This one would
+        not, so it asks again while the queue has yet to look at its topic."""
+        for _ in range(10):
+            began = time.monotonic()
+            position = self.committed()
+            if time.monotonic() - began < 2.9:
+                break
+        return position
 
     def join(self, names: Sequence[str] | None = None, *, keeping: bool = False) -> int:
         """Joins or rejoins. With `keeping` it claims its lanes, as a cooperative client does."""

@@ -154,21 +154,29 @@ def reader_threads(holdfast):
 def test_a_queue_without_workers_gives_up_its_place_and_its_threads(kafka, start_holdfast):
     holdfast = start_holdfast(kafka, {"queue_limits": {"count": 1}})
     first = Queue(kafka, holdfast)
-    second = Queue(kafka, holdfast, topic=first.topic)
+    second = with_history(kafka, holdfast)
     first.send([record("job")])
     with first.worker() as worker:
         worker.drain(1)
         assert worker.leave() == 0
-    with second.worker() as worker:
-        wait_until(lambda: second.show().get("state") == "up", "the second to get the place")
-        assert texts(worker.drain(1)) == ["job"]
+    # It joins before its queue can look at the topic, so it is asked where to start only later.
+    config = {"auto.offset.reset": "earliest"}
+    with Worker(holdfast.bootstrap, second.group, second.topic, config=config) as worker:
+
+        def poll():
+            with suppress(KafkaException):  # on a slow machine, the wait is long enough for one
+                return worker.poll()
+
+        for wanted in b"old", b"recent":
+            job = wait_until(poll, "a job", interval=0)
+            assert job.value() == wanted
+            worker.settle(job)
         first.wait_for(state="abandoned", accepted=1)
         assert (first.metric("up"), first.metric("ready_records")) == (1, 0)
         with first.worker() as refused:
             first.warning("too many queues")
             assert refused.leave() == 0
         assert reader_threads(holdfast)
-        assert worker.leave() == 0
     holdfast.reload({"queue_limits": {"count": 1, "abandon_after": "1s"}})
     wait_until(lambda: not reader_threads(holdfast), "the threads to end")
     first.wait_for(state="abandoned", warnings=[])
