@@ -169,6 +169,7 @@ class Deployment:
             "queue_defaults": {
                 "lease": "2s",
                 "max_deliveries": 4,
+                "max_outage": "2s",  # or poison records at the very end would outlast a run
                 "backoff": {"first": "100ms", "max": "1s"},
                 "prefetch": 4000,
             },
