@@ -145,7 +145,8 @@ void outage_note_delivery(struct queue *queue, const struct queue_entry *entry, 
 uint64_t outage_advance(struct queue *queue, uint64_t now_ms)
 {
     struct outage *outage = &queue->outage;
-    if (outage->is_on && (!is_enabled(queue) || queue->unfinished == 0)) {
+    bool is_empty = queue->unfinished == queue->counts[ENTRY_DELAYED] + queue->dying;
+    if (outage->is_on && (!is_enabled(queue) || is_empty)) {
         end_streak(queue);
     }
     if (outage_allows_delivery(queue)) {

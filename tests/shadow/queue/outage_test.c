@@ -72,12 +72,14 @@ static void time_without_workers_does_not_use_up_an_outage(void **state)
     struct world *w = *state;
     struct trace_worker a;
     begin(w, &a, "x y");
+    world_append(w, 0, NULL, "next year's", "holdfast-deliver-at=1830000000");
     fail_for(&a, 10);
     world_pass(w, 3600000);
     fail_for(&a, 600);
     assert_figure(w, dying, 0);
     fail_for(&a, 330);
     assert_figure(w, dying, 2);
+    assert_figure(w, is_probing, false);
 }
 
 static void a_reject_is_final_and_one_delivery_means_one(void **state)
