@@ -49,6 +49,7 @@ def kafkajs() -> list[str]:
 @dataclass(frozen=True)
 class Framework:
     name: str
+    title: str  # in docs/queues.md
     command: Callable[[], list[str]]
     is_fixed: bool = False
     group: str = "{topic}-workers"
@@ -63,22 +64,34 @@ def with_fix(framework: Framework) -> tuple[Framework, Framework]:
 FRAMEWORKS = {
     framework.name: framework
     for framework in (
-        Framework("spring", spring("SpringDefault")),
-        Framework("spring-retryable", spring("SpringRetryable"), dead_letters="{topic}.queue-dlt"),
-        Framework("spring-share", spring("SpringShare")),
-        *with_fix(Framework("faststream", python("faststream", "kafka"))),
-        *with_fix(Framework("faststream-confluent", python("faststream", "confluent"))),
+        Framework("spring", "Spring, default container", spring("SpringDefault")),
+        Framework(
+            "spring-retryable",
+            "Spring, `@RetryableTopic`",
+            spring("SpringRetryable"),
+            dead_letters="{topic}.queue-dlt",
+        ),
+        Framework("spring-share", "Spring, share container", spring("SpringShare")),
+        Framework("kafkajs", "kafkajs", kafkajs),
+        Framework("sarama", "sarama", go("sarama")),
+        *with_fix(Framework("confluent-kafka", "confluent-kafka", python("confluent"))),
+        *with_fix(Framework("kafka-go", "kafka-go", go("kafka-go"))),
+        *with_fix(Framework("faststream", "FastStream on aiokafka", python("faststream", "kafka"))),
+        *with_fix(
+            Framework(
+                "faststream-confluent",
+                "FastStream on confluent-kafka",
+                python("faststream", "confluent"),
+            )
+        ),
         *with_fix(
             Framework(
                 "celery",
+                "Celery",
                 python("celery"),
                 group="{topic}.queue-consumer-group",
                 sends_its_jobs=True,
             )
         ),
-        *with_fix(Framework("confluent-kafka", python("confluent"))),
-        Framework("kafkajs", kafkajs),
-        Framework("sarama", go("sarama")),
-        *with_fix(Framework("kafka-go", go("kafka-go"))),
     )
 }

@@ -71,11 +71,13 @@ class Cell:
             self.env["FIXED"] = "yes"
         self.workers: list[Worker] = []
         self.subject = ""
+        self.finished_before_kill: Counter[str] = Counter()
 
-    def outcome(self, mishap: str) -> str:
+    def outcome(self, mishap: str, *, expects_loss: bool) -> str:
+        """A job that is missing is waited for only briefly if that is expected."""
         try:
             MISHAPS[mishap](self)
-            is_settled = self.wait_to_settle()
+            is_settled = self.wait_to_settle(5 * QUIET_S if expects_loss else PATIENCE_S / 2)
         finally:
             for worker in self.workers:
                 worker.kill()
@@ -134,7 +136,7 @@ class Cell:
     def end_job(self) -> None:
         (self.folder / self.subject).unlink()
 
-    def wait_to_settle(self) -> bool:
+    def wait_to_settle(self, lost_after_s: float) -> bool:
         """Until the queue is empty and no job stirs. Like a supervisor, it replaces workers."""
         seen, since = Counter[str](), time.monotonic()
         deadline = since + PATIENCE_S
@@ -146,7 +148,7 @@ class Cell:
             events = self.jobs("started") + self.jobs("finished")
             if events != seen or ended < 1 + len(OTHERS):
                 seen, since = events, time.monotonic()
-            elif time.monotonic() - since > (QUIET_S if self.is_complete() else 5 * QUIET_S):
+            elif time.monotonic() - since > (QUIET_S if self.is_complete() else lost_after_s):
                 return True
             time.sleep(1)
         return False
@@ -170,7 +172,10 @@ class Cell:
             verdict = {1: "runs once", 2: "runs again"}.get(started[self.subject])
         else:
             verdict = None
-        if verdict is None or any(started[name] > 1 for name in OTHERS):
+        repeats = [name for name in OTHERS for _ in range(1, started[name])]
+        if len(repeats) == 1 and self.finished_before_kill[repeats[0]]:
+            repeats = []  # a killed worker's last accept is tentative
+        if verdict is None or repeats:
             return f"repeated: {self.story()}"
         return verdict if all(finished[name] for name in OTHERS) else f"{verdict}, others lost"
 
@@ -183,6 +188,7 @@ def sigkill(cell: Cell) -> None:
     worker = cell.begin("first")
     time.sleep(SIGNAL_AFTER_S)
     worker.kill()
+    cell.finished_before_kill = worker.jobs("finished")
     cell.end_job()
 
 
