@@ -91,8 +91,8 @@ static bool read_request_topic(struct reader *r, int16_t version, struct produce
     return reader_tag_count(r) == 0 && reader_ok(r);
 }
 
-bool produce_request_decode(struct reader *r, int16_t version,
-                            struct produce_partitions *partitions)
+bool produce_partitions_decode(struct reader *r, int16_t version,
+                               struct produce_partitions *partitions)
 {
     partitions->count = 0;
     for (size_t topics = reader_array(r); topics > 0; topics--) {

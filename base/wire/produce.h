@@ -68,8 +68,8 @@ struct produce_partitions {
  * fields, a partition that is named twice, and a batch with a producer id; and also for no
  * partition, or more than PRODUCE_PARTITIONS_MAX.
  */
-MUST_USE bool produce_request_decode(struct reader *r, int16_t version,
-                                     struct produce_partitions *partitions);
+MUST_USE bool produce_partitions_decode(struct reader *r, int16_t version,
+                                        struct produce_partitions *partitions);
 
 typedef void produce_item_fn(void *context, struct writer *w, void *item);
 

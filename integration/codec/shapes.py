@@ -174,6 +174,9 @@ SHAPES: Mapping[str, Shape] = {
     "offset_for_leader_epoch_response": Shape(
         partitions(error_code="", leader_epoch="", offset="end_offset"), versions=range(2, 5)
     ),
+    "join_group_request": Shape(
+        {"rebalance_timeout_ms": first_of(at("rebalance_timeout_ms"), at("session_timeout_ms"))}
+    ),
     "leave_group_request": Shape({"members": leaving_members, "error_code": None}),
     "leave_group_response": Shape(
         {"members": left_members, "group_id": None},

@@ -17,7 +17,7 @@ static void send_due_batches(struct connection *c, bool is_screened);
 
 bool sender_accepts(struct connection *c, int16_t version, struct reader topics)
 {
-    return produce_request_decode(&topics, version, &c->thread->partitions);
+    return produce_partitions_decode(&topics, version, &c->thread->partitions);
 }
 
 static bool keeps_acks0(const struct connection *c)
@@ -117,7 +117,7 @@ void sender_append(struct connection *c, struct iobuf frame)
     struct produce_head head;
     struct produce_partitions *partitions = &c->thread->partitions;
     CHECK(produce_head_decode(&r, header.version, &head) &&
-          produce_request_decode(&r, header.version, partitions));
+          produce_partitions_decode(&r, header.version, partitions));
 
     s->idle_ms = 0;
     c->has_kept_writes |= head.acks == ACKS_NONE;

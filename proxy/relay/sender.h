@@ -16,7 +16,7 @@
 
 struct connection;
 
-/* Whether the sender can take this whole request: see produce_request_decode. */
+/* Whether the sender can take this whole request: see produce_partitions_decode. */
 bool sender_accepts(struct connection *c, int16_t version, struct reader topics);
 
 /* Whether a forced request with acks=1 should wait here, to be merged, rather than go on at once.

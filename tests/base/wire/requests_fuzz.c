@@ -38,7 +38,8 @@ static void check_produce(struct reader *r, int16_t version, struct arena *arena
     CHECK(slice_equal(again.rest, r->rest));
     struct reader whole = *r;
     struct produce_partitions partitions = {0};
-    CHECK(!produce_request_decode(&whole, version, &partitions) || partitions.count <= body.size);
+    CHECK(!produce_partitions_decode(&whole, version, &partitions) ||
+          partitions.count <= body.size);
     free(partitions.items);
     struct produce_first_topic first;
     CHECK(!produce_first_topic_decode(r, version, &first) || first.topic_count <= body.size);

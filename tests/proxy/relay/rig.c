@@ -169,7 +169,7 @@ static void append_to_log(struct rig *r, struct reader *frame, struct buffer *re
     struct produce_head head;
     struct produce_partitions partitions = {0};
     CHECK(produce_head_decode(frame, PRODUCE_VERSION, &head) && head.acks == ACKS_ALL &&
-          produce_request_decode(frame, PRODUCE_VERSION, &partitions) && partitions.count == 1);
+          produce_partitions_decode(frame, PRODUCE_VERSION, &partitions) && partitions.count == 1);
     struct writer w = {response, false};
     writer_array(&w, 1);
     writer_string(&w, slice_of("t"));
