@@ -50,7 +50,8 @@ def test_the_watcher_finds_drift_which_stays_until_it_is_accepted(kafka, operato
     assert listed.returncode == 1
     assert "retention.ms went from 2592000000 (30 d) to 86400000 (1 d)" in listed.stdout
     assert operator.holdfast.metric("holdfast_drifted_topics") >= 1
-    assert any("drift list" in warning for warning in operator.ledger_status()["warnings"])
+    advice = ("drift list", "gate check")  # the second while another test's topic is held
+    assert any(a in warning for warning in operator.ledger_status()["warnings"] for a in advice)
     assert operator.record(topic)["config"] == {
         "retention.ms": str(30 * DAY),
         "max.message.bytes": "5000",
