@@ -68,7 +68,9 @@ class Conversation:
         self.broker_chance = random.Random(-seed)
         self.real, self.advertised, self.held = real, advertised, held
         kinds = [self.opaque, self.produce, self.produce, self.fetch, self.metadata]
-        self.steps = [self.chance.choice(kinds)() for _ in range(length)] + [self.opaque()]
+        self.steps = []
+        for kind in [*self.chance.choices(kinds, k=length), self.opaque]:
+            self.steps.append(kind())
         self.arrived = 0
 
     def noise(self):
@@ -92,14 +94,19 @@ class Conversation:
         topic, records = self.chance.choice(["t", "keep"]), self.noise()
         is_second = self.chance.random() < 0.5
         transactional_id = self.chance.choice([None, None, "i" * any_size(self.chance, 14)])
+        # holdfast merges no request that has a partition without records.
+        follows_write = bool(self.steps) and self.steps[-1].sent.key == PRODUCE
+        partitions = [records, b""] if follows_write or is_second else [records]
 
         def request(acks):
             body = Writer(version >= 9).string(transactional_id).int16(acks).int32(30000)
             body.count(2 if is_second else 1)
             if is_second:  # which has a held policy read it whole
                 body.string("keep").count(0).tags()
-            body.string(topic).count(1).int32(0).blob(records).tags().tags().tags()
-            return messages.request(PRODUCE, version, body)
+            body.string(topic).count(len(partitions))
+            for index, batch in enumerate(partitions):
+                body.int32(index).blob(batch).tags()
+            return messages.request(PRODUCE, version, body.tags().tags())
 
         forwarded = acks if self.held and topic == "keep" else -1
         answer = produce_answer(version, topic, offset=self.chance.getrandbits(60))
