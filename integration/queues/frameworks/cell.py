@@ -142,7 +142,9 @@ class Cell:
         deadline = since + PATIENCE_S
         while time.monotonic() < deadline:
             if all(worker.has_exited() for worker in self.workers):
+                began = time.monotonic()
                 self.start_worker()
+                deadline += time.monotonic() - began  # other cells' workers may be ahead of it
             shown = self.queue.show()
             ended = shown.get("accepted", 0) + shown.get("dead_lettered", 0)
             events = self.jobs("started") + self.jobs("finished")
