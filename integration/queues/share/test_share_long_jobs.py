@@ -91,6 +91,19 @@ def test_javas_job_outlasts_its_idle_connection(make, start_worker):
     queue.wait_for(accepted=1, deliveries=1, failures=0)
 
 
+def test_a_stop_is_clean_while_a_session_outlives_its_connection(make, start_server):
+    queue = make(600, at=start_server())
+    with Coordinator(queue.holdfast.bootstrap, queue.group) as member:
+        assert member.beat([queue.topic]) == 0
+        with Session(queue.holdfast.bootstrap, queue.group, queue.topic, member=member.member) as s:
+            s.take(1)
+        queue.wait_for(in_flight=1)
+        queue.holdfast.restart()
+    with Session(queue.holdfast.bootstrap, queue.group, queue.topic) as heir:
+        assert list(heir.take(1)) == [0]
+        queue.wait_for(failures=0)
+
+
 @pytest.mark.campaign
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_job_outlasts_the_poll_interval(make, start_worker, client):

@@ -23,13 +23,18 @@ void share_groups_init(struct share_groups *groups, struct frontend_ctx *fronten
 
 void share_groups_fini(struct share_groups *groups)
 {
-    CHECK(groups->session_count == 0);
-    struct group *group, *next_group;
-    HASH_ITER (hh, groups->table.groups, group, next_group) {
-        struct member *member, *next;
-        HASH_ITER (hh, group->members, member, next) {
-            share_member_leave(share_member_of(member));
-        }
+    while (groups->table.groups != NULL) {
+        share_group_end_one(groups->table.groups);
+    }
+}
+
+void share_group_end_one(const struct group *group)
+{
+    struct share_member *member = share_member_of(group->members);
+    if (member->sessions != NULL) {
+        session_close(member->sessions, QUEUE_RECALLED);
+    } else {
+        share_member_leave(member);
     }
 }
 

@@ -54,8 +54,9 @@ struct share_groups {
 };
 
 void share_groups_init(struct share_groups *groups, struct frontend_ctx *frontend);
-/* Every session must have closed. */
 void share_groups_fini(struct share_groups *groups);
+/* Ends one of the group's sessions, or else one of its members. The group goes with the last. */
+void share_group_end_one(const struct group *group);
 
 /* Whether the group, which may be NULL, has a member that has joined by its heartbeats. */
 bool share_group_is_active(const struct group *group);

@@ -35,12 +35,7 @@ void share_free(struct share *share)
 void share_evict(struct share *share, struct slice group_id)
 {
     for (const struct group *group; (group = group_find(&share->groups.table, group_id)) != NULL;) {
-        struct share_member *member = share_member_of(group->members);
-        if (member->sessions != NULL) {
-            session_close(member->sessions, QUEUE_RECALLED);
-        } else {
-            share_member_leave(member);
-        }
+        share_group_end_one(group);
     }
 }
 
