@@ -21,13 +21,6 @@ void share_groups_init(struct share_groups *groups, struct frontend_ctx *fronten
     groups->refusals = metrics_limit(frontend->env->metrics, "share.members");
 }
 
-void share_groups_fini(struct share_groups *groups)
-{
-    while (groups->table.groups != NULL) {
-        share_group_end_one(groups->table.groups);
-    }
-}
-
 void share_group_end_one(const struct group *group)
 {
     struct share_member *member = share_member_of(group->members);

@@ -54,7 +54,6 @@ struct share_groups {
 };
 
 void share_groups_init(struct share_groups *groups, struct frontend_ctx *frontend);
-void share_groups_fini(struct share_groups *groups);
 /* Ends one of the group's sessions, or else one of its members. The group goes with the last. */
 void share_group_end_one(const struct group *group);
 

@@ -28,7 +28,9 @@ struct share *share_new(struct frontend_ctx *frontend)
 
 void share_free(struct share *share)
 {
-    share_groups_fini(&share->groups);
+    while (share->groups.table.groups != NULL) {
+        share_group_end_one(share->groups.table.groups);
+    }
     free(share);
 }
 
