@@ -196,7 +196,8 @@ def test_what_sigterm_cannot_write_is_reported(kafka, start_holdfast):
     write(relay.broker_address(1), topic, numbered(0, 5))
     wait_for_metric(relay, KEPT, 5)
     relay.stop()
-    assert "holdfast is stopping" in relay.logs("cannot be told", topic=topic, records=5)[0].text
+    (loss,) = relay.logs("cannot be told", topic=topic, records=5, error="NOT_ENOUGH_REPLICAS")
+    assert "holdfast is stopping" in loss.text and "gate" in loss.text
 
 
 # A broker closes a connection whose session has expired at its next request, and says no more.

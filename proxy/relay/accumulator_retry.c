@@ -216,7 +216,7 @@ void accumulator_disconnect(struct accumulator_conn *conn, const char *cause, ui
             mark_unsendable(conn, p);
         }
         partition_link_recount(conn, active_link(at));
-        if (p->sender_count == 0) {
+        if (p->sender_count == 0 && (cause != NULL || p->error_code == ERROR_NONE)) {
             note_error(p, ERROR_DISCONNECTED, slice_of(cause), now_ms);
         }
         misdirect(conn, active_link(at), now_ms);

@@ -226,7 +226,9 @@ static void apply_stopping(struct connection *c)
 {
     enum stopping stopping = c->thread->stopping;
     if (stopping == STOPPING_NOW && c->phase != PHASE_CLOSED) {
-        connection_cut(c, CLOSE_TIMEOUT, "holdfast is stopping, and limits.drain_timeout is over");
+        connection_cut(c, CLOSE_TIMEOUT, "holdfast is stopping, and its drain is over%s",
+                       sender_has_work(c) ? ": writes that it has not read yet are lost uncounted"
+                                          : "");
     } else if (stopping == STOPPING_DRAIN &&
                c->age_ms > (c->client_has_sent ? DRAIN_GRACE_MS : DRAIN_SILENT_GRACE_MS)) {
         connection_drain(c);

@@ -39,7 +39,7 @@ static void sweep_accumulator(struct io_thread *w)
 {
     struct accumulator *accumulator = w->shared->accumulator;
     if (w->stopping == STOPPING_NOW) {
-        accumulator_give_up(accumulator, "holdfast is stopping, and limits.drain_timeout is over");
+        accumulator_give_up(accumulator, "holdfast is stopping, and its drain is over");
         return;
     }
     struct own_conn wanted[OWN_CONNS_PER_SWEEP];

@@ -277,10 +277,10 @@ json_t *relay_status(void *relay)
     if (failing > 0) {
         json_array_append_new(
             warnings,
-            json_sprintf(
-                "Writes with acks=0 to %zu partition%s have failed, and are being tried "
-                "again until limits.delivery_timeout. The log names the topics and causes.",
-                failing, failing == 1 ? "" : "s"));
+            json_sprintf("Writes with acks=0 to %zu partition%s have failed, and are being tried "
+                         "again until limits.delivery_timeout or a stop. The log names the topics "
+                         "and causes.",
+                         failing, failing == 1 ? "" : "s"));
     }
     json_object_set_new(section, "warnings", warnings);
     return section;

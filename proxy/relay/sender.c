@@ -330,7 +330,11 @@ void sender_lose_broker(struct connection *c)
         return; /* a filter still has the request, and will wake the connection */
     }
     s->is_disconnected = true;
-    accumulator_disconnect(s->kept, "the connection ended before the broker confirmed them",
+    /* At a stop, the broker's last error says more. */
+    accumulator_disconnect(s->kept,
+                           c->thread->stopping == STOPPING_NOW
+                               ? NULL
+                               : "the connection ended before the broker confirmed them",
                            clock_monotonic_ms());
     c->responses_are_cut |= s->request_count > 0;
     sender_drop_requests(c);

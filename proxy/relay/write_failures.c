@@ -33,6 +33,7 @@ static void report(void *shared, const struct write_failure *failure)
         failure->partition >= 0 ? log_number("partition", failure->partition)
                                 : log_text("partition", NULL),
         log_text("client", failure->producer->host),
+        log_slice("client_id", failure->producer->client_id),
         log_text("principal", failure->producer->principal),
         failure->given_up_records > 0 ? log_number("records", (int64_t)failure->given_up_records)
                                       : log_text("records", NULL),
