@@ -59,6 +59,7 @@ void peer_message_encode(const struct peer_message *m, struct buffer *out)
     }
     if (present & FIELD_ORIGIN) {
         writer_nullable_string(&w, m->origin.software);
+        writer_int64(&w, (int64_t)m->origin.worker_id);
     }
     writer_patch_int32(out->data, start, (int32_t)(out->size - start - FRAME_PREFIX_BYTES));
 }
@@ -142,8 +143,9 @@ bool peer_message_decode(struct reader *r, struct peer_message *m)
     if (present & FIELD_BODY) {
         m->body = m->kind == PEER_MESSAGE_REPLY ? reader_nullable_bytes(r) : reader_bytes(r);
     }
-    if ((present & FIELD_ORIGIN) && r->rest.size > 0) { /* an earlier release sends none */
+    if ((present & FIELD_ORIGIN) && r->rest.size > 0) { /* an earlier release sends neither */
         m->origin.software = reader_nullable_string(r);
+        m->origin.worker_id = (uint64_t)reader_int64(r);
     }
     return reader_ok(r);
 }

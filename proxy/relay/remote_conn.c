@@ -29,6 +29,7 @@ struct client_info request_ctx_client_info(const struct request_ctx *ctx)
         .address = slice_of(peer->address),
         .principal = slice_of(peer->principal),
         .software = slice_of(peer->software),
+        .worker_id = peer->worker_id,
         .versions.share_groups = request_ctx_share_support(ctx),
         .has_room = request_ctx_has_room(ctx),
     };
@@ -102,6 +103,7 @@ static void take_on(struct remote_conn *s, const struct client_info *client_info
     c->peer.node_id = client_info->node_id;
     snprintf(c->peer.address, sizeof c->peer.address, "%.*s", SLICE_ARGS(client_info->address));
     snprintf(c->peer.software, sizeof c->peer.software, "%.*s", SLICE_ARGS(client_info->software));
+    c->peer.worker_id = client_info->worker_id;
     c->versions = client_info->versions;
     s->has_room = client_info->has_room;
     s->is_pipelined = s->is_disowned = false;

@@ -19,6 +19,7 @@ struct client_info {
     struct slice address;
     struct slice principal; /* may be null */
     struct slice software;  /* may be null */
+    uint64_t worker_id;
     struct versions versions;
     bool has_room;
 };

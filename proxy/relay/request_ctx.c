@@ -489,6 +489,11 @@ const struct peer *request_ctx_peer(const struct request_ctx *ctx)
     return &ctx->connection->peer;
 }
 
+void request_ctx_set_worker_id(struct request_ctx *ctx, uint64_t worker_id)
+{
+    ctx->connection->peer.worker_id = worker_id;
+}
+
 const struct settings *request_ctx_settings(const struct request_ctx *ctx)
 {
     return ctx->settings;

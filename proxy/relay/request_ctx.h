@@ -41,6 +41,7 @@ struct peer {
     char address[PEER_ADDRESS_SIZE];
     char software[PEER_SOFTWARE_SIZE]; /* the start of the name in its ApiVersions, or empty */
     char *principal; /* a SASL name that the broker accepted, or a certificate's subject, or NULL */
+    uint64_t worker_id; /* of the queue worker that it last spoke for, or 0 */
 };
 
 struct request {
@@ -101,6 +102,7 @@ struct slice request_ctx_keep(struct request_ctx *ctx, struct buffer *body);
 MUST_USE bool request_ctx_charge(struct request_ctx *ctx, size_t bytes);
 
 const struct peer *request_ctx_peer(const struct request_ctx *ctx);
+void request_ctx_set_worker_id(struct request_ctx *ctx, uint64_t worker_id);
 const struct settings *request_ctx_settings(const struct request_ctx *ctx);
 struct mailbox *request_ctx_mailbox(const struct request_ctx *ctx);
 

@@ -28,6 +28,7 @@ static void move_returns(struct queue *queue, int64_t fetch_offset)
     struct partition *p = table_partition(queue, QUEUE_REDRIVE);
     CHECK(p->unfinished == 0 && p->stream == QUEUE_NO_OFFSET);
     ingest_update_fingerprint(queue);
+    tentative_forget_from(queue, p, 0);
     p->generation++;
     p->fetch_offset = fetch_offset;
     p->last_offset = QUEUE_NO_OFFSET;

@@ -341,7 +341,7 @@ bool queue_accept_late(struct queue *queue, struct queue_record_id id, uint64_t 
 {
     struct queue_entry *entry = table_find(queue, id);
     if (entry == NULL) {
-        tentative_forget_record(queue, id);
+        tentative_forget_range(queue, id, id.offset);
         return true;
     }
     if (entry->state == ENTRY_WRITING) {
@@ -411,9 +411,6 @@ static bool drop_finished(struct queue_consumer *consumer)
 void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason, uint64_t now_ms)
 {
     struct queue *queue = consumer->queue;
-    if (reason == QUEUE_RECALLED) {
-        tentative_forget(consumer);
-    }
     bool blames = reason == QUEUE_EXPIRED || (reason != QUEUE_RECALLED && !consumer->is_excused);
     bool had_finished = drop_finished(consumer);
     struct queue_entry *culprit =
@@ -432,7 +429,7 @@ void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason
     }
     /* A reopened record comes after the one that was blamed in its place. If it came first, that
      * one would lie behind it again, and be blamed each time that it crashed the worker. */
-    struct queue_entry *reopened = tentative_reopen(consumer);
+    struct queue_entry *reopened = reason != QUEUE_RECALLED ? tentative_reopen(consumer) : NULL;
     if (reopened != NULL) {
         bool has_failed = blames && culprit == NULL && reopened->history.isolation_limit == 1;
         suspect(queue, reopened, 1);
@@ -446,5 +443,10 @@ void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason
     heap_remove(&queue->leases, &consumer->node);
     DL_DELETE(queue->consumers, consumer);
     queue->consumer_count--;
-    free(consumer);
+    if (consumer->has_tentative) {
+        tentative_await_worker(consumer, now_ms);
+    } else {
+        rows_forget_consumer(consumer);
+        free(consumer);
+    }
 }

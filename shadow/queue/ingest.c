@@ -388,6 +388,7 @@ int64_t queue_rewind_target(const struct queue *queue, int32_t partition,
 static void rewind_to(struct queue *queue, struct partition *p, int64_t target, bool are_gone)
 {
     CHECK(queue->counts[ENTRY_HELD] == 0 && queue->counts[ENTRY_WRITING] == 0);
+    tentative_forget_from(queue, p, target);
     struct page *page;
     DL_FOREACH (p->pages, page) {
         while (page->entries != NULL && page->entries->page_prev->offset >= target) {

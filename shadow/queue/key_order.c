@@ -22,6 +22,7 @@ struct key_chain {
     struct queue_entry *entries;
     UT_hash_handle hh;
     bool is_resting;
+    bool is_held_back;                /* by an absent consumer: all its records are blocked */
     struct queue_consumer *pinned_by; /* then it lasts even with no entries */
     struct key_chain *next_resting;
 };
@@ -35,9 +36,29 @@ uint64_t key_order_hash(const struct queue *queue, struct slice key)
     return hash != 0 ? hash : 1;
 }
 
-uint64_t key_order_hash_of(const struct queue_entry *entry)
+uint64_t key_order_hash_of(const struct key_chain *chain)
 {
-    return entry->chain != NULL ? entry->chain->hash : 0;
+    return chain != NULL ? chain->hash : 0;
+}
+
+static struct key_chain *chain_for(struct queue *queue, uint64_t hash)
+{
+    struct key_chain *chain = NULL;
+    HASH_FIND(hh, queue->chains, &hash, sizeof hash, chain);
+    if (chain == NULL) {
+        chain = mem_alloc(sizeof *chain);
+        chain->hash = hash;
+        HASH_ADD(hh, queue->chains, hash, sizeof hash, chain);
+    }
+    return chain;
+}
+
+static void block(struct queue *queue, struct queue_entry *entry)
+{
+    table_unlink(queue, entry);
+    entry->is_blocked = true;
+    queue->blocked++;
+    table_put_due(queue, entry);
 }
 
 void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash)
@@ -46,15 +67,9 @@ void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash
     if (hash == 0) {
         return;
     }
-    struct key_chain *chain = NULL;
-    HASH_FIND(hh, queue->chains, &hash, sizeof hash, chain);
-    if (chain == NULL) {
-        chain = mem_alloc(sizeof *chain);
-        chain->hash = hash;
-        HASH_ADD(hh, queue->chains, hash, sizeof hash, chain);
-    }
+    struct key_chain *chain = chain_for(queue, hash);
     entry->chain = chain;
-    entry->is_blocked = chain->entries != NULL || chain->is_resting;
+    entry->is_blocked = chain->entries != NULL || chain->is_resting || chain->is_held_back;
     queue->blocked += entry->is_blocked;
     DL_APPEND2(chain->entries, entry, chain_prev, chain_next);
 }
@@ -72,10 +87,7 @@ void key_order_add_first(struct queue *queue, struct queue_entry *entry, struct 
     queue->blocked += entry->is_blocked;
     DL_APPEND_ELEM2(chain->entries, held, entry, chain_prev, chain_next);
     if (first != NULL && !entry->is_blocked) {
-        table_unlink(queue, first);
-        first->is_blocked = true;
-        queue->blocked++;
-        table_put_due(queue, first);
+        block(queue, first);
     }
 }
 
@@ -122,10 +134,10 @@ static void free_if_unused(struct queue *queue, struct key_chain *chain)
 
 static void move_up(struct queue *queue, struct key_chain *chain)
 {
-    if (chain->entries != NULL) {
-        unblock(queue, chain->entries);
-    } else {
+    if (chain->entries == NULL) {
         free_if_unused(queue, chain);
+    } else if (!chain->is_held_back) {
+        unblock(queue, chain->entries);
     }
 }
 
@@ -138,10 +150,51 @@ struct key_chain *key_order_pin(struct queue_entry *entry, struct queue_consumer
     return entry->chain;
 }
 
+struct key_chain *key_order_pin_hash(struct queue *queue, uint64_t hash,
+                                     struct queue_consumer *consumer)
+{
+    bool is_ordered = hash != 0 && queue->config.rule.order == QUEUE_ORDER_KEY;
+    struct key_chain *chain = is_ordered ? chain_for(queue, hash) : NULL;
+    if (chain == NULL || chain->pinned_by != NULL) {
+        return NULL;
+    }
+    chain->pinned_by = consumer;
+    return chain;
+}
+
+void key_order_hold_back(struct queue *queue, struct key_chain *chain)
+{
+    if (chain != NULL) {
+        chain->is_held_back = true;
+        if (chain->entries != NULL && !chain->entries->is_blocked) {
+            block(queue, chain->entries);
+        }
+    }
+}
+
+void key_order_release(struct queue *queue, struct key_chain *chain)
+{
+    if (chain != NULL && chain->is_held_back) {
+        chain->is_held_back = false;
+        if (chain->entries != NULL && !chain->is_resting) {
+            unblock(queue, chain->entries);
+        }
+    }
+}
+
+void key_order_move_pin(struct queue *queue, struct key_chain *chain,
+                        struct queue_consumer *consumer)
+{
+    if (chain != NULL) {
+        key_order_release(queue, chain);
+        chain->pinned_by = consumer;
+    }
+}
+
 void key_order_unpin(struct queue *queue, struct key_chain *chain)
 {
     if (chain != NULL) {
-        chain->pinned_by = NULL;
+        key_order_move_pin(queue, chain, NULL);
         free_if_unused(queue, chain);
     }
 }

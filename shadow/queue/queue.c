@@ -179,6 +179,7 @@ static void expire_front(struct queue *queue, struct queue_entry *const *list)
 
 uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
 {
+    uint64_t rejoin_by_ms = tentative_advance(queue, now_ms);
     end_waits(queue, &queue->waiting, now_ms);
     end_waits(queue, &queue->delayed, (uint64_t)queue->unix_ms);
     expire_front(queue, &queue->suspects);
@@ -189,6 +190,7 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
     filter_trim_ids(queue);
 
     uint64_t next_ms = ingest_plan(queue, now_ms);
+    next_ms = rejoin_by_ms < next_ms ? rejoin_by_ms : next_ms;
     uint64_t due_ms = heap_first_key(&queue->waiting);
     next_ms = due_ms < next_ms ? due_ms : next_ms;
     due_ms = outage_advance(queue, now_ms);

@@ -30,6 +30,8 @@
 enum {
     QUEUE_PARTITIONS_MAX = 100000,
     QUEUE_CLUSTER_ID_SIZE = 128,
+    /* How long a tentative accept waits for its worker to join again: Kafka's default session. */
+    QUEUE_REJOIN_MS = 45000,
 };
 
 /* The log that a queue's offsets belong to. */
@@ -128,6 +130,7 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
 /* Consumers. The runner's functions of the same names say more. */
 
 struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
+bool queue_identify(struct queue_consumer *consumer, struct queue_worker_ids ids);
 void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason, uint64_t now_ms);
 bool queue_acquire(struct queue_consumer *consumer, struct queue_filter *filter, size_t max_bytes,
                    uint64_t now_ms, struct queue_delivery *out);

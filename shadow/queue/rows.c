@@ -52,10 +52,10 @@ static struct key page_key(const struct page *page)
     return key;
 }
 
-static struct key ids_key(uint64_t chunk_number)
+static struct key numbered_key(uint8_t kind, uint64_t number)
 {
-    struct key key = {{KEY_IDS}, 1};
-    key_append(&key, chunk_number, OFFSET_BYTES);
+    struct key key = {{kind}, 1};
+    key_append(&key, number, OFFSET_BYTES);
     return key;
 }
 
@@ -167,7 +167,7 @@ static inline struct range range_of(const struct queue *queue, const struct queu
     struct range range = {.first = entry->offset,
                           .count = 1,
                           .history = entry->history,
-                          .key_hash = entry->chain != NULL ? key_order_hash_of(entry) : 0};
+                          .key_hash = entry->chain != NULL ? key_order_hash_of(entry->chain) : 0};
     if (entry->state == ENTRY_DELAYED) {
         range.due_unix_ms = heap_key(&queue->delayed, &entry->node);
     } else if (entry->state == ENTRY_WAITING && entry->history.cause == QUEUE_CAUSE_NONE) {
@@ -216,6 +216,18 @@ static struct slice encode_page(struct buffer *out, const struct queue *queue,
     return buffer_slice(out);
 }
 
+static struct slice encode_tentative(struct buffer *out, const struct tentative_accept *accept)
+{
+    put(out, (uint64_t)(accept->id.partition - QUEUE_REDRIVE));
+    put(out, (uint64_t)accept->id.offset);
+    put(out, accept->timestamp_ms > 0 ? (uint64_t)accept->timestamp_ms : 0);
+    put(out, accept->history.deliveries);
+    put(out, accept->history.failures);
+    put(out, accept->history.isolation_limit);
+    put(out, key_order_hash_of(accept->chain));
+    return buffer_slice(out);
+}
+
 bool queue_has_changes(const struct queue *queue)
 {
     return queue->head_is_changed || queue->changed_partitions != NULL ||
@@ -243,8 +255,32 @@ void rows_mark_stored(struct queue *queue)
 
 void rows_forget_ids(struct queue *queue, uint64_t chunk_number)
 {
-    add_row(&queue->obsolete, ids_key(chunk_number), SLICE_NULL);
+    add_row(&queue->obsolete, numbered_key(KEY_IDS, chunk_number), SLICE_NULL);
     queue->head_is_changed = true;
+}
+
+void rows_forget_consumer(const struct queue_consumer *consumer)
+{
+    if (consumer->row_is_stored) {
+        add_row(&consumer->queue->obsolete, numbered_key(KEY_TENTATIVE, consumer->worker_id),
+                SLICE_NULL);
+        consumer->queue->head_is_changed = true;
+    }
+}
+
+static void take_tentatives(struct queue_consumer *list, struct buffer *value,
+                            struct queue_rows *out)
+{
+    struct queue_consumer *c;
+    DL_FOREACH (list, c) {
+        if (c->row_is_changed && (c->has_tentative || c->row_is_stored)) {
+            add_row(out, numbered_key(KEY_TENTATIVE, c->worker_id),
+                    c->has_tentative ? encode_tentative(begin_value(value), &c->tentative)
+                                     : SLICE_NULL);
+            c->row_is_stored = c->has_tentative;
+        }
+        c->row_is_changed = false;
+    }
 }
 
 /* Ids come with a fetch offset that has moved, so they need no mention in queue_has_changes(). */
@@ -252,7 +288,7 @@ static void take_ids(struct dedup *dedup, struct buffer *value, struct queue_row
 {
     struct dedup_chunk *chunk = dedup->chunks != NULL ? dedup->chunks->prev : NULL;
     for (; chunk != NULL && chunk->is_changed; chunk = chunk->prev) {
-        add_row(out, ids_key(chunk->number), encode_ids(begin_value(value), chunk));
+        add_row(out, numbered_key(KEY_IDS, chunk->number), encode_ids(begin_value(value), chunk));
         chunk->is_changed = false;
     }
 }
@@ -286,6 +322,8 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
         }
     }
     take_ids(&queue->dedup, &value, out);
+    take_tentatives(queue->absent, &value, out);
+    take_tentatives(queue->consumers, &value, out);
     buffer_fini(&value);
     rows_mark_stored(queue);
 }

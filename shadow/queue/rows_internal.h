@@ -12,6 +12,7 @@ enum {
     KEY_IDS = 'i',
     KEY_DLQ_TOPICS = 'l',
     KEY_PARTITION = 'p',
+    KEY_TENTATIVE = 't',
     KEY_PAGE = 'u',
 
     PARTITION_BYTES = 4,

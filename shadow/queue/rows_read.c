@@ -226,6 +226,25 @@ static void decode_page(struct load *load, uint64_t slot, uint64_t first, struct
     }
 }
 
+static void decode_tentative(struct load *load, uint64_t worker_id, struct input *in)
+{
+    uint64_t slot = get(in, QUEUE_PARTITIONS_MAX);
+    struct tentative_accept accept = {.id.partition = (int32_t)slot + QUEUE_REDRIVE};
+    accept.id.offset = (int64_t)get(in, INT64_MAX);
+    accept.timestamp_ms = (int64_t)get(in, INT64_MAX);
+    accept.history.deliveries = (uint32_t)get(in, UINT32_MAX);
+    accept.history.failures = (uint32_t)get(in, UINT32_MAX);
+    accept.history.isolation_limit = (uint32_t)get(in, UINT32_MAX);
+    uint64_t key_hash = get(in, UINT64_MAX);
+    require(in, worker_id != 0, "it is of no worker");
+    require(in, slot < load->partition_rows, "its partition is missing");
+    require(in, in->error != NULL || accept.id.offset < partition_at(load, slot)->fetch_offset,
+            "its record is past the cursor");
+    if (in->error == NULL) {
+        tentative_restore(load->queue, worker_id, accept, key_hash, load->moment.now_ms);
+    }
+}
+
 static bool decode_row(struct load *load, const struct queue_rows *rows, size_t i,
                        struct failure *failure)
 {
@@ -241,7 +260,8 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
     uint64_t kind = get_fixed(&key, 1);
     uint64_t partition =
         kind == KEY_PARTITION || kind == KEY_PAGE ? get_fixed(&key, PARTITION_BYTES) : 0;
-    uint64_t first = kind == KEY_PAGE || kind == KEY_IDS ? get_fixed(&key, OFFSET_BYTES) : 0;
+    bool is_numbered = kind == KEY_PAGE || kind == KEY_IDS || kind == KEY_TENTATIVE;
+    uint64_t first = is_numbered ? get_fixed(&key, OFFSET_BYTES) : 0;
     require(&in, version >= FORMAT_OLDEST_VERSION, "it has no version");
     require(&in, key.error == NULL && key.rest.size == 0, "its key is malformed");
     require(&in, (kind == KEY_HEAD) == (i == 0), "the head does not come first");
@@ -254,6 +274,8 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
         decode_ids(load, first, &in);
     } else if (kind == KEY_DLQ_TOPICS) {
         decode_dlq_topics(load->queue, &in);
+    } else if (kind == KEY_TENTATIVE) {
+        decode_tentative(load, first, &in);
     } else if (kind == KEY_PARTITION) {
         decode_partition(load, version, partition, &in);
     } else {

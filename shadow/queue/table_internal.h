@@ -194,7 +194,8 @@ struct outage {
 
 struct queue_consumer {
     struct queue *queue;
-    void *owner;
+    void *owner;        /* NULL while it is absent */
+    uint64_t worker_id; /* or 0 */
     struct queue_lease_shape shape;
     struct queue_entry *entries; /* oldest delivery first */
     size_t count;
@@ -206,6 +207,9 @@ struct queue_consumer {
     bool is_excused;
     bool has_tentative;
     struct tentative_accept tentative;
+    bool row_is_changed; /* the row of its tentative accept */
+    bool row_is_stored;
+    uint64_t rejoin_by_ms; /* while it is absent */
     struct heap_node node;
     struct queue_consumer *prev, *next;
 };
@@ -257,7 +261,8 @@ struct queue {
 
     struct queue_consumer *consumers;
     size_t consumer_count;
-    size_t finished_held; /* entries that are held, and in no page */
+    struct queue_consumer *absent; /* see tentative_accept.c; longest absent first */
+    size_t finished_held;          /* entries that are held, and in no page */
     struct heap leases;
     struct outage outage;
     bool has_new_work;
@@ -328,10 +333,19 @@ void lease_schedule_expiry(struct queue_consumer *consumer);
 
 void tentative_remember(struct queue_consumer *consumer, struct queue_entry *entry);
 void tentative_forget(struct queue_consumer *consumer);
-/* Whichever consumer has it. */
-void tentative_forget_record(struct queue *queue, struct queue_record_id id);
+/* These two are for whichever consumer has such a record. */
+void tentative_forget_range(struct queue *queue, struct queue_record_id first, int64_t last);
+void tentative_forget_from(struct queue *queue, const struct partition *p, int64_t offset);
 /* The record as an unlinked entry without its payload, or NULL if there is none. */
 struct queue_entry *tentative_reopen(struct queue_consumer *consumer);
+/* Takes over a consumer that has left with a tentative accept. */
+void tentative_await_worker(struct queue_consumer *consumer, uint64_t now_ms);
+void tentative_restore(struct queue *queue, uint64_t worker_id, struct tentative_accept accept,
+                       uint64_t key_hash, uint64_t now_ms);
+/* Returns when to call again. */
+uint64_t tentative_advance(struct queue *queue, uint64_t now_ms);
+/* For table_clear(). */
+void tentative_clear(struct queue *queue);
 
 /* outage.c */
 
@@ -362,14 +376,22 @@ void filter_forget_ids(struct queue *queue);
 
 /* 0 for a record that is not ordered. */
 uint64_t key_order_hash(const struct queue *queue, struct slice key);
-uint64_t key_order_hash_of(const struct queue_entry *entry);
+uint64_t key_order_hash_of(const struct key_chain *chain);
 /* These three take an unlinked entry. The last also takes a held one. */
 void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash);
 void key_order_add_first(struct queue *queue, struct queue_entry *entry, struct key_chain *chain);
 void key_order_remove(struct queue *queue, struct queue_entry *entry);
 /* Keeps the entry's chain, if it has one, for the consumer's tentative accept. */
 struct key_chain *key_order_pin(struct queue_entry *entry, struct queue_consumer *consumer);
+/* NULL if the key is not ordered, or is pinned already. */
+struct key_chain *key_order_pin_hash(struct queue *queue, uint64_t hash,
+                                     struct queue_consumer *consumer);
+/* These take a pinned chain, or NULL. The first two release it too. */
 void key_order_unpin(struct queue *queue, struct key_chain *chain);
+void key_order_move_pin(struct queue *queue, struct key_chain *chain,
+                        struct queue_consumer *consumer);
+void key_order_hold_back(struct queue *queue, struct key_chain *chain);
+void key_order_release(struct queue *queue, struct key_chain *chain);
 /* The consumer whose tentative accept is of this entry's key, or NULL. */
 struct queue_consumer *key_order_pinned_by(const struct queue_entry *entry);
 void key_order_begin_commit(struct queue *queue);
@@ -392,6 +414,8 @@ void old_backlog_close(struct queue *queue, struct old_backlog *old);
 /* rows.c */
 
 void rows_forget_ids(struct queue *queue, uint64_t chunk_number);
+/* Before it is freed. */
+void rows_forget_consumer(const struct queue_consumer *consumer);
 
 /* refetch.c */
 

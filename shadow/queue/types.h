@@ -69,3 +69,9 @@ struct queue_lease_shape {
     uint32_t grace_ms;
     uint32_t max_leases;
 };
+
+/* Hashes of a worker's member ids. It has a new id after its coordinator has forgotten it. */
+struct queue_worker_ids {
+    uint64_t current;
+    uint64_t former; /* or 0 */
+};

@@ -174,6 +174,11 @@ void runner_set_consumer_name(struct runner_consumer *consumer, const char *name
     consumer->name = mem_string(name);
 }
 
+bool runner_identify(struct runner_consumer *consumer, struct queue_worker_ids ids)
+{
+    return queue_identify(consumer->inflight, ids);
+}
+
 static void release_inflight(struct runner_consumer *consumer, enum queue_leave_reason reason)
 {
     struct queue_instance *s = consumer->handle->instance;

@@ -140,6 +140,9 @@ struct runner_consumer *runner_join(struct runner_queue *queue, struct queue_lea
                                     void (*expired)(void *context), void *context);
 /* What `holdfast queue show` calls the worker. The text is copied. */
 void runner_set_consumer_name(struct runner_consumer *consumer, const char *name);
+/* Before its first QUEUE_ACCEPT_TENTATIVE. Returns whether it has one already, which the same
+ * worker made before a recall or a restart. */
+MUST_USE bool runner_identify(struct runner_consumer *consumer, struct queue_worker_ids ids);
 /* Frees the consumer, and takes back what it holds. */
 void runner_leave(struct runner_consumer *consumer, enum queue_leave_reason reason);
 
@@ -163,7 +166,8 @@ void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *en
                         enum queue_ack_type ack_type);
 
 /* These two end a QUEUE_ACCEPT_TENTATIVE, if the consumer has one: the worker got past the record,
- * or has gone back to it, which is a failure. Any leave but a recall reopens it too. */
+ * or has gone back to it, which is a failure. Any leave reopens it too; a recall does so only
+ * if the worker has not joined again within QUEUE_REJOIN_MS. */
 void runner_confirm(struct runner_consumer *consumer);
 void runner_reopen(struct runner_consumer *consumer);
 

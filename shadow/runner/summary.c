@@ -178,7 +178,8 @@ static void report_outage(struct queue_instance *s, const struct queue_stats *st
                 "and dead-letters those that reach max_deliveries";
     } else if (stats->is_probing && stats->outage_ms >= OUTAGE_WARNING_MS) {
         cause = "every record fails, as if something that the workers need is down: the queue "
-                "tries one a second until one succeeds, and counts no failure until max_outage";
+                "tries one a second until one succeeds, and dead-letters none until the outage has "
+                "lasted for max_outage";
     }
     summary_alarm(s, ALARM_OUTAGE, cause);
 }

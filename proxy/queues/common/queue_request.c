@@ -23,6 +23,7 @@ void queue_request_init(struct queue_request *req, struct frontend_ctx *frontend
         .header = &request_ctx_request(ctx)->header,
         .peer = request_ctx_peer(ctx),
         .conn = *state,
+        .former_worker_id = request_ctx_peer(ctx)->worker_id,
         .principal = principal != NULL ? hash_bytes(principal, strlen(principal)) : 0,
         .loop_mailbox = request_ctx_mailbox(ctx),
     };

@@ -41,6 +41,7 @@ struct queue_request {
     bool is_impatient;   /* its client gives up on a heartbeat that is held for an interval */
     bool needs_owner;    /* if its owner is out of reach, it fails rather than find nothing here */
     uint64_t member_key; /* see queue_request_set_member; or 0 */
+    uint64_t former_worker_id; /* of the member that its connection last spoke for; or 0 */
 
     int16_t error_code;     /* why the whole request is refused */
     struct arena arena;     /* unlike the context's, also for the runner's thread */
@@ -85,6 +86,8 @@ bool queue_request_lacks_owner(const struct queue_request *req);
  * heartbeat, and the owner would take their next commit for an accept of what this one released. */
 void queue_request_set_member(struct queue_request *req, struct slice member_id,
                               int32_t generation);
+/* What a queue knows a member by. It is the same in every process, and never 0. */
+uint64_t queue_request_worker_id(struct slice member_id);
 
 /* FLEET_ROUTE_HERE without a fleet. */
 enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *frontend, struct slice group);

@@ -16,8 +16,18 @@ enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *frontend, st
                                    : FLEET_ROUTE_HERE;
 }
 
+uint64_t queue_request_worker_id(struct slice member_id)
+{
+    static const uint8_t key[16] = "holdfast worker";
+    return hash_keyed(key, member_id.data, member_id.size) | 1;
+}
+
 void queue_request_set_member(struct queue_request *req, struct slice member_id, int32_t generation)
 {
+    /* A KIP-848 join has its new id, and its owner is to learn the one before. */
+    if (member_id.size > 0 && generation > 0) {
+        request_ctx_set_worker_id(req->ctx, queue_request_worker_id(member_id));
+    }
     if (req->frontend->fleet != NULL && member_id.size > 0) {
         req->member_key = hash_bytes(member_id.data, member_id.size) + (uint32_t)generation;
     }

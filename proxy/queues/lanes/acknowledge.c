@@ -20,6 +20,15 @@ enum {
     PROMPT_COMMIT_MS = 250, /* a first commit this soon after its delivery is no timer's */
 };
 
+void lane_assignment_watch_tentative(struct lane_assignment *assignment, int64_t offset,
+                                     uint64_t sent_ms)
+{
+    assignment->tentative.offset = offset;
+    assignment->tentative.sent_ms = sent_ms;
+    runner_timer_set(assignment->tentative.timer,
+                     lane_assignment_rule(assignment).lease_ms + LEASE_GRACE_MS);
+}
+
 void lane_assignment_confirm(struct lane_assignment *assignment)
 {
     if (assignment->tentative.offset != 0) {
@@ -49,10 +58,7 @@ static void acknowledge(void *context, const struct delivery *delivery,
         return;
     }
     if (ack_type == QUEUE_ACCEPT_TENTATIVE) {
-        assignment->tentative.offset = delivery->offset;
-        assignment->tentative.sent_ms = delivery->sent_ms;
-        runner_timer_set(assignment->tentative.timer,
-                         lane_assignment_rule(assignment).lease_ms + LEASE_GRACE_MS);
+        lane_assignment_watch_tentative(assignment, delivery->offset, delivery->sent_ms);
     }
     if (applied->count == applied->capacity) {
         applied->capacity = 2 * applied->capacity + PREFETCH_PROBE_MIN;
@@ -144,7 +150,7 @@ static void report_retry(const struct lane_assignment *assignment)
 
 void lane_assignment_note_fetch(struct lane_assignment *assignment, int64_t offset)
 {
-    if (offset == assignment->tentative.offset && offset != 0) {
+    if (offset == assignment->tentative.offset && offset > 0) {
         report_retry(assignment);
         runner_reopen(assignment->worker.consumer);
         lane_assignment_confirm(assignment);

@@ -143,8 +143,18 @@ void parked_fetch_cancel(struct parked_fetch *parked)
 
 /* Recall and revocation. */
 
+static void join_queue(struct lane_assignment *assignment)
+{
+    queue_worker_join(&assignment->worker);
+    if (assignment->worker.consumer != NULL &&
+        runner_identify(assignment->worker.consumer, assignment->worker_ids)) {
+        lane_assignment_watch_tentative(assignment, -1, lane_assignment_now_ms(assignment));
+    }
+}
+
 static void leave_queue(struct lane_assignment *assignment, enum queue_leave_reason reason)
 {
+    assignment->tentative.offset = 0;
     delayed_fetch_move(&assignment->delayed, NULL);
     queue_worker_leave(&assignment->worker, reason);
 }
@@ -177,10 +187,9 @@ static void end(struct lane_assignment *assignment, enum queue_leave_reason reas
 {
     assignment->state = LANE_ASSIGNMENT_ENDED;
     lane_assignment_allow_late_commit(assignment);
-    if (reason != QUEUE_DIED) {
+    if (reason == QUEUE_LEFT || reason == QUEUE_EXPIRED) {
         lane_assignment_confirm(assignment);
     }
-    assignment->tentative.offset = 0;
     leave_queue(assignment, reason);
     queue_inflight_remove(&assignment->worker.inflight, assignment->lane.held);
     lane_fini(&assignment->lane);
@@ -250,9 +259,10 @@ static void on_lease_expired(void *worker)
 
 static void on_ready(struct queue_worker *worker)
 {
+    struct lane_assignment *assignment = CONTAINER_OF(worker, struct lane_assignment, worker);
     if (worker->consumer == NULL) {
-        queue_worker_join(worker);
-        line_up(CONTAINER_OF(worker, struct lane_assignment, worker));
+        join_queue(assignment);
+        line_up(assignment);
     }
 }
 
@@ -322,6 +332,7 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
         return NULL;
     }
     assignment->principal = terms->principal;
+    assignment->worker_ids = terms->worker_ids;
     assignment->library = terms->library;
     assignment->allows_late_commit = true;
     assignment->coordinator = terms->coordinator;
@@ -341,7 +352,7 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
     assignment->probe_timer = runner_timer_new(runner, on_probe, assignment);
     assignment->tentative.timer = runner_timer_new(runner, on_tentative_outlived, assignment);
     lane_assignment_schedule_probe(assignment);
-    queue_worker_join(&assignment->worker);
+    join_queue(assignment);
     return assignment;
 }
 

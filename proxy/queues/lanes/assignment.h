@@ -61,6 +61,7 @@ struct lane_assignment {
     const struct close_watch *coordinator; /* its member's */
     int64_t reset_offset; /* below the lane, where its worker began to fetch; or 0 */
     uint64_t principal;
+    struct queue_worker_ids worker_ids;
     uint64_t start_ms;
     uint64_t sent_ms;    /* of the newest delivery */
     uint64_t settled_ms; /* when the worker last settled one */
@@ -72,7 +73,7 @@ struct lane_assignment {
 
     /* The delivery that is accepted only tentatively. */
     struct {
-        int64_t offset; /* 0 for none */
+        int64_t offset; /* 0 for none; below 0 if it was on an earlier lane */
         uint64_t sent_ms;
         struct runner_timer *timer;
     } tentative;
@@ -94,6 +95,7 @@ struct lane_assignment_terms {
     const char *name;      /* the queue topic's */
     struct uuid id;        /* the queue topic's */
     uint64_t principal;
+    struct queue_worker_ids worker_ids;
     struct client_library library;
     struct lane_layout layout;
     const struct close_watch *coordinator; /* the fetcher's watch gets the same callback */

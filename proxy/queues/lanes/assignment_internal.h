@@ -23,3 +23,6 @@ void lane_assignment_schedule_probe(struct lane_assignment *assignment);
 
 /* Lets its worker accept what it holds now, even after the lane has lost those records. */
 void lane_assignment_allow_late_commit(struct lane_assignment *assignment);
+/* Confirms the consumer's tentative accept once it has outlived the lease. */
+void lane_assignment_watch_tentative(struct lane_assignment *assignment, int64_t offset,
+                                     uint64_t sent_ms);

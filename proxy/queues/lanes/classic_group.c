@@ -102,6 +102,9 @@ bool lanes_join(struct lanes *lanes, struct request_ctx *ctx)
     join->request = request;
     join->subscription = subscription;
     join->response.generation_id = -1;
+    if (is_ours(request.member_id)) {
+        request_ctx_set_worker_id(ctx, queue_request_worker_id(request.member_id));
+    }
     queue_topics_resolve(&join->base, subscription.topics, subscription.topic_count, RESOLVE_FRESH,
                          route_join);
     return true;

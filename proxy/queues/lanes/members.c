@@ -236,6 +236,8 @@ struct lane_member *lane_member_new(struct lane_groups *groups, const struct que
                 (struct member_ids){group_id, member_id, instance_id}, on_timer);
     member->epoch = MEMBER_EPOCH_MARK;
     member->principal = req->principal;
+    member->worker_ids =
+        (struct queue_worker_ids){queue_request_worker_id(member_id), req->former_worker_id};
     member->coordinator = (struct close_watch){.on_close = on_conn_closed, .context = member};
     metric_add(groups->workers, 1);
     return member;

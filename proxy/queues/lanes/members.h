@@ -23,6 +23,7 @@
 struct lane_member {
     struct member common;
     uint64_t principal;
+    struct queue_worker_ids worker_ids;
     char *protocol; /* the classic protocol's assignor; NULL under KIP-848 */
     int32_t epoch;  /* under KIP-848, it rises with each change of the assignment */
     struct lane_subscription *subscriptions;

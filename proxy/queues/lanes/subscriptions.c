@@ -178,6 +178,7 @@ static struct lane_assignment *lane_assignment_for(struct lane_member *member,
         .name = sub->name,
         .id = sub->id,
         .principal = member->principal,
+        .worker_ids = member->worker_ids,
         .library = member->library,
         .layout = member->layout,
         .coordinator = &member->coordinator,
@@ -193,6 +194,9 @@ bool lane_member_reconcile(struct lane_member *member, const struct assignment *
     struct lane_subscription *next;
     DL_FOREACH_SAFE (member->subscriptions, sub, next) {
         if (sub->assignment != NULL && is_over(sub, owned)) {
+            if (!sub->is_subscribed) {
+                lane_assignment_confirm(sub->assignment);
+            }
             lane_assignment_free(sub->assignment, QUEUE_RECALLED);
             sub->assignment = NULL;
         }

@@ -18,7 +18,7 @@ static void a_request_keeps_its_layout(void **state)
                                "\0\0\0\3\2a\2p" /* node, address, principal */
                                "\3\4\377\2\1"   /* versions, share groups, room */
                                "\2b"
-                               "\2s and a later field"; /* the client's software */
+                               "\2s\0\0\0\0\0\0\0\7 and a later field"; /* software, worker */
     struct peer_message m;
     assert_true(decode((struct slice){(const uint8_t *)call, sizeof call}, &m));
     assert_true(m.kind == PEER_MESSAGE_REQUEST && m.header.api_key == API_FETCH &&
@@ -33,8 +33,9 @@ static void a_request_keeps_its_layout(void **state)
     assert_int_equal(m.origin.versions.share_groups, SHARE_SUPPORT_ON);
     assert_slice_is(m.body, "b");
     assert_slice_is(m.origin.software, "s");
+    assert_int_equal(m.origin.worker_id, 7);
 
-    size_t without_software = sizeof call - sizeof "\2s and a later field";
+    size_t without_software = sizeof call - sizeof "\2s\0\0\0\0\0\0\0\7 and a later field";
     assert_true(decode((struct slice){(const uint8_t *)call, without_software}, &m));
     assert_slice_is(m.body, "b");
     assert_int_equal(m.origin.software.size, 0);

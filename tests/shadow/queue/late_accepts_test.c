@@ -27,6 +27,54 @@ static void a_tentative_accept_is_stored_and_undone_only_by_a_lost_worker(void *
     assert_figure(w, unfinished, 0);
 }
 
+static void a_tentative_accept_is_undone_if_its_worker_is_lost_over_a_restart(void **state)
+{
+    struct world *w = *state;
+    struct trace_worker a;
+    join_worker(&a, w);
+    produce(w, "running");
+    acknowledge(&a, QUEUE_ACCEPT_TENTATIVE, take(&a, 1));
+    restart(w);
+    restart(w);
+    join_worker(&a, w);
+    world_pass(w, QUEUE_REJOIN_MS - 1);
+    assert_takes(&a, 9, "");
+    world_pass(w, 1);
+    assert_takes(&a, 9, "running");
+    assert_int_equal(a.held[0].deliveries, 2);
+    assert_total(w, FAILURES, 0);
+
+    acknowledge(&a, QUEUE_ACCEPT, "running");
+    restart(w);
+    world_pass(w, QUEUE_REJOIN_MS);
+    assert_total(w, REOPENED, 1);
+}
+
+static void a_worker_that_joins_again_has_its_tentative_accept_and_its_key_back(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.order = QUEUE_ORDER_KEY;
+    reconfigure(w);
+    struct trace_worker a, other;
+    join_worker(&a, w);
+    produce(w, "k1 k2");
+    acknowledge(&a, QUEUE_ACCEPT_TENTATIVE, take(&a, 9));
+    for (int i = 0; i < 2; i++) {
+        restart(w);
+        join_worker(&other, w);
+        assert_takes(&other, 9, "");
+        assert_true(rejoin_worker(&a, w));
+        world_pass(w, QUEUE_REJOIN_MS);
+        assert_total(w, REOPENED, 0);
+    }
+    assert_takes(&a, 9, "k2");
+    queue_leave(a.consumer, QUEUE_RECALLED, w->time.now_ms);
+    assert_takes(&other, 9, "");
+    assert_true(rejoin_worker(&a, w));
+    leave_and_rejoin(&a, QUEUE_DIED);
+    assert_takes(&other, 9, "k1");
+}
+
 static void a_slow_poison_record_under_auto_commit_is_dead_lettered_alone(void **state)
 {
     struct world *w = *state;
@@ -142,6 +190,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TRACE(a_tentative_accept_is_stored_and_undone_only_by_a_lost_worker),
         TRACE(a_slow_poison_record_under_auto_commit_is_dead_lettered_alone),
+        TRACE(a_tentative_accept_is_undone_if_its_worker_is_lost_over_a_restart),
+        TRACE(a_worker_that_joins_again_has_its_tentative_accept_and_its_key_back),
         TRACE(a_reopened_record_keeps_its_place_in_its_key_or_stays_accepted),
         TRACE(a_late_accept_overrules_the_next_holder),
         TRACE(a_late_accept_settles_a_tentative_one),

@@ -70,6 +70,7 @@ static size_t work(struct outage_sim *sim, struct queue_consumer **worker)
     uint64_t now_ms = sim->world.time.now_ms;
     if (*worker == NULL) {
         *worker = queue_join(sim->world.queue, (struct queue_lease_shape){0, 1}, worker);
+        queue_identify(*worker, (struct queue_worker_ids){++sim->world.workers_named, 0});
     }
     struct queue_delivery held[WINDOW_MAX];
     size_t count = 0;

@@ -352,6 +352,7 @@ static void drain(struct sim *sim)
     if (sim->is_committing) {
         end_commit(sim, true);
     }
+    pass_time(sim, QUEUE_REJOIN_MS);
     for (size_t round = 0; round == 0 || queue_stats(sim->world.queue).unfinished > 0; round++) {
         sim_require(sim, round < DRAIN_ROUNDS_MAX, "a queue that is left in peace drains");
         for (size_t i = 0; i < SIM_WORKERS; i++) {

@@ -63,7 +63,7 @@ struct sim_record {
     unsigned failures;    /* that the queue may have counted */
     uint64_t accepted_in; /* the commit that carries its accept; 0 for none */
     bool is_confirmed;
-    bool was_reopened;
+    bool was_tentative;
     bool is_suspect; /* or has been */
 };
 
@@ -138,5 +138,7 @@ void sim_check_end(struct sim *sim);
 void sim_confirm(struct sim *sim);
 /* The queue's memory is lost. */
 void sim_forget_unconfirmed(struct sim *sim);
+/* It may come once more, although later records of its key have. */
+void sim_allow_again(struct sim *sim, const struct sim_record *r);
 /* From now on, the partition's records may rightly come again. */
 void sim_forgive(struct sim *sim, int32_t partition);

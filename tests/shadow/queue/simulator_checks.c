@@ -103,7 +103,7 @@ void sim_check_limits(const struct sim *sim)
         }
     }
     sim_require(sim, stats.held == held && stats.ready <= stats.unfinished, "the figures add up");
-    size_t reopened = (sim->suffered & FAULT_AUTO_COMMIT) != 0 ? SIM_WORKERS : 0;
+    size_t reopened = stats.totals[QUEUE_TOTAL_REOPENED];
     sim_require(sim, stats.unfinished <= limits->unfinished + reopened, "P8: the table is bounded");
     size_t allowed = limits->read_ahead_bytes + limits->held_bytes + 4 * limits->cache_bytes +
                      6 * RECORD_BYTES_MAX;
@@ -125,10 +125,24 @@ void sim_confirm(struct sim *sim)
     }
 }
 
+void sim_allow_again(struct sim *sim, const struct sim_record *r)
+{
+    if (r->key >= 0 && sim->delivered_to[r->partition][r->key] > r->offset) {
+        sim->delivered_to[r->partition][r->key] = r->offset;
+    }
+    if (r->key >= 0 && sim->confirmed_to[r->partition][r->key] > r->offset) {
+        sim->confirmed_to[r->partition][r->key] = r->offset;
+    }
+}
+
 void sim_forget_unconfirmed(struct sim *sim)
 {
     for (size_t i = 0; i < sim->record_count; i++) {
-        sim->records[i].accepted_in = 0;
+        struct sim_record *r = &sim->records[i];
+        if (r->was_tentative && !r->is_confirmed) {
+            sim_allow_again(sim, r);
+        }
+        r->accepted_in = 0;
     }
     /* A record that had expired may be due again, once the clock has gone back. */
     if ((sim->suffered & FAULT_CLOCK) != 0 && sim->is_steered) {
@@ -157,9 +171,9 @@ static bool is_in_log(struct sim *sim, const struct sim_record *r)
 
 static bool has_ended(struct sim *sim, const struct sim_record *r)
 {
-    /* The store had it as accepted, and may never have learnt otherwise. */
-    unsigned amnesia = FAULT_CRASH | FAULT_ROLLBACK | FAULT_STORE_LOSS | FAULT_FAILOVER;
-    if (r->was_reopened && (sim->suffered & amnesia) != 0) {
+    /* The mirror has it as accepted, and a new start goes by that alone. */
+    unsigned amnesia = FAULT_STORE_LOSS | FAULT_FAILOVER;
+    if (r->was_tentative && (sim->suffered & amnesia) != 0) {
         return true;
     }
     return r->is_accepted || r->is_dead_lettered || r->expires_at_ms <= sim->latest_unix_ms ||

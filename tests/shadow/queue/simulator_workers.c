@@ -13,10 +13,10 @@ static void note_accept(struct sim *sim, struct sim_record *r)
 }
 
 /* The worker gets through the job that it has tentatively accepted. */
-static void finish_tentative(struct sim_worker *worker)
+static void finish_tentative(struct sim *sim, struct sim_worker *worker)
 {
     if (worker->tentative != NULL) {
-        worker->tentative->is_accepted = true;
+        note_accept(sim, worker->tentative);
         worker->tentative = NULL;
     }
 }
@@ -25,16 +25,10 @@ static void note_reopening(struct sim *sim, struct sim_worker *worker, bool may_
 {
     struct sim_record *r = worker->tentative;
     worker->tentative = NULL;
-    r->was_reopened = true;
     r->is_confirmed = false;
     r->accepted_in = 0;
     r->failures += may_have_failed;
-    if (is_ordered(sim, r) && sim->delivered_to[r->partition][r->key] > r->offset) {
-        sim->delivered_to[r->partition][r->key] = r->offset;
-    }
-    if (is_ordered(sim, r) && sim->confirmed_to[r->partition][r->key] > r->offset) {
-        sim->confirmed_to[r->partition][r->key] = r->offset;
-    }
+    sim_allow_again(sim, r);
 }
 
 void sim_leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason reason)
@@ -63,11 +57,10 @@ void sim_leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reas
     for (size_t i = 0; reason != QUEUE_RECALLED && i < worker->count; i++) {
         sim_record_of(sim, worker->held[i].record)->is_suspect = true;
     }
-    if (reason == QUEUE_RECALLED) {
-        finish_tentative(worker);
-    } else if (worker->tentative != NULL) {
+    /* A worker that is recalled does not come back, and its job is never finished. */
+    if (worker->tentative != NULL) {
         struct sim_record *r = worker->tentative;
-        note_reopening(sim, worker, r->is_suspect);
+        note_reopening(sim, worker, r->is_suspect && reason != QUEUE_RECALLED);
         r->is_suspect = true;
     }
     if (worker->consumer != NULL) {
@@ -82,7 +75,7 @@ static void overtake(struct sim *sim, const struct sim_worker *worker, const str
     for (struct sim_worker *other = sim->workers; other < sim->workers + SIM_WORKERS; other++) {
         if (other != worker && other->tentative != NULL && is_ordered(sim, r) &&
             other->tentative->key == r->key) {
-            finish_tentative(other);
+            finish_tentative(sim, other);
         }
     }
 }
@@ -91,6 +84,7 @@ void sim_fetch(struct sim *sim, struct sim_worker *worker)
 {
     if (worker->consumer == NULL) {
         worker->consumer = queue_join(sim->world.queue, (struct queue_lease_shape){100, 3}, worker);
+        queue_identify(worker->consumer, (struct queue_worker_ids){++sim->world.workers_named, 0});
         worker->window = 1 + sim_below(sim, sim_one_in(sim, 4) ? SIM_WINDOW_MAX : 4);
     }
     while (worker->count < worker->window &&
@@ -123,7 +117,7 @@ static bool work_on_tentative(struct sim *sim, struct sim_worker *worker)
         note_reopening(sim, worker, true);
         queue_reopen(worker->consumer, sim->world.time.now_ms);
     } else if (worker->count == 0 || sim_one_in(sim, 2)) {
-        finish_tentative(worker);
+        finish_tentative(sim, worker);
         queue_confirm(worker->consumer, sim->world.time.now_ms);
     } else {
         return false;
@@ -148,7 +142,7 @@ static void note_verdict(struct sim *sim, struct sim_worker *worker, struct sim_
     if (ack_type == QUEUE_ACCEPT) {
         note_accept(sim, r);
     } else if (ack_type == QUEUE_ACCEPT_TENTATIVE) {
-        r->accepted_in = sim->commits + 1;
+        r->was_tentative = true;
         worker->tentative = r;
     }
 }
@@ -168,7 +162,7 @@ void sim_work(struct sim *sim, struct sim_worker *worker)
     }
     enum queue_ack_type ack_type = is_tentative ? QUEUE_ACCEPT_TENTATIVE : choose_verdict(sim);
     if (ack_type != QUEUE_RENEW && ack_type != QUEUE_RETURN) {
-        finish_tentative(worker);
+        finish_tentative(sim, worker);
     }
     if (ack_type != QUEUE_RENEW) {
         worker->count--;
@@ -194,7 +188,7 @@ void sim_accept_late(struct sim *sim, struct sim_late_job *job)
     r->is_held = false;
     for (struct sim_worker *other = sim->workers; other < sim->workers + SIM_WORKERS; other++) {
         if (other->tentative == r) {
-            finish_tentative(other);
+            finish_tentative(sim, other);
         }
     }
 }

@@ -39,8 +39,16 @@ void restart(struct world *w)
 
 void join_worker(struct trace_worker *worker, struct world *w)
 {
-    *worker = (struct trace_worker){.world = w};
+    *worker = (struct trace_worker){0};
+    rejoin_worker(worker, w);
+}
+
+bool rejoin_worker(struct trace_worker *worker, struct world *w)
+{
+    struct queue_worker_ids ids = {++w->workers_named, worker->id};
+    *worker = (struct trace_worker){.world = w, .id = ids.current};
     worker->consumer = queue_join(w->queue, (struct queue_lease_shape){0, 6}, worker);
+    return queue_identify(worker->consumer, ids);
 }
 
 const char *take(struct trace_worker *worker, size_t most)

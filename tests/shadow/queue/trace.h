@@ -11,6 +11,7 @@ enum {
 
 struct trace_worker {
     struct world *world;
+    uint64_t id;
     struct queue_consumer *consumer;
     struct queue_delivery held[TRACE_HELD_MAX];
     size_t count;
@@ -30,6 +31,8 @@ void produce(struct world *w, const char *words);
 void restart(struct world *w);
 
 void join_worker(struct trace_worker *worker, struct world *w);
+/* As the same worker. Returns whether it has a tentative accept. */
+bool rejoin_worker(struct trace_worker *worker, struct world *w);
 /* Lets the queue read, takes up to `most` records, and returns their values, joined by spaces. */
 const char *take(struct trace_worker *worker, size_t most);
 void acknowledge(struct trace_worker *worker, enum queue_ack_type ack_type, const char *words);

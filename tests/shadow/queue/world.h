@@ -32,6 +32,7 @@ struct world_log {
 };
 
 struct world {
+    uint64_t workers_named;
     struct queue *queue;
     struct queue_config config;
     struct queue_moment time;
