@@ -5,6 +5,7 @@
 
 enum {
     FETCH_RECORD_BATCH_VERSION = 4, /* earlier versions carry messages that have no headers */
+    FETCH_ZSTD_VERSION = 10,
     FETCH_OLDEST_SENT_VERSION = 4,
     FETCH_NEWEST_SENT_VERSION = 12,
     NO_SESSION_EPOCH = -1,

@@ -21,7 +21,7 @@ static const struct schema_field fetch_request[] = {
     {TYPE_INT32, MEMBER(share_request, max_bytes)},
     {TYPE_INT32, MEMBER(share_request, max_records)},
     {TYPE_INT32, .name = "BatchSize"},
-    {TYPE_INT8, .name = "ShareAcquireMode", .since = 2}, /* holdfast keeps to the limit in either */
+    {TYPE_INT8, MEMBER(share_request, share_acquire_mode), .since = 2}, /* holdfast keeps to the limit in either */
     {TYPE_BOOL, MEMBER(share_request, is_renew_ack), .since = 2},
     {TYPE_STRUCTS, ARRAY(share_request, topics, topic_count), .fields = request_topic},
     {TYPE_STRUCTS, ARRAY(share_request, forgotten_topics_data, forgotten_count), FIELDS(

@@ -8,6 +8,7 @@ enum {
     SHARE_EPOCH_OPEN = 0,
     SHARE_EPOCH_CLOSE = -1,
     SHARE_RENEW_VERSION = 2,
+    SHARE_ACQUIRE_BATCH_OPTIMIZED = 0, /* otherwise MaxRecords is strict */
 };
 
 enum acknowledge_type {
@@ -49,6 +50,7 @@ struct share_request {
     int32_t min_bytes;
     int32_t max_bytes;
     int32_t max_records;
+    int8_t share_acquire_mode;
     bool is_renew_ack;
     struct share_topic *topics;
     size_t topic_count;

@@ -25,6 +25,12 @@ def aged(value: str, days: float, **more: object) -> dict[str, Any]:
     return {"value": value, "timestamp": int((time.time() - days * 86400) * 1000), **more}
 
 
+def orders(count: int) -> list[str]:
+    """Values that compress to about a tenth."""
+    address = {"street": "1 Long Street " * 20, "country": "NZ"}
+    return [json.dumps({"order": n, "total": n * 7919 % 10007} | address) for n in range(count)]
+
+
 def texts(deliveries: Iterable[Delivery]) -> list[str]:
     return [(delivery.value or b"").decode() for delivery in deliveries]
 

@@ -1,5 +1,6 @@
 """Workers for lanes: one that does only what it is told, and stock librdkafka ones."""
 
+import gzip
 import secrets
 import subprocess
 import sys
@@ -44,12 +45,16 @@ class Delivery:
 
 
 def parse_deliveries(data: bytes) -> list[Delivery]:
-    """A lane's answer holds one uncompressed batch at most."""
+    """A lane's answer holds one batch at most. A client that gives no name gets gzip or nothing."""
     if not data:
         return []
     batch = Reader(data)
     base = batch.int64()
-    batch.raw(49)  # from the length to base_sequence
+    batch.raw(13)  # from the length to the CRC
+    is_compressed = batch.int16() & 7
+    batch.raw(34)  # from last_offset_delta to base_sequence
+    if is_compressed:
+        batch = Reader(batch.raw(4) + gzip.decompress(batch.raw(batch.left)))
 
     def field(record: Reader) -> bytes | None:
         length = record.varint()

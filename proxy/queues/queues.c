@@ -45,6 +45,7 @@ void queue_frontends_free(struct queue_frontends *frontends)
     if (frontends != NULL) {
         lanes_free(frontends->lanes);
         share_free(frontends->share);
+        compressor_fini(&frontends->frontend.compressor);
         free(frontends);
     }
 }

@@ -59,12 +59,13 @@ static void reconsider_refusals(struct queue *queue)
 }
 
 /* The upper half of the room is kept for consumers with less than an even share of it, so that a
- * slow worker with a large window cannot starve the rest. */
+ * slow worker with a large window cannot starve the rest. Pinned batches may take the lower half. */
 static bool has_room(const struct queue_consumer *consumer)
 {
     const struct queue *queue = consumer->queue;
-    size_t held = queue->bytes[ENTRY_HELD];
     size_t limit = queue->config.limits.held_bytes;
+    size_t pinned = pinned_batches_excess_bytes(&queue->pinned);
+    size_t held = queue->bytes[ENTRY_HELD] + (pinned < limit / 2 ? pinned : limit / 2);
     return held < limit &&
            (held < limit / 2 || consumer->bytes <= limit / 2 / queue->consumer_count);
 }
@@ -147,7 +148,7 @@ static void deliver(struct queue_consumer *consumer, struct queue_entry *entry, 
     struct queue *queue = consumer->queue;
     uint32_t isolation_limit = entry->history.isolation_limit;
     look_ahead(entry, sizeof *entry);
-    look_ahead(entry->record, entry->record->size);
+    look_ahead(entry->record, sizeof *entry->record);
     outage_note_delivery(queue, entry, now_ms);
     struct queue_consumer *before = key_order_pinned_by(entry);
     if (before != NULL && before != consumer) {
@@ -299,7 +300,7 @@ void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entr
         return;
     }
     look_ahead(entry, sizeof *entry);
-    look_ahead(entry->record, entry->record->size);
+    look_ahead(entry->record, sizeof *entry->record);
     bool was_oldest = consumer->entries == entry;
     remove_inflight(consumer, entry);
     if (was_oldest) {

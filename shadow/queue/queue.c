@@ -111,6 +111,7 @@ struct queue_stats queue_stats(const struct queue *queue)
         stats.payload_bytes += queue->bytes[state];
     }
     stats.memory_bytes = stats.table_bytes + stats.payload_bytes +
+                         pinned_batches_excess_bytes(&queue->pinned) +
                          queue->dedup.chunk_count * sizeof(struct dedup_chunk);
     return stats;
 }

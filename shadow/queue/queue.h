@@ -85,7 +85,7 @@ struct queue_stats {
     size_t unfinished;
     size_t table_bytes;
     size_t payload_bytes;
-    size_t memory_bytes; /* those two, and the ids */
+    size_t memory_bytes; /* those two, the rest of pinned batches, and the ids */
     bool table_is_full;
     bool inflight_is_full;
     bool is_paused;

@@ -106,7 +106,7 @@ void table_free_page(struct queue *queue, struct page *page)
 
 static void free_entry(struct queue *queue, struct queue_entry *entry)
 {
-    free(entry->record);
+    pinned_batches_give_back(&queue->pinned, entry->record);
     slabs_give_back(&queue->slabs, entry);
 }
 
@@ -130,6 +130,7 @@ void table_clear(struct queue *queue)
     for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
         free_partition(queue, table_partition(queue, i));
     }
+    pinned_batches_fini(&queue->pinned);
     key_order_clear(queue);
     dedup_fini(&queue->dedup);
     heap_fini(&queue->delayed);
@@ -309,6 +310,12 @@ static size_t payload_bytes(const struct queue_entry *entry)
 static void count_in(struct queue *queue, struct queue_entry *entry, enum entry_state state)
 {
     CHECK(entry->state == ENTRY_NONE);
+    if (state != ENTRY_FRESH && state != ENTRY_HELD && entry->record != NULL &&
+        entry->record->batch != NULL) {
+        struct record *pinned = entry->record;
+        entry->record = record_new(pinned);
+        pinned_batches_give_back(&queue->pinned, pinned);
+    }
     entry->state = (uint8_t)state;
     queue->counts[state]++;
     queue->bytes[state] += payload_bytes(entry);
@@ -352,18 +359,21 @@ void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state
     queue->has_new_work |= state == ENTRY_FRESH || state == ENTRY_RETRY || state == ENTRY_SUSPECT;
 }
 
-static void drop_payload(struct queue_entry *entry)
+static void drop_payload(struct queue *queue, struct queue_entry *entry)
 {
-    free(entry->record);
+    pinned_batches_give_back(&queue->pinned, entry->record);
     entry->record = NULL;
 }
 
 void table_set_payload(struct queue *queue, struct queue_entry *entry, const struct record *fetched)
 {
     CHECK(entry->state == ENTRY_NONE && entry->record == NULL);
-    entry->record = record_new(fetched);
+    const struct partition *p = entry->page->partition;
+    bool is_fresh = p->index != QUEUE_REDRIVE && entry->offset >= p->fetch_offset;
+    entry->record =
+        is_fresh ? pinned_batches_take(&queue->pinned, fetched, queue->config.limits.held_bytes / 2)
+                 : record_new(fetched);
     look_ahead(entry, sizeof *entry);
-    look_ahead(entry->record, entry->record->size);
     entry->timestamp_ms = fetched->timestamp_ms;
     entry->has_own_timestamp = fetched->timestamp_ms > 0;
     entry->priority = control_headers_of(fetched, &queue->config.rule, queue->unix_ms).priority;
@@ -378,7 +388,7 @@ static void pack_for_wait(struct queue *queue, struct queue_entry *entry, uint64
     size_t cached = queue->bytes[ENTRY_WAITING] + queue->bytes[ENTRY_DELAYED];
     size_t room = queue->config.limits.cache_bytes;
     if (wait_ms > SHORT_WAIT_MS ? cached + payload_bytes(entry) > room / 2 : cached >= room) {
-        drop_payload(entry);
+        drop_payload(queue, entry);
     }
 }
 
@@ -423,7 +433,7 @@ void table_put_new(struct queue *queue, struct queue_entry *entry)
         /* Most of this room is for the fronts of the chains, and a new record is at the back. */
         if (queue->bytes[ENTRY_BLOCKED] + entry->record->size >
             queue->config.limits.cache_bytes / 4) {
-            drop_payload(entry);
+            drop_payload(queue, entry);
         }
         table_link(queue, entry, ENTRY_BLOCKED);
     } else if (!delay_if_early(queue, entry)) {
@@ -438,7 +448,7 @@ void table_put_due(struct queue *queue, struct queue_entry *entry)
         return;
     }
     if (table_refetch_bytes(queue, reason) >= queue->config.limits.cache_bytes) {
-        drop_payload(entry);
+        drop_payload(queue, entry);
     }
     if (reason == REFETCH_REASON_BLOCKED) {
         table_link(queue, entry, ENTRY_BLOCKED);

@@ -22,6 +22,7 @@
 #include "shadow/queue/dead_letter_topics.h"
 #include "shadow/queue/dedup.h"
 #include "shadow/queue/ingest.h"
+#include "shadow/queue/pinned_batches.h"
 #include "shadow/queue/rows.h"
 #include "shadow/queue/slab.h"
 
@@ -233,6 +234,7 @@ struct queue {
     struct record_fingerprint_input fingerprint_input;
     int32_t partition_count;
     struct slabs slabs;
+    struct pinned_batches pinned; /* of FRESH and HELD entries only */
     size_t page_count;
     size_t unfinished;
     size_t dying;

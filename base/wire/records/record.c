@@ -32,6 +32,7 @@ struct record *record_new(const struct record *parts)
 
     *record = *parts;
     record->size = size;
+    record->batch = NULL;
     record->headers = headers;
     record->key = copy_to(&next, parts->key);
     record->value = copy_to(&next, parts->value);

@@ -1,5 +1,5 @@
 /*
- * record: one Kafka record, copied out of the log into a single allocation.
+ * record: one Kafka record, within its batch or copied into an allocation of its own.
  *
  * Invariants  Immutable once built. A null key, value or header value has data == NULL; an empty
  *             one does not.
@@ -10,16 +10,26 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/slice.h"
+#include "base/wire/records/compression.h"
 
 struct record_header {
     struct slice name;
     struct slice value;
 };
 
+/* A batch in the format of Kafka 0.11 and later. */
+struct stored_batch {
+    struct slice bytes;   /* as the log has it */
+    struct slice records; /* after its header, and decompressed */
+    int64_t base_offset;
+    int64_t last_offset;
+    uint32_t record_count;
+};
+
 struct record {
     int32_t partition;
     bool is_log_append_time; /* its timestamp is the broker's */
+    uint8_t codec;           /* of the batch that it was read from */
     int64_t offset;
     int64_t timestamp_ms; /* -1 when the record has none */
     struct slice key;
@@ -27,6 +37,7 @@ struct record {
     const struct record_header *headers;
     size_t header_count;
     size_t size; /* set by record_new(): bytes of memory, more than the record takes on the wire */
+    const struct stored_batch *batch; /* that it points into, or NULL */
 };
 
 /* The `size` that a copy of `parts` would have. */

@@ -112,6 +112,8 @@ bool record_batch_read_record(struct log_batch *batch, struct header_room *room,
     batch->next_offset = out->offset + 1;
     out->timestamp_ms = batch->is_stamped ? batch->timestamp_ms : out->timestamp_ms;
     out->is_log_append_time = batch->is_stamped;
+    out->codec = batch->codec;
+    out->batch = batch->magic == BATCH_MAGIC ? &batch->stored : NULL;
     return true;
 }
 
@@ -257,6 +259,9 @@ static const char *open_batch(struct unpacking *u, struct slice whole, struct lo
     }
     batch->rest = records;
     const char *error = expand(u, attributes, &batch->rest);
+    batch->codec = attributes & BATCH_ATTRIBUTE_CODEC;
+    batch->stored = (struct stored_batch){whole, batch->rest, batch->base_offset,
+                                          batch->last_offset, batch->count};
     return error == NULL && (batch->count == 0) != (batch->rest.size == 0) ? malformed : error;
 }
 
@@ -275,7 +280,8 @@ static const char *open_message(struct unpacking *u, struct slice whole, struct 
     batch->is_stamped =
         m.magic == MAGIC_TIMESTAMPS && (m.attributes & BATCH_ATTRIBUTE_LOG_APPEND_TIME) != 0;
     batch->timestamp_ms = m.timestamp_ms;
-    if ((m.attributes & BATCH_ATTRIBUTE_CODEC) == CODEC_NONE) {
+    batch->codec = m.attributes & BATCH_ATTRIBUTE_CODEC;
+    if (batch->codec == CODEC_NONE) {
         return NULL;
     }
     batch->rest = m.value;

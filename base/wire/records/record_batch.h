@@ -22,7 +22,9 @@ struct log_passed {
 
 struct log_batch {
     struct slice rest; /* the records that are yet to be taken */
+    struct stored_batch stored; /* zeroed for the old formats */
     uint8_t magic;
+    uint8_t codec;
     uint32_t count;      /* of those; the old formats have none */
     int64_t base_offset; /* what the records' own offsets count from */
     int64_t next_offset; /* the least that the next record may have */

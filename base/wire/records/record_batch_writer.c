@@ -3,6 +3,10 @@
 #include "base/wire/records/batch_header.h"
 #include "base/wire/varint.h"
 
+enum {
+    COMPRESSED_BYTES_MIN = 512
+};
+
 /* A record starts with its size, so it is measured first, and then written with no more checks. */
 
 static size_t varint_size(int64_t value)
@@ -79,7 +83,7 @@ static void put_record(struct buffer *out, const struct addition *a)
 
 struct batch_writer batch_writer_start(struct buffer *out)
 {
-    return (struct batch_writer){.out = out, .start = out->size};
+    return (struct batch_writer){.out = out};
 }
 
 bool batch_writer_reaches(const struct batch_writer *batch, int64_t offset)
@@ -93,6 +97,7 @@ void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct r
     CHECK(batch_writer_reaches(batch, offset) &&
           (batch->count == 0 || offset > batch->last_offset));
     if (batch->count++ == 0) {
+        batch->start = batch->out->size;
         (void)buffer_reserve(batch->out, BATCH_HEADER_BYTES);
         batch->out->size += BATCH_HEADER_BYTES;
         batch->first_offset = offset;
@@ -100,6 +105,7 @@ void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct r
         batch->max_timestamp_ms = record->timestamp_ms;
     }
     batch->last_offset = offset;
+    batch->codec = record->codec != CODEC_NONE ? record->codec : batch->codec;
     if (record->timestamp_ms > batch->max_timestamp_ms) {
         batch->max_timestamp_ms = record->timestamp_ms;
     }
@@ -115,18 +121,38 @@ void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct r
     put_record(batch->out, &addition);
 }
 
+/* Returns the codec that the batch then has. */
+static enum codec compress_batch(struct batch_writer *batch)
+{
+    struct slice plain = slice_skip(buffer_slice(batch->out), batch->start + BATCH_HEADER_BYTES);
+    if (batch->compressor == NULL || batch->codec == CODEC_NONE || plain.size < COMPRESSED_BYTES_MIN) {
+        return CODEC_NONE;
+    }
+    struct buffer packed = {0};
+    compress_records(batch->compressor, batch->codec, plain, &packed);
+    bool is_smaller = packed.size < plain.size;
+    if (is_smaller) {
+        batch->out->size -= plain.size;
+        buffer_append(batch->out, buffer_slice(&packed));
+    }
+    buffer_fini(&packed);
+    return is_smaller ? batch->codec : CODEC_NONE;
+}
+
 void batch_writer_finish(struct batch_writer *batch)
 {
     if (batch->count == 0) {
         return;
     }
+    enum codec codec = compress_batch(batch);
     const struct batch_header header = {
         .base_offset = batch->first_offset,
-        .attributes = batch->is_log_append_time ? BATCH_ATTRIBUTE_LOG_APPEND_TIME : 0,
+        .attributes = (uint16_t)(codec | (batch->is_log_append_time ? BATCH_ATTRIBUTE_LOG_APPEND_TIME : 0)),
         .last_offset_delta = (int32_t)(batch->last_offset - batch->first_offset),
         .base_timestamp_ms = batch->first_timestamp_ms,
         .max_timestamp_ms = batch->max_timestamp_ms,
         .record_count = batch->count,
     };
     batch_header_encode(&header, batch->out, batch->start);
+    *batch = (struct batch_writer){.out = batch->out, .compressor = batch->compressor};
 }

@@ -1,5 +1,5 @@
 /*
- * record_batch_writer: writes queue records as one uncompressed Kafka record batch.
+ * record_batch_writer: writes queue records as one Kafka record batch.
  *
  * Start one with batch_writer_start, add records in rising order of offset, and end it with
  * batch_writer_finish. A batch without records takes no bytes, because some clients advance on an
@@ -19,6 +19,8 @@ struct batch_writer {
     int64_t first_timestamp_ms;
     int64_t max_timestamp_ms;
     bool is_log_append_time; /* the caller may set it, if all its records have one timestamp */
+    enum codec codec;        /* of the last compressed batch that a record was read from */
+    struct compressor *compressor; /* the caller may set this, and change that */
 };
 
 struct batch_writer batch_writer_start(struct buffer *out);
@@ -30,4 +32,6 @@ bool batch_writer_reaches(const struct batch_writer *batch, int64_t offset);
 void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct record *record,
                       const struct record_header *added, size_t added_count);
 
+/* Given a `compressor`, uses the batch's `codec` if that makes it smaller. The writer is then ready
+ * for another batch. */
 void batch_writer_finish(struct batch_writer *batch);

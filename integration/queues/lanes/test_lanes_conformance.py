@@ -13,6 +13,8 @@ from integration.clients.scenarios import awkward_records, name, texts
 from integration.clients.tracing import holdfast_addresses
 from integration.harness import Cluster, Holdfast, wait_until
 from integration.harness.sidecar import sidecar_of_an_owner
+from integration.queues.queue_under_test import Queue as QueueUnderTest
+from integration.queues.queue_under_test import orders
 
 pytestmark = pytest.mark.long
 
@@ -162,6 +164,24 @@ def test_records_arrive_whole_and_say_where_they_are_from(queue):
         added = {f"holdfast-{key}": str(value) for key, value in origin.items()}
         assert (received.record.key, received.record.value) == (record.key, record.value)
         assert dict(received.record.headers) == dict(record.headers) | added
+
+
+@workers(protocols=["classic"])
+def test_a_compressed_topic_arrives_compressed_in_a_codec_that_the_client_has(queue):
+    values = orders(800)
+    filler = QueueUnderTest(queue.cluster, queue.holdfast, topic=queue.topic)
+    for i, codec in enumerate(("gzip", "snappy", "lz4", "zstd")):
+        filler.send(({"value": v} for v in values[200 * i : 200 * (i + 1)]), compression_type=codec)
+
+    def sent():
+        return queue.holdfast.metric("holdfast_relayed_bytes_total", direction="to_client")
+
+    with queue.worker() as worker:
+        done = work_until(worker, values[0])
+        before = sent()
+        done += work_until(worker, values[-1])
+        assert texts(done) == values
+        assert 0 < sent() - before < sum(map(len, values)) / 2
 
 
 @workers()

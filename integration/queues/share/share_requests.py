@@ -52,6 +52,7 @@ class Fetched:
     partition_error: int = 0
     ack_error: int = 0
     deliveries: dict[int, int] = field(default_factory=dict)  # by offset
+    records: bytes = b""
 
 
 class Session:
@@ -113,7 +114,9 @@ class Session:
         answer.raw(8)  # current_leader
         answer.tags()
         if key == SHARE_FETCH:
-            assert answer.blob() is not None
+            records = answer.blob()
+            assert records is not None
+            fetched.records = records
             for _ in range(answer.count()):
                 offsets = range(answer.int64(), answer.int64() + 1)
                 fetched.deliveries |= dict.fromkeys(offsets, answer.int16())
@@ -121,11 +124,16 @@ class Session:
         answer.tags()
 
     def fetch(
-        self, most: int = 500, acks: Sequence[Range] = (), wait_ms: int = 200, renew: bool = False
+        self,
+        most: int = 500,
+        acks: Sequence[Range] = (),
+        wait_ms: int = 200,
+        renew: bool = False,
+        is_strict: bool = True,
     ) -> Fetched:
         options = Writer().int32(wait_ms).int32(0).int32(most and 1 << 20).int32(most).int32(most)
         if self.version >= 2:
-            options.int8(1).int8(renew)  # the strict record limit
+            options.int8(is_strict).int8(renew)
         return self._call(SHARE_FETCH, options, acks)
 
     def take(self, count: int) -> dict[int, int]:

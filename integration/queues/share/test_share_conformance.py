@@ -17,6 +17,7 @@ from integration.clients.scenarios import awkward_records, name, texts
 from integration.clients.tracing import Traced, holdfast_addresses
 from integration.harness import Cluster, Holdfast, kafka_tool, run_kafka_tool, wait_until
 from integration.harness.sidecar import sidecar_of_an_owner
+from integration.queues.queue_under_test import orders
 
 # With no back-off, whatever is to come again comes before any later record, as in Kafka.
 CONFIG = {"queue_defaults": {"backoff": {"first": "0"}}}
@@ -210,6 +211,27 @@ def test_every_compression_and_transactions(queue, running):
         done = work_until(worker, "commit")
         assert queue.left_over(worker) == []
     assert [(received.offset, received.record) for received in done] == expected
+
+
+def test_large_batches_that_are_delivered_in_parts_and_with_retries(queue, running):
+    queue, values = queue.on(), orders(600 * len(CODECS))
+    for i, codec in enumerate(CODECS):
+        with Producer(running["librdkafka"], compression=codec) as producer:
+            producer.send(queue.topic, [Record(v) for v in values[600 * i : 600 * (i + 1)]])
+
+    def verdict(received):
+        return "release" if received.offset % 97 == 0 and received.deliveries == 1 else "accept"
+
+    done = []
+    with queue.worker() as worker:
+
+        def finished():
+            done.extend(r for r in settle_some(worker, verdict) if verdict(r) == "accept")
+            return len(done) >= len(values)
+
+        wait_until(finished, "the records", interval=0)
+        assert queue.left_over(worker) == []
+    assert sorted((r.offset, r.record.value) for r in done) == list(enumerate(values))
 
 
 @pytest.mark.campaign

@@ -23,6 +23,7 @@ struct frontend_ctx {
     struct runner *runner;
     struct fleet *fleet; /* NULL unless the store is shared */
     atomic_bool is_open; /* the runner has started */
+    struct compressor compressor; /* the runner's thread's */
 };
 
 struct queue_request;

@@ -5,12 +5,19 @@
 static const struct client_library sequential = {
     .commits_after_jobs = true,
     .heartbeats_during_jobs = true,
+    .has_all_codecs = true,
+};
+
+static const struct client_library kafka_python = {
+    .commits_after_jobs = true,
+    .heartbeats_during_jobs = true,
 };
 
 static const struct client_library librdkafka = {
     .heartbeats_during_jobs = true,
     .drops_revoked_records = true,
     .outlives_join_error = true,
+    .has_all_codecs = true,
 };
 
 static const struct {
@@ -18,7 +25,7 @@ static const struct {
     const struct client_library *library;
 } by_software[] = {
     {"apache-kafka-java", &sequential},
-    {"kafka-python", &sequential},
+    {"kafka-python", &kafka_python},
     {"kgo", &sequential}, /* franz-go */
     {"sarama", &sequential},
     {"librdkafka", &librdkafka},

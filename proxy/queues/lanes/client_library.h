@@ -16,6 +16,7 @@ struct client_library {
     bool drops_revoked_records;  /* those that it has fetched, and the application has not polled */
     bool outlives_join_error;    /* it reports any, and joins again */
     bool stops_on_fetch_error;   /* for good, unless Kafka calls it retriable */
+    bool has_all_codecs;         /* others come with gzip alone */
 };
 
 /* `software` is from ApiVersions, and `assignor` the first protocol of a JoinGroup. Either may be

@@ -147,6 +147,11 @@ static void fill(struct fetch_partition *part, struct lane_assignment *assignmen
             assignment->lane.served_end = offset;
         }
     }
+    const struct queue_request *req = &part->fetch->base.req;
+    bool has_codec = assignment->library.has_all_codecs &&
+                     (batch.codec != CODEC_ZSTD || req->header->version >= FETCH_ZSTD_VERSION);
+    batch.codec = batch.codec == CODEC_NONE || has_codec ? batch.codec : CODEC_GZIP;
+    batch.compressor = &req->frontend->compressor;
     batch_writer_finish(&batch);
 }
 

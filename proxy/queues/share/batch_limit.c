@@ -1,12 +1,18 @@
 #include "proxy/queues/share/batch_limit.h"
 
 enum {
-    BATCH_MS = 60000
+    BATCH_MS = 60000,
+    EXTRA_MS = 250,
 };
 
 size_t batch_limit_records(const struct batch_limit *limit)
 {
     return limit->records > 0 ? limit->records : 1;
+}
+
+size_t batch_limit_extra_records(const struct batch_limit *limit)
+{
+    return limit->records / (BATCH_MS / EXTRA_MS);
 }
 
 void batch_limit_sent(struct batch_limit *limit, size_t held, uint64_t now_ms)

@@ -24,6 +24,8 @@ struct batch_limit {
 };
 
 size_t batch_limit_records(const struct batch_limit *limit);
+/* How many it may be sent beyond those that it asks for: a quarter of a second's work. */
+size_t batch_limit_extra_records(const struct batch_limit *limit);
 
 /* A response has been filled, and the consumer now has `held` records. */
 void batch_limit_sent(struct batch_limit *limit, size_t held, uint64_t now_ms);

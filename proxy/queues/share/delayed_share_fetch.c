@@ -16,9 +16,14 @@ static void park(struct share_fetch_req *fetch);
 static void on_deadline(void *context);
 static void complete(struct share_fetch_req *fetch);
 
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 static size_t within(int32_t asked, size_t most)
 {
-    return asked <= 0 ? 0 : (size_t)asked < most ? (size_t)asked : most;
+    return asked <= 0 ? 0 : smaller((size_t)asked, most);
 }
 
 void delayed_share_fetch_begin(struct share_fetch_req *fetch)
@@ -31,36 +36,68 @@ void delayed_share_fetch_begin(struct share_fetch_req *fetch)
     }
 }
 
-/* The first record always fits. The topic that was served first goes last the next time. */
+/* What a response has been given so far. */
+struct acquiring {
+    struct share_fetch_req *fetch;
+    size_t count;
+    size_t room_bytes;
+    const struct record *last;
+};
+
+/* The first record always fits. */
+static void acquire_up_to(struct acquiring *a, struct session_topic *topic,
+                          struct queue_filter *filter, size_t count)
+{
+    struct queue_delivery taken;
+    while (a->count < count && acquired_take(topic->acquired, topic, filter,
+                                             a->count > 0 ? a->room_bytes : SIZE_MAX, &taken)) {
+        share_builder_deliver(&a->fetch->builder, topic->topic_id,
+                              acquired_partition_of(topic->acquired, taken.record), &taken);
+        a->room_bytes -= smaller(taken.record->size, a->room_bytes);
+        a->last = taken.record;
+        a->count++;
+    }
+}
+
+/* As at a broker, a consumer may get more than it asked for, so that its last batch is whole. But
+ * only one that is quick about them does, or idle consumers would wait for it. */
+static void acquire_topic(struct acquiring *a, struct session_topic *topic, size_t most)
+{
+    size_t before = a->count;
+    size_t limit = before + smaller(acquired_room(topic->acquired), RESPONSE_RECORDS_MAX - before);
+    struct queue_filter filter = session_topic_filter(topic);
+    acquire_up_to(a, topic, &filter, smaller(most, limit));
+    if (a->count == before) {
+        return;
+    }
+    if (a->count == most && a->last->batch != NULL &&
+        a->fetch->request.share_acquire_mode == SHARE_ACQUIRE_BATCH_OPTIMIZED) {
+        size_t rest = (size_t)(a->last->batch->last_offset - a->last->offset);
+        if (rest <= batch_limit_extra_records(&topic->acquired->batch_limit)) {
+            acquire_up_to(a, topic, &filter, smaller(most + rest, limit));
+        }
+    }
+    acquired_note_sent(topic->acquired);
+}
+
+/* The topic that was served first goes last the next time. */
 static bool acquire_records(struct share_fetch_req *fetch)
 {
     size_t most = fetch->has_room ? within(fetch->request.max_records, RESPONSE_RECORDS_MAX) : 0;
-    size_t room = within(fetch->request.max_bytes, RESPONSE_BYTES_MAX);
-    size_t count = 0;
+    struct acquiring a = {fetch, .room_bytes = within(fetch->request.max_bytes, RESPONSE_BYTES_MAX)};
     struct session_topic *first = NULL;
     struct session_topic *topic;
     DL_FOREACH (fetch->session->topics, topic) {
-        struct queue_filter filter = session_topic_filter(topic);
-        struct queue_delivery taken;
-        size_t before = count;
-        size_t limit = topic->acquired != NULL ? acquired_room(topic->acquired) : 0;
-        while (
-            count - before < limit && count < most &&
-            acquired_take(topic->acquired, topic, &filter, count > 0 ? room : SIZE_MAX, &taken)) {
-            share_builder_deliver(&fetch->builder, topic->topic_id,
-                                  acquired_partition_of(topic->acquired, taken.record), &taken);
-            room -= taken.record->size < room ? taken.record->size : room;
-            first = count++ == 0 ? topic : first;
+        if (topic->acquired != NULL) {
+            acquire_topic(&a, topic, most);
         }
-        if (count > before) {
-            acquired_note_sent(topic->acquired);
-        }
+        first = first == NULL && a.count > 0 ? topic : first;
     }
     if (first != NULL) {
         DL_DELETE(fetch->session->topics, first);
         DL_APPEND(fetch->session->topics, first);
     }
-    return count > 0;
+    return a.count > 0;
 }
 
 static void limit_wait(struct share_fetch_req *fetch, uint64_t most_ms)
@@ -169,6 +206,7 @@ void share_fetch_write_response(struct share_fetch_req *fetch)
 {
     struct queue_request *req = &fetch->base.req;
     fetch->head.error_code = req->error_code;
+    fetch->builder.compressor = &req->frontend->compressor;
     queue_request_reserve_response(req, 0); /* the builder reserves the rest */
     share_builder_write(&fetch->builder, fetch->head, req->header->api_key, req->header->version,
                         &req->response);

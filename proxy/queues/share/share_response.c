@@ -8,7 +8,8 @@
 /* What a response has beside its records' own bytes, as a rule. Then its buffer is not moved. */
 enum {
     ITEM_BYTES = 160,
-    RECORD_BYTES = 16
+    RECORD_BYTES = 16,
+    UNACQUIRED_PART = 8, /* at most one in so many records of a stored batch is sent in vain */
 };
 
 /* One partition's items. */
@@ -90,12 +91,17 @@ static void add_acquired(struct share_fetch_response_partition *p, struct acquir
     }
 }
 
+static bool has_id(const struct record *record)
+{
+    return record->header_count > 0 && control_headers_has_id(record);
+}
+
 /* A record with an id says that it is a delivery, so that a copy which its worker publishes with
  * the same headers is not dropped as a duplicate. */
 static void add_record(struct batch_writer *batch, const struct record *record,
                        int16_t delivery_count)
 {
-    if (record->header_count == 0 || !control_headers_has_id(record)) {
+    if (!has_id(record)) {
         batch_writer_add(batch, record->offset, record, NULL, 0);
         return;
     }
@@ -112,21 +118,62 @@ static bool shares_timestamp_type(const struct batch_writer *batch, const struct
            (!record->is_log_append_time || batch->max_timestamp_ms == record->timestamp_ms);
 }
 
+/* A place among one partition's records. */
+struct cursor {
+    const struct partition_items *of;
+    const struct share_builder_item *item;
+    size_t index;
+};
+
+/* NULL at the end. */
+static const struct record *record_at(struct cursor *at)
+{
+    while (at->item < at->of->end && at->index == at->item->record_count) {
+        *at = (struct cursor){at->of, at->item + 1, 0};
+    }
+    return at->item < at->of->end ? at->of->builder->records[at->item->first_record + at->index]
+                                  : NULL;
+}
+
+/* Moves past the records that point into the same batch as the next one, and returns whether the
+ * batch can stand for them. No other record of the response may lie within it. */
+static bool take_stored(struct cursor *at, int64_t written_offset)
+{
+    const struct stored_batch *stored = record_at(at)->batch;
+    const struct record *record;
+    size_t count = 0;
+    bool is_unchanged = true;
+    for (; (record = record_at(at)) != NULL && record->batch == stored; at->index++, count++) {
+        is_unchanged = is_unchanged && !has_id(record);
+    }
+    return stored != NULL && is_unchanged && stored->base_offset > written_offset &&
+           (record == NULL || record->offset > stored->last_offset) &&
+           stored->record_count - count <= stored->record_count / UNACQUIRED_PART;
+}
+
 static void append_batches(const void *context, struct buffer *out)
 {
-    const struct partition_items *partition_items = context;
+    const struct partition_items *items = context;
     struct batch_writer batch = batch_writer_start(out);
-    for (const struct share_builder_item *item = partition_items->first;
-         item < partition_items->end; item++) {
-        for (size_t i = 0; i < item->record_count; i++) {
-            const struct record *record = partition_items->builder->records[item->first_record + i];
+    batch.compressor = items->builder->compressor;
+    int64_t written_offset = -1;
+    struct cursor at = {items, items->first, 0};
+    for (const struct record *record; (record = record_at(&at)) != NULL;) {
+        struct cursor end = at;
+        if (take_stored(&end, written_offset)) {
+            batch_writer_finish(&batch);
+            buffer_append(out, record->batch->bytes);
+            written_offset = record->batch->last_offset;
+            at = end;
+        }
+        for (; (record = record_at(&at)) != record_at(&end); at.index++) {
             if (!batch_writer_reaches(&batch, record->offset) ||
                 !shares_timestamp_type(&batch, record)) {
                 batch_writer_finish(&batch);
-                batch = batch_writer_start(out);
             }
             batch.is_log_append_time = record->is_log_append_time;
-            add_record(&batch, record, item->run.delivery_count);
+            add_record(&batch, record, at.item->run.delivery_count);
+            written_offset = record->offset;
         }
     }
     batch_writer_finish(&batch);

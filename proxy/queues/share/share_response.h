@@ -2,8 +2,11 @@
  * share_response: gathers the response to a ShareFetch or ShareAcknowledge, in any order, and
  * writes it.
  *
- * Invariants  The response lists as acquired exactly the offsets whose records it holds, because a
- *             client acknowledges any other as a gap.
+ * A batch whose records are nearly all acquired is sent as the log has it, and the client skips the
+ * rest. Other records are written as new batches.
+ *
+ * Invariants  The response holds the record of each offset that it lists as acquired, because a
+ *             client acknowledges any other as a gap. It holds none twice.
  * Ownership   A zeroed builder is empty. Its records must last until it is written.
  */
 #pragma once
@@ -28,6 +31,7 @@ struct share_builder {
     const struct record **records;
     size_t record_count;
     size_t record_capacity;
+    struct compressor *compressor; /* set it before writing records */
 };
 
 /* The result lasts until the next call. */

@@ -7,6 +7,7 @@
 #include "base/wire/offset_commit.h"
 #include "base/wire/offset_fetch.h"
 #include "base/wire/records/record_batch.h"
+#include "shadow/queue/pinned_batches.h"
 #include "tests/shadow/client/log_bytes.h"
 
 static void read_batches(struct slice input, struct decompressor *d, struct arena *arena)
@@ -17,13 +18,18 @@ static void read_batches(struct slice input, struct decompressor *d, struct aren
     log_bytes_seal((uint8_t *)read.records.data, input.size);
     struct decoded_batches unpacked = record_batch_read_batches(&read, 1 << 20, d, arena);
     struct header_room room = {0};
+    struct pinned_batches pinned = {0};
     for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
-        struct record record;
+        struct record record = {0};
         while (batch->rest.size > 0 && record_batch_read_record(batch, &room, &record)) {
             CHECK(record.offset >= 0 && record.offset < unpacked.next_offset);
-            free(record_new(&record));
+            struct record *kept = pinned_batches_take(&pinned, &record, 1 << 20);
+            CHECK(slice_equal(kept->key, record.key) && slice_equal(kept->value, record.value));
+            free(record_new(kept));
+            pinned_batches_give_back(&pinned, kept);
         }
     }
+    pinned_batches_fini(&pinned);
     free(room.items);
 }
 

@@ -65,6 +65,46 @@ static void a_response_lists_as_acquired_exactly_what_it_holds(void **state)
     buffer_fini(&expected);
 }
 
+/* Whether a response with these offsets has the stored batch of offsets 10 to 25. An offset in
+ * brackets is a record that has a copy of its own, and one with a star has an id. */
+static bool sends_stored_batch(const char *offsets)
+{
+    const struct stored_batch stored = {slice_of("as the log has it"), SLICE_NULL, 10, 25, 16};
+    const struct record_header id = {slice_of("holdfast-id"), slice_of("1")};
+    struct record records[32];
+    struct share_builder builder = {0};
+    size_t count = 0;
+    for (struct slice rest = slice_of(offsets); rest.size > 0; count++) {
+        struct slice word = slice_split(&rest, ' ');
+        bool is_own = word.data[0] == '(';
+        records[count] = (struct record){.offset = strtol((const char *)&word.data[is_own], NULL, 10),
+                                         .headers = &id,
+                                         .header_count = slice_contains(word, '*'),
+                                         .size = sizeof(struct record),
+                                         .batch = is_own ? NULL : &stored};
+        share_builder_deliver(&builder, first_id, 0,
+                              &(struct queue_delivery){NULL, &records[count], 1});
+    }
+    struct buffer out = {0};
+    share_builder_write(&builder, (struct share_response){0}, API_SHARE_FETCH, 2, &out);
+    bool has_it = memmem(out.data, out.size, stored.bytes.data, stored.bytes.size) != NULL;
+    buffer_fini(&out);
+    return has_it;
+}
+
+static void a_stored_batch_is_sent_only_where_it_repeats_and_changes_nothing(void **state)
+{
+    (void)state;
+#define MIDDLE " 12 13 14 15 16 17 18 19 20 21 22 23 "
+    assert_true(sends_stored_batch("10 11" MIDDLE "24 25"));
+    assert_true(sends_stored_batch("(26) 11" MIDDLE "24 (9)"));
+    assert_false(sends_stored_batch("11" MIDDLE));
+    assert_false(sends_stored_batch("(10) 11" MIDDLE "24 25"));
+    assert_false(sends_stored_batch("(25) 10 11" MIDDLE "24"));
+    assert_false(sends_stored_batch("10 (11)" MIDDLE "24 25"));
+    assert_false(sends_stored_batch("10 11*" MIDDLE "24 25"));
+}
+
 static void a_request_may_acknowledge_only_so_many_offsets(void **state)
 {
     (void)state;
@@ -87,6 +127,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_response_lists_as_acquired_exactly_what_it_holds),
+        cmocka_unit_test(a_stored_batch_is_sent_only_where_it_repeats_and_changes_nothing),
         cmocka_unit_test(a_request_may_acknowledge_only_so_many_offsets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
