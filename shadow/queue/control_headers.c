@@ -136,8 +136,8 @@ static bool is_dead_letter(const struct record_header *const found[CONTROL_COUNT
            !slice_is(origin->value, rule->topic) && (deliveries == NULL || deliveries < origin);
 }
 
-struct control_headers control_headers_of(const struct record *record,
-                                          const struct queue_rule *rule, int64_t unix_ms)
+struct control_headers control_headers_read(const struct record *record,
+                                            const struct queue_rule *rule, int64_t unix_ms)
 {
     struct control_headers controls = {
         .deliver_at_ms = after_timestamp(record, rule->delay_ms, 0),

@@ -44,9 +44,32 @@ struct control_headers {
     enum queue_cause cause; /* unless none, the record is to be dead-lettered undelivered */
 };
 
-/* `unix_ms` is the time now, and is not negative. */
-struct control_headers control_headers_of(const struct record *record,
-                                          const struct queue_rule *rule, int64_t unix_ms);
+struct control_headers control_headers_read(const struct record *record,
+                                            const struct queue_rule *rule, int64_t unix_ms);
+
+/* Whether any of its headers' names starts as those of holdfast's own do. */
+static inline bool control_headers_may_have_any(const struct record *record)
+{
+    for (size_t i = 0; i < record->header_count; i++) {
+        struct slice name = record->headers[i].name;
+        if (name.size > sizeof "holdfast" && (name.data[0] == 'h' || name.data[0] == 'H')) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `unix_ms` is the time now, and is not negative. It is inline because it runs several times for
+ * each record, and most have none. */
+static inline struct control_headers
+control_headers_of(const struct record *record, const struct queue_rule *rule, int64_t unix_ms)
+{
+    if (rule->delay_ms == 0 && rule->expire_after_ms == 0 &&
+        !control_headers_may_have_any(record)) {
+        return (struct control_headers){.expires_at_ms = INT64_MAX};
+    }
+    return control_headers_read(record, rule, unix_ms);
+}
 
 /* Whether the rule's filter lets the record into the queue. */
 bool control_headers_matches(const struct record *record, const struct queue_rule *rule);

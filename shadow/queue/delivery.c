@@ -59,7 +59,8 @@ static void reconsider_refusals(struct queue *queue)
 }
 
 /* The upper half of the room is kept for consumers with less than an even share of it, so that a
- * slow worker with a large window cannot starve the rest. Pinned batches may take the lower half. */
+ * slow worker with a large window cannot starve the rest. Pinned batches may take the lower half.
+ */
 static bool has_room(const struct queue_consumer *consumer)
 {
     const struct queue *queue = consumer->queue;

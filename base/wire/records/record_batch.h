@@ -21,7 +21,7 @@ struct log_passed {
 };
 
 struct log_batch {
-    struct slice rest; /* the records that are yet to be taken */
+    struct slice rest;          /* the records that are yet to be taken */
     struct stored_batch stored; /* zeroed for the old formats */
     uint8_t magic;
     uint8_t codec;

@@ -125,7 +125,8 @@ void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct r
 static enum codec compress_batch(struct batch_writer *batch)
 {
     struct slice plain = slice_skip(buffer_slice(batch->out), batch->start + BATCH_HEADER_BYTES);
-    if (batch->compressor == NULL || batch->codec == CODEC_NONE || plain.size < COMPRESSED_BYTES_MIN) {
+    if (batch->compressor == NULL || batch->codec == CODEC_NONE ||
+        plain.size < COMPRESSED_BYTES_MIN) {
         return CODEC_NONE;
     }
     struct buffer packed = {0};
@@ -147,7 +148,8 @@ void batch_writer_finish(struct batch_writer *batch)
     enum codec codec = compress_batch(batch);
     const struct batch_header header = {
         .base_offset = batch->first_offset,
-        .attributes = (uint16_t)(codec | (batch->is_log_append_time ? BATCH_ATTRIBUTE_LOG_APPEND_TIME : 0)),
+        .attributes =
+            (uint16_t)(codec | (batch->is_log_append_time ? BATCH_ATTRIBUTE_LOG_APPEND_TIME : 0)),
         .last_offset_delta = (int32_t)(batch->last_offset - batch->first_offset),
         .base_timestamp_ms = batch->first_timestamp_ms,
         .max_timestamp_ms = batch->max_timestamp_ms,

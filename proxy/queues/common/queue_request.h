@@ -21,8 +21,8 @@
 struct frontend_ctx {
     const struct context *env;
     struct runner *runner;
-    struct fleet *fleet; /* NULL unless the store is shared */
-    atomic_bool is_open; /* the runner has started */
+    struct fleet *fleet;          /* NULL unless the store is shared */
+    atomic_bool is_open;          /* the runner has started */
     struct compressor compressor; /* the runner's thread's */
 };
 

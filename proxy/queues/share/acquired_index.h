@@ -1,7 +1,7 @@
 /*
  * acquired_index: what a share consumer holds, by partition and offset. Pure.
  *
- * Offsets mostly come in runs. So they are kept in chunks of 16, and the last chunk that was looked
+ * Offsets mostly come in runs. So they are kept in chunks of 32, and the last chunk that was looked
  * up is remembered: most records then cost neither a hash nor an allocation.
  *
  * Ownership  Zeroed, it is empty and holds no memory.
@@ -12,7 +12,7 @@
 #include "shadow/queue/types.h"
 
 enum {
-    CHUNK_OFFSETS = 16
+    CHUNK_OFFSETS = 32
 };
 
 struct acquired_record {

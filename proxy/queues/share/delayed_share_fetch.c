@@ -84,7 +84,8 @@ static void acquire_topic(struct acquiring *a, struct session_topic *topic, size
 static bool acquire_records(struct share_fetch_req *fetch)
 {
     size_t most = fetch->has_room ? within(fetch->request.max_records, RESPONSE_RECORDS_MAX) : 0;
-    struct acquiring a = {fetch, .room_bytes = within(fetch->request.max_bytes, RESPONSE_BYTES_MAX)};
+    struct acquiring a = {fetch,
+                          .room_bytes = within(fetch->request.max_bytes, RESPONSE_BYTES_MAX)};
     struct session_topic *first = NULL;
     struct session_topic *topic;
     DL_FOREACH (fetch->session->topics, topic) {

@@ -93,7 +93,7 @@ static void add_acquired(struct share_fetch_response_partition *p, struct acquir
 
 static bool has_id(const struct record *record)
 {
-    return record->header_count > 0 && control_headers_has_id(record);
+    return control_headers_may_have_any(record) && control_headers_has_id(record);
 }
 
 /* A record with an id says that it is a delivery, so that a copy which its worker publishes with

@@ -77,11 +77,12 @@ static bool sends_stored_batch(const char *offsets)
     for (struct slice rest = slice_of(offsets); rest.size > 0; count++) {
         struct slice word = slice_split(&rest, ' ');
         bool is_own = word.data[0] == '(';
-        records[count] = (struct record){.offset = strtol((const char *)&word.data[is_own], NULL, 10),
-                                         .headers = &id,
-                                         .header_count = slice_contains(word, '*'),
-                                         .size = sizeof(struct record),
-                                         .batch = is_own ? NULL : &stored};
+        records[count] =
+            (struct record){.offset = strtol((const char *)&word.data[is_own], NULL, 10),
+                            .headers = &id,
+                            .header_count = slice_contains(word, '*'),
+                            .size = sizeof(struct record),
+                            .batch = is_own ? NULL : &stored};
         share_builder_deliver(&builder, first_id, 0,
                               &(struct queue_delivery){NULL, &records[count], 1});
     }
