@@ -57,6 +57,8 @@ void heap_set(struct heap *heap, struct heap_node *node, uint64_t key)
             resize(heap, heap->capacity > 0 ? 2 * heap->capacity : SMALLEST_CAPACITY);
         }
         node->slot = ++heap->count;
+    } else if (heap->slots[node->slot].key == key) {
+        return;
     }
     sift(heap, node->slot, (struct heap_slot){key, node});
 }

@@ -86,6 +86,33 @@ static struct queue_entry *first_wanted(struct queue_entry *list, struct queue_f
     return entry;
 }
 
+static bool is_wanted(const struct queue_filter *filter, const struct queue_entry *entry)
+{
+    return entry != NULL && filter->wants(filter->context, entry->record);
+}
+
+/* The list has long runs of each partition, of which a share consumer wants one broker's. The
+ * partitions that have nothing are dropped from the filter. */
+static struct queue_entry *first_wanted_fresh(const struct queue *queue,
+                                              struct queue_filter *filter, size_t level)
+{
+    if (filter->partitions == NULL || queue->top_priority > 0 ||
+        table_partition(queue, QUEUE_REDRIVE)->fresh_count > 0) {
+        return first_wanted(queue->fresh[level], filter, &filter->fresh[level]);
+    }
+    if (is_wanted(filter, queue->fresh[level])) {
+        return queue->fresh[level];
+    }
+    for (; filter->partition_count > 0; filter->partitions++, filter->partition_count--) {
+        int32_t index = filter->partitions[0];
+        bool exists = index >= 0 && index < queue->partition_count;
+        if (exists && is_wanted(filter, table_partition(queue, index)->first_fresh)) {
+            return table_partition(queue, index)->first_fresh;
+        }
+    }
+    return NULL;
+}
+
 static struct queue_entry *first_at(const struct queue *queue, struct queue_filter *filter,
                                     size_t level)
 {
@@ -94,7 +121,7 @@ static struct queue_entry *first_at(const struct queue *queue, struct queue_filt
     }
     struct queue_entry *retry =
         first_wanted(queue->retries[level], filter, &filter->retries[level]);
-    return retry != NULL ? retry : first_wanted(queue->fresh[level], filter, &filter->fresh[level]);
+    return retry != NULL ? retry : first_wanted_fresh(queue, filter, level);
 }
 
 static bool is_fairness_turn(const struct queue *queue)

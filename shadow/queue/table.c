@@ -321,10 +321,41 @@ static void count_in(struct queue *queue, struct queue_entry *entry, enum entry_
     queue->bytes[state] += payload_bytes(entry);
 }
 
+/* The partition must have one above `entry`. */
+static struct queue_entry *next_fresh(struct queue_entry *entry)
+{
+    const struct page *page = entry->page;
+    do {
+        for (entry = entry->page_next; entry == NULL; entry = page->entries) {
+            page = page->next;
+        }
+    } while (entry->state != ENTRY_FRESH);
+    return entry;
+}
+
+static void count_fresh_in(struct queue_entry *entry)
+{
+    struct partition *p = entry->page->partition;
+    if (p->fresh_count++ == 0 || entry->offset < p->first_fresh->offset) {
+        p->first_fresh = entry;
+    }
+}
+
+static void count_fresh_out(struct queue_entry *entry)
+{
+    struct partition *p = entry->page->partition;
+    if (--p->fresh_count == 0 || p->first_fresh == entry) {
+        p->first_fresh = p->fresh_count > 0 ? next_fresh(entry) : NULL;
+    }
+}
+
 void table_unlink(struct queue *queue, struct queue_entry *entry)
 {
     if (entry->state == ENTRY_NONE) {
         return;
+    }
+    if (entry->state == ENTRY_FRESH) {
+        count_fresh_out(entry);
     }
     if (has_list(entry->state)) {
         struct queue_entry **list = list_of(queue, entry);
@@ -349,6 +380,9 @@ void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state
     CHECK(state == ENTRY_BLOCKED ||
           (entry->record == NULL) == (state == ENTRY_COLD || state == ENTRY_WANTED));
     count_in(queue, entry, state);
+    if (state == ENTRY_FRESH) {
+        count_fresh_in(entry);
+    }
     if (has_list(state)) {
         struct queue_entry **list = list_of(queue, entry);
         DL_APPEND(*list, entry);

@@ -142,7 +142,9 @@ struct partition {
      * validates the log below it. A last record with no predecessor may have come from another log
      * than the leader's facts did. */
     uint8_t epoch_checks_left;
-    struct page *pages; /* by offset */
+    struct page *pages;              /* by offset */
+    struct queue_entry *first_fresh; /* or NULL */
+    size_t fresh_count;
     size_t unfinished;
     int64_t log_end; /* of what was committed, as last told while the fetch offset was below it */
     int64_t log_end_ms;              /* when it was first told */

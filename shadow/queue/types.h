@@ -33,6 +33,9 @@ struct queue_filter {
     bool (*wants)(void *context, const struct record *record);
     void *context;
     size_t skips_left;
+    /* If it wants only some partitions, their fresh records are found with no skips. */
+    const int32_t *partitions;
+    size_t partition_count;
 
     /* The last that was stepped over in each list. They start as NULL. */
     struct queue_entry *fresh[PRIORITY_LEVELS];

@@ -8,7 +8,7 @@
 enum {
     SESSIONS_MAX = 1 << 16,
     PARTITIONS_IN_ALL_MAX = 1 << 22,
-    /* How far a fetch looks past records of other brokers' partitions. */
+    /* How far a fetch looks past other brokers' retries, and their records with priorities. */
     SKIPS_MAX = 4096,
 };
 
@@ -93,7 +93,11 @@ static bool wants(void *context, const struct record *record)
 
 struct queue_filter session_topic_filter(struct session_topic *session_topic)
 {
-    return (struct queue_filter){.wants = wants, .context = session_topic, .skips_left = SKIPS_MAX};
+    return (struct queue_filter){.wants = wants,
+                                 .context = session_topic,
+                                 .skips_left = SKIPS_MAX,
+                                 .partitions = session_topic->partitions,
+                                 .partition_count = session_topic->partition_count};
 }
 
 static void set_partition_count(struct session_topic *session_topic, size_t count)

@@ -244,6 +244,41 @@ static void a_filter_steps_over_records_up_to_its_limit_and_leaves_them_in_order
     assert_takes(&other, 9, "a c e f");
 }
 
+static bool is_of_partition_0(void *context, const struct record *record)
+{
+    (void)context;
+    return record->partition == 0;
+}
+
+static void a_filter_finds_its_partition_behind_any_number_of_other_records(void **state)
+{
+    (void)state;
+    struct world w;
+    world_init(&w, 2, world_config());
+    for (int i = 0; i < 1200; i++) {
+        world_append(&w, 1, NULL, "another broker's", NULL);
+    }
+    world_settle(&w);
+    for (int i = 0; i < 1200; i++) {
+        world_append(&w, 0, NULL, "x", i % 400 == 0 ? NULL : "holdfast-deliver-at=1830000000");
+    }
+    struct trace_worker a;
+    join_worker(&a, &w);
+    world_settle(&w);
+
+    const int32_t partitions[] = {-5, 0, 7};
+    struct queue_filter filter = {is_of_partition_0, .partitions = partitions,
+                                  .partition_count = 3};
+    struct queue_delivery taken;
+    for (int64_t offset = 0; offset < 1200; offset += 400) {
+        assert_true(queue_acquire(a.consumer, &filter, SIZE_MAX, w.time.now_ms, &taken));
+        assert_int_equal(taken.record->offset, offset);
+    }
+    assert_false(queue_acquire(a.consumer, &filter, SIZE_MAX, w.time.now_ms, &taken));
+    assert_figure(&w, ready, 1200);
+    world_fini(&w);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -260,6 +295,7 @@ int main(void)
         TRACE(a_greedy_worker_leaves_room_for_the_others),
         TRACE(retries_beyond_the_cache_are_read_again),
         TRACE(a_pause_is_stored_and_lets_workers_finish),
+        cmocka_unit_test(a_filter_finds_its_partition_behind_any_number_of_other_records),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
