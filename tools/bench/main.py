@@ -11,10 +11,11 @@ import time
 from pathlib import Path
 
 from integration.harness import ROOT
-from tools.bench import acks, chart, creations, footprint, queues, relays, tables
-from tools.bench.results import Comparison, Plan
+from tools.bench import acks, chart, creations, footprint, queue_features, queues, relays, tables
+from tools.bench.results import Comparison, Kept, Plan
 
-PARTS = {**relays.PARTS, **acks.PARTS, **footprint.PARTS, **creations.PARTS, **queues.PARTS}
+QUEUE_PARTS = {**queue_features.PARTS, **queues.PARTS}
+PARTS = {**relays.PARTS, **acks.PARTS, **footprint.PARTS, **creations.PARTS, **QUEUE_PARTS}
 
 
 def named_address(text: str) -> tuple[str, str]:
@@ -59,7 +60,9 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def run_part(name: str, options: argparse.Namespace) -> None:
+def run_part(name: str, options: argparse.Namespace, kept: Kept) -> None:
+    if name not in QUEUE_PARTS:
+        kept.close()
     machine, began = tables.machine(), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="holdfast-bench.") as folder:
         plan = Plan(
@@ -69,6 +72,7 @@ def run_part(name: str, options: argparse.Namespace) -> None:
             dict(options.peer),
             options.only,
             options.backend_port,
+            kept,
         )
         findings = list(PARTS[name](plan))
     comparisons = [found for found in findings if isinstance(found, Comparison)]
@@ -117,9 +121,10 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors_max, descriptors_max))
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    for name in options.parts or PARTS:
-        run_part(name, options)
-        write_report(options.output)
+    with Kept() as kept:
+        for name in options.parts or PARTS:
+            run_part(name, options, kept)
+            write_report(options.output)
     print(f"bench: every peer's figures are in {options.output / 'report.md'}", file=sys.stderr)
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from integration.harness import PortBlock, unique, wait_until
-from tools.bench.queue_runs import Load, QueueBench, Sample
+from tools.bench.queue_clients import FranzGo, Sample, measure
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def session(
 
 
 class Rabbit:
-    def __init__(self, load: Load, port: int, pid: int) -> None:
+    def __init__(self, load: FranzGo, port: int, pid: int) -> None:
         self.load = load
         self.address = f"127.0.0.1:{port}"
         self.pid = pid
@@ -51,13 +51,13 @@ class Rabbit:
         queue = {"protocol": "amqp", "address": self.address, "topic": unique("q")}
         backlog = {**queue, "records": records, "size": size}
         self.load.fill(**backlog)
-        return self.load.measure({"broker": self.pid}, {**backlog, "groups": [""], **terms})
+        return measure(self.load, {"broker": [self.pid]}, {**backlog, "groups": [""], **terms})
 
 
 @contextmanager
-def rabbitmq(bench: QueueBench) -> Iterator[Rabbit]:
+def rabbitmq(scratch: Path, load: FranzGo) -> Iterator[Rabbit]:
     """The one that scripts/bench has installed, with every port on loopback."""
-    folder = bench.folder / "rabbitmq"
+    folder = scratch / "rabbitmq"
     folder.mkdir()
     with PortBlock() as ports, ExitStack() as stack:
         (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{ports[0]}\n")
@@ -79,4 +79,4 @@ def rabbitmq(bench: QueueBench) -> Iterator[Rabbit]:
         }
         stack.enter_context(session(["epmd"], env, folder / "output", ports[1]))
         stack.enter_context(session(["rabbitmq-server"], env, folder / "output", ports[0]))
-        yield Rabbit(bench.load, ports[0], int((folder / "pid").read_text()))
+        yield Rabbit(load, ports[0], int((folder / "pid").read_text()))

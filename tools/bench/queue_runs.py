@@ -1,24 +1,26 @@
-"""The broker of the queue benchmarks, and one measured run of queue_load/."""
+"""The brokers of the queue benchmarks, their backlogs, and one sample of a way to work them off."""
 
-import json
 import os
 import shutil
-import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from integration.harness import Cluster, Holdfast, PortBlock, run, unique, wait_until
-from tools.bench.peers import Peer
+from confluent_kafka.admin import ResourceType
 
+from integration.harness import Cluster, Holdfast, PortBlock, unique, wait_until
+from tools.bench.queue_clients import Client, FranzGo, Sample, Task, measure
+from tools.bench.results import Plan
+
+LOCKS_MAX = 10000  # the most record locks that Kafka lets a partition have
 KAFKA_SETTINGS = {
-    # One broker has no replicas to make an ack durable, so it syncs, as holdfast and RabbitMQ do.
-    "log.flush.interval.messages": 1,
-    "group.share.max.partition.max.record.locks": 10000,
-    "group.share.partition.max.record.locks": 10000,
+    # Bounds on what a group may ask for, which leave the defaults as they are.
+    "group.share.max.partition.max.record.locks": LOCKS_MAX,
     "group.share.max.size": 1000,
     # So that all of a group's members have their partitions from the start of a sample.
     "group.share.min.heartbeat.interval.ms": 500,
@@ -26,7 +28,14 @@ KAFKA_SETTINGS = {
     "group.share.assignment.interval.ms": 0,
     "group.initial.rebalance.delay.ms": 200,
 }
+# One broker has no replicas to make an ack durable, so it syncs, as holdfast and RabbitMQ do.
+SYNCED = {"log.flush.interval.messages": 1}
 UNSYNCED = {"flush.messages": 2**63 - 1}
+
+WORKERS = 4
+TUNED_POLL = LOCKS_MAX // 2
+DRAIN: Task = {"action": "drain", "workers": WORKERS}
+TUNED_DRAIN: Task = {**DRAIN, "batch": TUNED_POLL}
 
 
 @dataclass(frozen=True)
@@ -42,55 +51,21 @@ HOLDFAST_SHARE = QueueKind("share", by_holdfast=True)
 LANES = QueueKind("group", by_holdfast=True, suffix=".queue")
 SHARE_GROUP = QueueKind("share", by_holdfast=False)
 PLAIN_GROUP = QueueKind("group", by_holdfast=False)
+OURS = {"share consumers": HOLDFAST_SHARE, "lanes": LANES}
+
+Taken = Mapping[str, Sequence[Sample]]
 
 
-@dataclass(frozen=True)
-class Sample:
-    records: int
-    rate: float
-    steady_rate: float
-    latencies_ms: Sequence[float]
-    cpu_seconds: Mapping[str, float]  # of "client", "broker" and "holdfast"
-    grown_bytes: int  # holdfast's private memory, over what it had before the first worker
-
-    def cpu_us(self, *processes: str) -> float:
-        """For each record."""
-        return sum(self.cpu_seconds.get(name, 0) for name in processes) * 1e6 / self.records
+def sized(plan: Plan, count: int) -> int:
+    return max(round(count * plan.effort), 100)
 
 
-class Load:
-    def __init__(self, folder: Path) -> None:
-        self.program = folder / "queue_load"
-        source = Path(__file__).with_name("queue_load")
-        run(["go", "build", "-buildvcs=false", "-o", self.program], cwd=source, timeout=1200)
+def figures(taken: Taken, figure: Callable[[Sample], float]) -> dict[str, list[float]]:
+    return {name: [figure(sample) for sample in samples] for name, samples in taken.items()}
 
-    def fill(self, **task: object) -> None:
-        run([self.program, json.dumps({"action": "fill", **task})])
 
-    def measure(self, pids: Mapping[str, int], task: Mapping[str, Any]) -> Sample:
-        """The program fails unless every record was delivered, and its ack confirmed."""
-        command = [str(self.program), json.dumps(task)]
-        holdfast = Peer(0, pids["holdfast"]) if "holdfast" in pids else None
-        idle_bytes = holdfast.private_bytes() if holdfast else 0
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
-            assert client.stdout
-            processes = {name: Peer(0, pid) for name, pid in {**pids, "client": client.pid}.items()}
-            assert client.stdout.readline(), f"the workers did not start: {task}"
-            before = {name: process.cpu_seconds() for name, process in processes.items()}
-            line = client.stdout.readline()
-            assert line, f"the workers did not finish: {task}"
-            spent = {name: each.cpu_seconds() - before[name] for name, each in processes.items()}
-            grown_bytes = holdfast.private_bytes() - idle_bytes if holdfast else 0
-        outcome = json.loads(line)
-        assert outcome["repeats"] == 0, f"{outcome['repeats']} records came twice: {task}"
-        return Sample(
-            task["records"] * len(task["groups"]),
-            outcome["rate"],
-            outcome["steady_rate"],
-            outcome["latencies_ms"] or (),
-            spent,
-            grown_bytes,
-        )
+def wanted_doors(plan: Plan, case: str) -> dict[str, QueueKind]:
+    return {name: kind for name, kind in OURS.items() if plan.wants(f"{case}, {name}")}
 
 
 @dataclass(frozen=True)
@@ -98,95 +73,147 @@ class Backlog:
     topic: str
     records: int
     size: int
-    parked: bool = False  # it has as many records again, which are not due
+    contents: Task = field(default_factory=dict)  # its codec, shape and extras
+
+
+def check_counts(holdfast: Holdfast, counts: Mapping[str, int]) -> None:
+    """By the names of its metrics, less `holdfast_queue_`."""
+
+    def agrees() -> bool:
+        metrics = holdfast.metrics()
+        return all(metrics.value(f"holdfast_queue_{name}") == counts[name] for name in counts)
+
+    # A young queue has no metrics yet.
+    wait_until(agrees, f"holdfast to count {counts}", ignore=(AssertionError,))
 
 
 class QueueBench:
-    """One broker. Each sample has new groups and a new holdfast, so it inherits no queue."""
+    """Each sample has new groups and a new holdfast, so it inherits no queue."""
 
     def __init__(self, folder: Path, cluster: Cluster) -> None:
         self.folder = folder
         self.cluster = cluster
-        self.load = Load(folder)
-        assert cluster.folder
-        self.broker_pid = int((cluster.folder / "broker-1" / "pid").read_text())
+        self.load = FranzGo(folder)
+        self.broker_pids = [int(file.read_text()) for file in folder.glob("kafka/broker-*/pid")]
+        self.partitions = WORKERS if len(self.broker_pids) == 1 else 2 * len(self.broker_pids)
+        self.is_warm = False
+
+    def warm_up(self, plan: Plan) -> None:
+        """A round has too few share fetches to have the JVM compile the broker's code for them."""
+        if not self.is_warm:
+            self.sample(SHARE_GROUP, self.fill(sized(plan, 80_000), 1000), batch=10, **DRAIN)
+            self.is_warm = True
 
     def promise(self, records: int, size: int) -> Backlog:
         """An empty topic of one partition, for a run that produces its own records."""
         return Backlog(self.cluster.create_topic(config=UNSYNCED), records, size)
 
-    def fill(self, records: int, size: int, partitions: int, *, parked: bool = False) -> Backlog:
-        topic = self.cluster.create_topic(partitions=partitions, config=UNSYNCED)
-        address = self.cluster.bootstrap
-        self.load.fill(address=address, topic=topic, records=records, size=size, parked=parked)
-        os.sync()  # or the samples' own syncs would queue behind its write-back
-        return Backlog(topic, records, size, parked)
+    def fill(self, records: int, size: int, partitions: int = 0, **contents: object) -> Backlog:
+        """Every broker has a replica of every partition."""
+        topic = self.cluster.create_topic(
+            partitions=partitions or self.partitions,
+            replicas=len(self.broker_pids),
+            config=UNSYNCED,
+        )
+        address = self.cluster.bootstrap.split(",")[0]
+        self.load.fill(address=address, topic=topic, records=records, size=size, **contents)
+        for segment in self._segments(topic):
+            with segment.open("rb") as file:
+                os.fsync(file.fileno())  # or the samples' syncs would queue behind its write-back
+        return Backlog(topic, records, size, contents)
 
-    def _cache(self, topic: str) -> None:
-        """The kernel may have dropped the log's pages, and the disk is not what is measured."""
-        scratch = bytearray(1 << 20)
-        for segment in self.folder.glob(f"kafka/broker-1/data/{topic}-*/*.log"):
+    def _segments(self, topic: str) -> list[Path]:
+        return list(self.folder.glob(f"kafka/broker-*/data/{topic}-*/*.log"))
+
+    def _cache(self, topic: str) -> int:
+        """The kernel may have dropped the log's pages, and the disk is not what is measured.
+
+        Returns the bytes of one copy of the log.
+        """
+        scratch, total = bytearray(1 << 20), 0
+        for segment in self._segments(topic):
             with segment.open("rb", buffering=0) as file:
-                while file.readinto(scratch):
-                    pass
+                while count := file.readinto(scratch):
+                    total += count
+        return total // len(self.broker_pids)
 
-    def sample(self, kind: QueueKind, backlog: Backlog, **terms: Any) -> Sample:
-        """A rival's failure is shown, and it gets one more try. holdfast's ends the run."""
-        try:
-            return self._sample(kind, backlog, **terms)
-        except AssertionError as error:
-            if kind.by_holdfast:
-                raise
-            print(f"bench: trying again, since {error}", file=sys.stderr)
-        if terms["action"] != "drain":
-            backlog = self.promise(backlog.records, backlog.size)
-        return self._sample(kind, backlog, **terms)
-
-    def _sample(
-        self, kind: QueueKind, backlog: Backlog, *, queues: int = 1, **terms: Any
-    ) -> Sample:
-        task = {
+    def task(self, kind: QueueKind, backlog: Backlog, *, queues: int = 1, **terms: Any) -> Task:
+        return {
             "protocol": kind.protocol,
-            "native": kind == SHARE_GROUP,
-            "address": self.cluster.bootstrap,
+            "address": self.cluster.bootstrap.split(",")[0],
             "topic": backlog.topic,
             "subscribe": backlog.topic + kind.suffix,
             "groups": [unique("g") for _ in range(queues)],
             "records": backlog.records,
             "size": backlog.size,
+            "log_bytes": self._cache(backlog.topic),
+            **backlog.contents,
             **terms,
         }
-        self._cache(backlog.topic)
-        pids = {"broker": self.broker_pid}
-        if not kind.by_holdfast:
-            return self.load.measure(pids, task)
+
+    @contextmanager
+    def holdfast(self, **config: object) -> Iterator[Holdfast]:
         folder = self.folder / unique("holdfast")
-        with Holdfast(folder, self.cluster.bootstrap, {"share": "serve"}) as holdfast:
-            holdfast.start()
-            sample = self.load.measure(
-                {**pids, "holdfast": holdfast.pid}, {**task, "address": holdfast.bootstrap}
-            )
-            counts = (sample.records, sample.records if backlog.parked else 0)
-            names = ("holdfast_queue_accepted_total", "holdfast_queue_delayed_records")
-            wait_until(
-                lambda: tuple(holdfast.metric(name) for name in names) == counts,
-                f"holdfast to count {counts} records as accepted and delayed",
-                ignore=(AssertionError,),  # a young queue has no metrics yet
-            )
+        with Holdfast(folder, self.cluster.bootstrap, {"share": "serve", **config}) as holdfast:
+            yield holdfast.start()
         shutil.rmtree(folder)
-        return sample
+
+    def through(
+        self,
+        instances: Sequence[Holdfast],
+        task: Task,
+        client: Client | None = None,
+        begin: Callable[[], object] | None = None,
+    ) -> Sample:
+        """Workers connect to the last of the instances."""
+        servers = {"broker": self.broker_pids, "holdfast": [each.pid for each in instances]}
+        task = {**task, "address": instances[-1].bootstrap}
+        return measure(client or self.load, servers, task, begin)
+
+    def _direct(self, kind: QueueKind, task: Task, client: Client | None) -> Sample:
+        for group in task["groups"] if kind == SHARE_GROUP else ():
+            if client is None:  # stock clients meet the broker's default
+                locks = "share.partition.max.record.locks"
+                self.cluster.set_config(group, locks, LOCKS_MAX, ResourceType.GROUP)
+            self.cluster.share_from_start(group)
+        return measure(client or self.load, {"broker": self.broker_pids}, task)
+
+    def sample(
+        self, kind: QueueKind, backlog: Backlog, client: Client | None = None, **terms: Any
+    ) -> Sample:
+        """A rival's failure is shown, and it gets one more try. holdfast's ends the run."""
+        task = self.task(kind, backlog, **terms)
+        if kind.by_holdfast:
+            with self.holdfast() as holdfast:
+                sample = self.through([holdfast], task, client)
+                delayed = backlog.contents.get("extras", 0)
+                counts = {"accepted_total": sample.records, "delayed_records": delayed}
+                check_counts(holdfast, counts)
+            return sample
+        try:
+            return self._direct(kind, task, client)
+        except AssertionError as error:
+            print(f"bench: trying again, since {error}", file=sys.stderr)
+        if terms["action"] != "drain":
+            backlog = self.promise(backlog.records, backlog.size)
+        return self._direct(kind, self.task(kind, backlog, **terms), client)
 
 
 @contextmanager
-def queue_bench(scratch: Path) -> Iterator[QueueBench]:
-    folder = scratch / unique("queues")
-    folder.mkdir()
+def start_bench(brokers: int) -> Iterator[QueueBench]:
     with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="holdfast-bench.")))
         ports = stack.enter_context(PortBlock())
-        stack.callback(shutil.rmtree, folder)
         stack.callback(Cluster("", folder / "kafka").kill)
+        settings = {**KAFKA_SETTINGS, **(SYNCED if brokers == 1 else {})}
         cluster = Cluster.start(
-            folder / "kafka", ports[0], settings=KAFKA_SETTINGS, options=["--full-jit"]
+            folder / "kafka", ports[0], brokers=brokers, settings=settings, options=["--full-jit"]
         )
         stack.callback(cluster.close)
+        cluster.wait_for_coordinators()
         yield QueueBench(folder, cluster)
+
+
+def queue_bench(plan: Plan, brokers: int = 1) -> QueueBench:
+    """The one that the last part used, if that had as many brokers."""
+    return plan.kept.use(f"queues on {brokers}", partial(start_bench, brokers))

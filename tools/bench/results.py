@@ -2,12 +2,29 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+class Kept(ExitStack):
+    """Servers that one part leaves running for the next, so that they start and warm up once."""
+
+    name = ""
+    servers: Any = None
+
+    def use(self, name: str, start: Callable[[], AbstractContextManager[T]]) -> T:
+        """Stops those of any other name."""
+        if name != self.name:
+            self.close()
+            self.servers, self.name = self.enter_context(start()), name
+            self.callback(setattr, self, "name", "")
+        servers: T = self.servers
+        return servers
 
 
 @dataclass(frozen=True)
@@ -18,6 +35,7 @@ class Plan:
     peers: Mapping[str, str] = field(default_factory=dict)  # from --peer: HOST:PORT by name
     only: Sequence[str] = ()
     backend_port: int | None = None  # where those peers expect the broker or the sink
+    kept: Kept = field(default_factory=Kept)
 
     def wants(self, title: str) -> bool:
         """Whether the title has every word of --only."""
@@ -66,12 +84,14 @@ Finding = Comparison | str  # or a table that the part has laid out itself
 Part = Callable[[Plan], Iterator[Finding]]
 
 
-def interleave(peers: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
+def interleave(
+    peers: Mapping[str, Callable[[], T]], rounds: int, *, warming: int = 1
+) -> dict[str, list[T]]:
     """Each round gives every peer a turn, in shuffled order, so that a slow spell of the machine
-    touches all. One more round comes first, only to warm up caches and JITs."""
+    touches all. The `warming` rounds come first, only to warm up caches and JITs."""
     order = random.Random(0)
     taken: dict[str, list[T]] = {name: [] for name in peers}
-    for _ in range(1 + rounds):
+    for _ in range(warming + rounds):
         for name in order.sample(list(peers), len(peers)):
             taken[name].append(peers[name]())
-    return {name: samples[1:] for name, samples in taken.items()}
+    return {name: samples[warming:] for name, samples in taken.items()}

@@ -4,6 +4,8 @@ import json
 import re
 import socket
 import time
+from contextlib import contextmanager
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
@@ -11,7 +13,8 @@ import pytest
 from integration.harness import ROOT, holdfast_binary, run
 from tools.bench import acks_tables, chart
 from tools.bench.acks_cases import Case, Sample, Way
-from tools.bench.results import Comparison, Plan, interleave
+from tools.bench.main import QUEUE_PARTS
+from tools.bench.results import Comparison, Kept, Plan, interleave
 from tools.bench.workspace import Workspace, server
 
 
@@ -50,7 +53,10 @@ def test_relays_are_measured_beside_one_of_the_users(tmp_path, ports):
 @pytest.mark.campaign
 @pytest.mark.parametrize(
     "part",
-    ["relay-kafka", "relay-stock", "relay-all", "acks", "connections", "topics", "creations"],
+    [
+        *("relay-kafka", "relay-stock", "relay-all", "acks", "connections", "topics", "creations"),
+        *QUEUE_PARTS,
+    ],
 )
 def test_a_part_runs(tmp_path, part):
     bench(tmp_path, part)
@@ -106,6 +112,22 @@ def test_a_ratio_is_against_the_best_of_a_family():
     assert (rate.rival, rate.ratio, rate.is_met) == ("x slow", 0.5, True)
     bars = ElementTree.fromstring(chart.draw([cost, rate])).findall(".//{*}rect[@y]")
     assert [bar.get("class") for bar in bars] == ["missed", "met"]
+
+
+def test_servers_are_kept_until_others_are_needed():
+    events = []
+
+    @contextmanager
+    def servers(name):
+        events.append(f"start {name}")
+        yield name
+        events.append(f"stop {name}")
+
+    with Kept() as kept:
+        assert [kept.use(name, partial(servers, name)) for name in "aab"] == list("aab")
+        kept.close()
+        kept.use("b", partial(servers, "b"))
+    assert events == ["start a", "stop a", "start b", "stop b", "start b", "stop b"]
 
 
 def test_the_first_round_is_not_kept():

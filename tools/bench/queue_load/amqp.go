@@ -45,7 +45,8 @@ func amqpWorker(r *run, group int) {
 		select {
 		case <-r.over.Done():
 		case delivery := <-deliveries:
-			r.count(r.work(group, delivery.Body))
+			fresh, _ := r.work(group, nil, delivery.Body)
+			r.count(fresh)
 			last = delivery.DeliveryTag
 			unacked++
 		}

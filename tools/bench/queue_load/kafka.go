@@ -3,73 +3,78 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const producerBatchBytes = 16384 // Java's default
+const (
+	producerBatchBytes = 16384 // Java's default
+	// Java's limit is on the compressed batch, and franz-go's on what goes into it.
+	compressedBatchBytes = 4 * producerBatchBytes
+	verbsMax             = 200 // offsets in one commit's metadata
+)
 
 func kafkaClient(r *run, options ...kgo.Opt) *kgo.Client {
 	return get(kgo.NewClient(append(options, kgo.SeedBrokers(r.Address))...))
 }
 
 func producer(r *run, linger time.Duration) *kgo.Client {
+	codecs := map[string]kgo.CompressionCodec{
+		"": kgo.NoCompression(), "zstd": kgo.ZstdCompression(), "lz4": kgo.Lz4Compression(),
+	}
+	var batchBytes int32 = producerBatchBytes
+	if r.Codec != "" {
+		batchBytes = compressedBatchBytes
+	}
+	partitioner := kgo.RoundRobinPartitioner()
+	if strings.HasSuffix(r.Shape, "keys") {
+		partitioner = kgo.StickyKeyPartitioner(nil)
+	}
 	return kafkaClient(r, kgo.DefaultProduceTopic(r.Topic), kgo.ProducerLinger(linger),
-		kgo.ProducerBatchMaxBytes(producerBatchBytes), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
+		kgo.ProducerBatchMaxBytes(batchBytes), kgo.ProducerBatchCompression(codecs[r.Codec]),
+		kgo.RecordPartitioner(partitioner))
 }
 
 func kafkaFill(r *run) {
 	client := producer(r, 5*time.Millisecond)
 	defer client.Close()
 	check := func(_ *kgo.Record, err error) { must(err) }
-	tomorrow := strconv.AppendInt(nil, time.Now().Add(24*time.Hour).UnixMilli(), 10)
-	parked := []kgo.RecordHeader{{Key: "holdfast-deliver-at", Value: tomorrow}}
-	for serial := range r.Records {
-		if r.Parked {
-			client.Produce(context.Background(), &kgo.Record{Value: r.value(r.Records), Headers: parked}, check)
-		}
-		client.Produce(context.Background(), &kgo.Record{Value: r.value(serial)}, check)
-	}
+	r.records(func(record *kgo.Record) { client.Produce(context.Background(), record, check) })
 	must(client.Flush(context.Background()))
 }
 
 func kafkaSender(r *run) func(serial int) {
 	client := producer(r, 0)
 	return func(serial int) {
-		must(client.ProduceSync(context.Background(), &kgo.Record{Value: r.value(serial)}).FirstErr())
+		record := &kgo.Record{Value: stamp(r.value(serial), time.Now())}
+		must(client.ProduceSync(context.Background(), record).FirstErr())
 	}
 }
 
-func startShareGroupsAtEarliest(r *run) {
-	client := kafkaClient(r)
-	defer client.Close()
-	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
-	for _, group := range r.Groups {
-		request.Resources = append(request.Resources, kmsg.IncrementalAlterConfigsRequestResource{
-			ResourceType: kmsg.ConfigResourceTypeGroupConfig,
-			ResourceName: group,
-			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{
-				{Name: "share.auto.offset.reset", Value: kmsg.StringPtr("earliest")},
-			},
-		})
-	}
-	for _, resource := range get(request.RequestWith(context.Background(), client)).Resources {
-		must(kerr.ErrorForCode(resource.ErrorCode))
+// fetchWatch tells when a worker has joined its group and asks for records, and counts what it gets.
+type fetchWatch struct {
+	joined func()
+	bytes  *atomic.Int64
+}
+
+func isFetch(key int16) bool { return key == kmsg.Fetch.Int16() || key == kmsg.ShareFetch.Int16() }
+
+func (f fetchWatch) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if isFetch(key) {
+		f.joined()
 	}
 }
 
-// firstFetch tells when a worker has joined its group and asks for records.
-type firstFetch struct{ tell func() }
-
-func (f firstFetch) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
-	if key == kmsg.Fetch.Int16() || key == kmsg.ShareFetch.Int16() {
-		f.tell()
+func (f fetchWatch) OnBrokerRead(_ kgo.BrokerMetadata, key int16, bytes int, _, _ time.Duration, _ error) {
+	if isFetch(key) {
+		f.bytes.Add(int64(bytes))
 	}
 }
 
@@ -82,19 +87,25 @@ func consumer(r *run, options ...kgo.Opt) *kgo.Client {
 	}
 	return kafkaClient(r, append(options, kgo.ConsumeTopics(r.Subscribe), kgo.FetchMaxWait(wait),
 		kgo.MetadataMinAge(250*time.Millisecond), kgo.DisableClientMetrics(),
-		kgo.WithHooks(firstFetch{sync.OnceFunc(r.joined.Done)}))...)
+		kgo.WithHooks(fetchWatch{sync.OnceFunc(r.joined.Done), &r.fetchedBytes}))...)
 }
 
-// workOff polls once, and returns whether that gave any record.
-func workOff(r *run, group int, client *kgo.Client, most int) bool {
+// workOff polls once. It returns the last record, if there was any, and those whose jobs failed.
+func workOff(r *run, group int, client *kgo.Client, most int) (last *kgo.Record, failures []*kgo.Record) {
 	fetches := client.PollRecords(r.over, most)
 	if err := fetches.Err(); !errors.Is(err, context.Canceled) {
 		must(err)
 	}
-	var fresh int64
-	fetches.EachRecord(func(record *kgo.Record) { fresh += r.work(group, record.Value) })
-	r.count(fresh)
-	return !fetches.Empty()
+	var ended int64
+	fetches.EachRecord(func(record *kgo.Record) {
+		fresh, failed := r.work(group, record.Key, record.Value)
+		ended, last = ended+fresh, record
+		if failed {
+			failures = append(failures, record)
+		}
+	})
+	r.count(ended)
+	return last, failures
 }
 
 // shareWorker's acks ride on its next fetch.
@@ -109,11 +120,33 @@ func shareWorker(r *run, group int) {
 		options = append(options, kgo.ShareMaxRecordsStrict())
 	}
 	client := consumer(r, options...)
+	verb := kgo.AckRelease
+	if r.Rejects {
+		verb = kgo.AckReject
+	}
 	for r.over.Err() == nil {
-		workOff(r, group, client, 0)
+		if _, failures := workOff(r, group, client, 0); len(failures) > 0 {
+			client.MarkAcks(verb, failures...)
+		}
 	}
 	client.MarkAcks(kgo.AckAccept)
 	must(client.FlushAcks(context.Background()))
+}
+
+// failing makes a commit on a lane release or reject these deliveries.
+func failing(r *run, failures []*kgo.Record) context.Context {
+	offsets := make([]string, len(failures))
+	for i, record := range failures {
+		offsets[i] = strconv.FormatInt(record.Offset, 10)
+	}
+	note := "holdfast:release=" + strings.Join(offsets, ",")
+	if r.Rejects {
+		note = "holdfast:reject=" + strings.Join(offsets, ",")
+	}
+	return kgo.PreCommitFnContext(context.Background(), func(request *kmsg.OffsetCommitRequest) error {
+		request.Topics[0].Partitions[0].Metadata = &note
+		return nil
+	})
 }
 
 // groupWorker serves lanes and plain groups alike. It commits after each poll, and waits for that.
@@ -125,7 +158,13 @@ func groupWorker(r *run, group int) {
 		most = 1
 	}
 	for r.over.Err() == nil {
-		if workOff(r, group, client, most) {
+		last, failures := workOff(r, group, client, most)
+		for some := range slices.Chunk(failures, verbsMax) {
+			must(client.CommitRecords(failing(r, some), last))
+		}
+		if len(failures) > 0 {
+			must(client.CommitRecords(context.Background(), last))
+		} else if last != nil {
 			must(client.CommitUncommittedOffsets(context.Background()))
 		}
 	}

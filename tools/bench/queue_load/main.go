@@ -15,16 +15,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-const (
-	patience    = 2 * time.Minute
-	serialBytes = 8 // a value starts with its number, and then the time at which it was sent
-	stampBytes  = 8
-)
+const patience = 2 * time.Minute
 
 type task struct {
 	// "fill" only produces. "drain" works off what is there. "burst" lets the workers join and then
@@ -38,17 +35,36 @@ type task struct {
 	Workers   int      // of each group
 	Records   int
 	Size      int
-	Batch     int  // the most that a share or AMQP worker asks for at a time
-	JobMs     int  `json:"job_ms"`
-	Parked    bool // a fill puts a record that is due in a day after each of the others
-	Native    bool // the broker runs the share groups
+	Batch     int   // the most that a share or AMQP worker asks for at a time
+	JobMs     int   `json:"job_ms"`
+	LimitMs   int64 `json:"limit_ms"` // if set, the workers stop then, and the outcome says how far they got
+
+	Codec    string // "zstd" or "lz4", or empty for none
+	Shape    string // the keys or headers that records have: see records.go
+	Extras   int    // further records, which no worker may get: not due, not matching, or duplicates
+	LeadMs   int64  `json:"lead_ms"`   // the first delayed record is due this long after the fill begins
+	SpreadMs int64  `json:"spread_ms"` // and the others at random within this
+
+	ReleaseEvery int  `json:"release_every"` // one record of this many fails at its first delivery
+	Rejects      bool // every record is rejected
 }
 
 type outcome struct {
-	Rate        float64   `json:"rate"`        // from the first delivery to the last confirmed ack
-	SteadyRate  float64   `json:"steady_rate"` // from a tenth of the jobs done to nine tenths
-	Repeats     int64     `json:"repeats"`
-	LatenciesMs []float64 `json:"latencies_ms"`
+	Done         int64     `json:"done"`
+	Rate         float64   `json:"rate"`        // from the first delivery to the last confirmed ack
+	SteadyRate   float64   `json:"steady_rate"` // from a tenth of the jobs done to nine tenths
+	Repeats      int64     `json:"repeats"`
+	FetchedBytes int64     `json:"fetched_bytes"` // of all responses to the workers' fetches
+	LatenciesMs  []float64 `json:"latencies_ms"`
+}
+
+// bits is a set of numbers that all workers share.
+type bits []atomic.Uint32
+
+// add returns whether the number is new.
+func (b bits) add(number int) bool {
+	bit := uint32(1) << (number % 32)
+	return b[number/32].Or(bit)&bit == 0
 }
 
 // A worker returns once the run is over and all of its acks are confirmed.
@@ -56,17 +72,18 @@ type worker func(r *run, group int)
 
 type run struct {
 	task
-	over    context.Context // every record has been worked on
-	finish  context.CancelFunc
-	joined  sync.WaitGroup
-	origin  time.Time
-	seen    []atomic.Uint32 // a bit for each record of each group
-	done    atomic.Int64
-	repeats atomic.Int64
-	first   sync.Once
+	over           context.Context // every record has been worked on
+	finish         context.CancelFunc
+	joined         sync.WaitGroup
+	seen, released bits                   // of each record of each group
+	nextOfKey      [keyCount]atomic.Int64 // one more than the number of its latest record
+	done           atomic.Int64
+	repeats        atomic.Int64
+	fetchedBytes   atomic.Int64
+	first          sync.Once
 	// When the first record came, and when a tenth and nine tenths were done.
 	began, early, late time.Time
-	latencies          chan time.Duration
+	latencies          chan time.Duration // of records that have a stamp
 }
 
 func must(err error) {
@@ -82,34 +99,35 @@ func get[T any](value T, err error) T {
 
 func (r *run) total() int64 { return int64(r.Records * len(r.Groups)) }
 
-func (r *run) value(serial int) []byte {
-	value := make([]byte, r.Size+8)
-	for i := 0; i < r.Size; i += 8 {
-		binary.BigEndian.PutUint64(value[i:], rand.Uint64())
-	}
-	binary.BigEndian.PutUint64(value, uint64(serial))
-	binary.BigEndian.PutUint64(value[serialBytes:], uint64(time.Since(r.origin)))
-	return value[:r.Size]
-}
-
-// work does one job, and returns 1 if the group has not had that record before.
-func (r *run) work(group int, value []byte) int64 {
+// work does one job. It returns 1 if that ends a record that had not ended, and whether it failed.
+func (r *run) work(group int, key, value []byte) (fresh int64, failed bool) {
 	r.first.Do(func() { r.began = time.Now() })
 	if len(value) != r.Size || binary.BigEndian.Uint64(value) >= uint64(r.Records) {
-		log.Fatalf("a worker got a record that is not due, or was never sent: %x", value)
+		log.Fatalf("a worker got a record that is not for it, or was never sent: %x", value)
 	}
-	if r.Action == "trickle" {
-		r.latencies <- time.Since(r.origin) - time.Duration(binary.BigEndian.Uint64(value[serialBytes:]))
+	serial := int(binary.BigEndian.Uint64(value))
+	if r.latencies != nil {
+		latency := sinceStamp(value)
+		if r.Shape == "delays" && latency < -time.Millisecond {
+			log.Fatalf("record %d came %v before it was due", serial, -latency)
+		}
+		r.latencies <- latency
+	}
+	if key != nil && r.nextOfKey[get(strconv.Atoi(string(key)))].Swap(int64(serial)+1) > int64(serial) {
+		log.Fatalf("record %d came after a later one of its key", serial)
 	}
 	if r.JobMs > 0 {
 		time.Sleep(time.Duration(r.JobMs) * time.Millisecond)
 	}
-	index := group*r.Records + int(binary.BigEndian.Uint64(value))
-	if bit := uint32(1) << (index % 32); r.seen[index/32].Or(bit)&bit != 0 {
-		r.repeats.Add(1)
-		return 0
+	index := group*r.Records + serial
+	if r.ReleaseEvery > 0 && serial%r.ReleaseEvery == 0 && r.released.add(index) {
+		return 0, true
 	}
-	return 1
+	if !r.seen.add(index) {
+		r.repeats.Add(1)
+		return 0, r.Rejects
+	}
+	return 1, r.Rejects
 }
 
 func (r *run) count(fresh int64) {
@@ -150,6 +168,7 @@ func (r *run) measure(work worker) (result outcome) {
 		}
 	}
 	if r.Action != "drain" {
+		text()
 		r.joined.Wait()
 		fmt.Println("ready")
 	}
@@ -163,14 +182,19 @@ func (r *run) measure(work worker) (result outcome) {
 	if r.Protocol == "amqp" {
 		amqpCheckEmpty(r)
 	}
-	result.Rate = float64(r.total()) / time.Since(r.began).Seconds()
+	result.Done = r.done.Load()
+	result.Rate = float64(result.Done) / time.Since(r.began).Seconds()
 	result.SteadyRate = float64(r.total()-r.total()/10*2) / max(r.late.Sub(r.early), 1).Seconds()
 	result.Repeats = r.repeats.Load()
+	result.FetchedBytes = r.fetchedBytes.Load()
+	for len(r.latencies) > 0 {
+		result.LatenciesMs = append(result.LatenciesMs, (<-r.latencies).Seconds()*1000)
+	}
 	return result
 }
 
 func main() {
-	r := &run{origin: time.Now(), latencies: make(chan time.Duration, 1)}
+	r := &run{}
 	if len(os.Args) != 2 {
 		log.Fatal("the one argument is a task, in JSON")
 	}
@@ -180,7 +204,13 @@ func main() {
 	}
 	debug.SetGCPercent(400) // the clients share the servers' cores, and must not hide them
 	r.over, r.finish = context.WithCancel(context.Background())
-	r.seen = make([]atomic.Uint32, r.total()/32+1)
+	r.seen, r.released = make(bits, r.total()/32+1), make(bits, r.total()/32+1)
+	if r.Action == "trickle" || r.Shape == "delays" {
+		r.latencies = make(chan time.Duration, 2*r.total()) // with room for repeats, so that they are reported
+	}
+	if r.LimitMs > 0 {
+		time.AfterFunc(time.Duration(r.LimitMs)*time.Millisecond, r.finish)
+	}
 	watchdog := time.AfterFunc(patience, func() {
 		log.Fatalf("only %d of %d records were done in %v", r.done.Load(), r.total(), patience)
 	})
@@ -191,9 +221,6 @@ func main() {
 	case r.Action == "fill":
 		kafkaFill(r)
 	default:
-		if r.Native {
-			startShareGroupsAtEarliest(r)
-		}
 		workers := map[string]worker{"share": shareWorker, "group": groupWorker, "amqp": amqpWorker}
 		must(json.NewEncoder(os.Stdout).Encode(r.measure(workers[r.Protocol])))
 		watchdog.Stop()
