@@ -11,6 +11,7 @@ struct arena_block {
     struct arena_block *next;
     size_t used;
     size_t capacity;
+    void *adopted; /* in place of `bytes`, or NULL */
     alignas(max_align_t) uint8_t bytes[];
 };
 
@@ -19,6 +20,7 @@ void arena_fini(struct arena *a)
     while (a->blocks != NULL) {
         struct arena_block *block = a->blocks;
         a->blocks = block->next;
+        free(block->adopted);
         free(block);
     }
 }
@@ -50,15 +52,34 @@ void *arena_array(struct arena *a, size_t count, size_t size)
     return memory;
 }
 
+/* Goes behind the first block, which may still have space. */
+static void add_full_block(struct arena *a, struct arena_block *block, size_t size, void *adopted)
+{
+    struct arena_block **place = a->blocks != NULL ? &a->blocks->next : &a->blocks;
+    *block = (struct arena_block){*place, .used = size, .capacity = size, .adopted = adopted};
+    *place = block;
+}
+
 uint8_t *arena_room(struct arena *a, size_t size)
 {
     CHECK(size <= SIZE_MAX / 2);
     struct arena_block *block = mem_resize(NULL, 1, sizeof *block + size);
-    /* Behind the first block, which may still have space. */
-    struct arena_block **place = a->blocks != NULL ? &a->blocks->next : &a->blocks;
-    *block = (struct arena_block){.next = *place, .used = size, .capacity = size};
-    *place = block;
+    add_full_block(a, block, size, NULL);
     return block->bytes;
+}
+
+void arena_adopt(struct arena *a, void *memory, size_t size)
+{
+    add_full_block(a, mem_alloc(sizeof(struct arena_block)), size, memory);
+}
+
+size_t arena_bytes(const struct arena *a)
+{
+    size_t bytes = 0;
+    for (const struct arena_block *block = a->blocks; block != NULL; block = block->next) {
+        bytes += sizeof *block + block->capacity;
+    }
+    return bytes;
 }
 
 void *arena_grow(struct arena *a, void *items, size_t count, size_t size)

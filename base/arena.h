@@ -23,6 +23,12 @@ MEM_RESULT void *arena_grow(struct arena *a, void *items, size_t count, size_t s
 /* Not zeroed, and an allocation of its own: for something large that is about to be filled. */
 MEM_RESULT uint8_t *arena_room(struct arena *a, size_t size);
 
+/* Takes over `size` bytes from the heap, to free them with the rest. */
+void arena_adopt(struct arena *a, void *memory, size_t size);
+
+/* The memory that it holds. The cost grows with the number of its blocks. */
+size_t arena_bytes(const struct arena *a);
+
 /* A NUL-terminated copy. */
 MEM_RESULT char *arena_string(struct arena *a, struct slice text);
 

@@ -4,7 +4,6 @@ enum {
     FETCH_SESSION_VERSION = 7,
     CONSUMER_REPLICA_ID = -1,
     READ_COMMITTED = 1,
-    NO_SESSION_ID = 0,
 };
 
 /* clang-format off */
@@ -14,7 +13,7 @@ static const struct schema_field request_head[] = {
     {TYPE_INT32, .name = "MinBytes", .fallback = 1},
     {TYPE_INT32, MEMBER(fetch_request, max_bytes), .since = 3, .fallback = INT32_MAX},
     {TYPE_INT8, .name = "IsolationLevel", .since = 4, .fallback = READ_COMMITTED},
-    {TYPE_INT32, .name = "SessionId", .since = 7, .fallback = NO_SESSION_ID},
+    {TYPE_INT32, MEMBER(fetch_request, session_id), .since = 7, .fallback = NO_SESSION_ID},
     {TYPE_INT32, MEMBER(fetch_request, session_epoch), .since = 7, .fallback = NO_SESSION_EPOCH},
     {TYPE_INLINE, MEMBER(fetch_request, list), TOPIC_LIST(13, TYPE_STRUCTS,
         {TYPE_INT32, MEMBER(partition_entry, index)},
@@ -28,7 +27,8 @@ static const struct schema_field request_head[] = {
 
 static const struct schema_field request[] = {
     {TYPE_INLINE, .fields = request_head},
-    {TYPE_STRUCTS, .name = "ForgottenTopicsData", .since = 7},
+    {TYPE_INLINE, MEMBER(fetch_request, forgotten), .since = 7, TOPIC_LIST(13, TYPE_VALUES,
+        {TYPE_INT32, MEMBER(partition_entry, index)})},
     {TYPE_STRING, .name = "RackId", .since = 11},
     {0},
 };
@@ -53,13 +53,13 @@ static const struct schema_field served_response[] = {
 static const struct schema_field received_response[] = {
     {TYPE_INT32, MEMBER(fetch_response, throttle_time_ms)},
     {TYPE_INT16, MEMBER(fetch_response, error_code), .since = 7},
-    {TYPE_INT32, .name = "SessionId", .since = 7},
+    {TYPE_INT32, MEMBER(fetch_response, session_id), .since = 7, .fallback = NO_SESSION_ID},
     {TYPE_INLINE, MEMBER(fetch_response, list), TOPIC_LIST(13, TYPE_STRUCTS,
         {TYPE_INT32, MEMBER(partition_entry, index)},
         {TYPE_INT16, MEMBER(partition_entry, error_code)},
         {TYPE_INT64, MEMBER(partition_entry, high_watermark)},
         {TYPE_INT64, MEMBER(partition_entry, last_stable_offset)},
-        {TYPE_INT64, .name = "LogStartOffset", .since = 5},
+        {TYPE_INT64, MEMBER(partition_entry, log_start_offset), .since = 5, .fallback = -1},
         {TYPE_STRUCTS, ARRAY(partition_entry, aborted_transactions, aborted_count),
          .nullable = true, FIELDS(
             {TYPE_INT64, MEMBER(fetch_response_aborted, producer_id)},

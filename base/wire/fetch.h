@@ -1,4 +1,4 @@
-/* fetch: Fetch. holdfast serves versions 0-15 and sends versions 4-12, both without sessions. */
+/* fetch: Fetch. holdfast serves versions 0-15 without sessions, and sends versions 4-13. */
 #pragma once
 
 #include "base/wire/topic_list.h"
@@ -7,8 +7,11 @@ enum {
     FETCH_RECORD_BATCH_VERSION = 4, /* earlier versions carry messages that have no headers */
     FETCH_ZSTD_VERSION = 10,
     FETCH_OLDEST_SENT_VERSION = 4,
-    FETCH_NEWEST_SENT_VERSION = 12,
+    FETCH_TOPIC_ID_VERSION = 13, /* from here on, topics go by id */
+    FETCH_NEWEST_SENT_VERSION = 13,
+    NO_SESSION_ID = 0,
     NO_SESSION_EPOCH = -1,
+    NEW_SESSION_EPOCH = 0,
 };
 
 struct fetch_request {
@@ -16,12 +19,15 @@ struct fetch_request {
     int32_t max_bytes;
     int32_t session_epoch; /* above 0, the list holds only what changed in a session */
     struct topic_list list;
+    int32_t session_id;
+    struct topic_list forgotten; /* only sent */
 };
 
 struct fetch_response {
     int16_t error_code;
     struct topic_list list;
     int32_t throttle_time_ms;
+    int32_t session_id; /* only received */
 };
 
 /* Serving a client. */

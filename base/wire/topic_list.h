@@ -27,6 +27,7 @@ struct partition_entry {
     int64_t timestamp_ms;   /* ListOffsets: asked for, or of the record that was found */
     int64_t high_watermark; /* Fetch, like the rest */
     int64_t last_stable_offset;
+    int64_t log_start_offset;
     struct fetch_response_aborted *aborted_transactions;
     size_t aborted_count;
     struct slice records;

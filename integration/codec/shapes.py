@@ -56,6 +56,7 @@ def partitions(**used: Source) -> dict[str, Source]:
         "error_code",
         "high_watermark",
         "last_stable_offset",
+        "log_start_offset",
         "aborted_transactions",
         "records",
         "timestamp_ms",
@@ -76,6 +77,18 @@ OFFSET_FETCH: Mapping[str, Source] = {
     "group_id": first_of(at("groups", 0, "group_id"), at("group_id")),
     "topics": first_of(at("groups", 0, "topics"), at("topics")),
 }
+
+
+def forgotten_topics(request: Node) -> Any:
+    def topic_entry(topic: Node) -> dict[str, Any]:
+        ref = {"name": at("topic")(topic), "id": at("topic_id")(topic)}
+        return {
+            "ref": {name: value for name, value in ref.items() if value is not Absent},
+            "partitions": [{"index": index} for index in topic.take("partitions")],
+        }
+
+    topics = at("forgotten_topics_data")(request)
+    return Absent if topics is Absent else {"topics": [topic_entry(topic) for topic in topics]}
 
 
 def about_one_group(message: Node) -> bool:
@@ -158,9 +171,9 @@ SHAPES: Mapping[str, Shape] = {
         versions=range(1, 5),
     ),
     "describe_topic_partitions_request": Shape({"id": None}),
-    "fetch_request_decode": Shape(FETCH),
+    "fetch_request_decode": Shape({**FETCH, "forgotten": None}),
     "fetch_response_encode": Shape(
-        partitions(error_code="", high_watermark="", records=""),
+        {**partitions(error_code="", high_watermark="", records=""), "session_id": None},
         constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
         null_is_empty=["records"],
     ),
@@ -200,17 +213,20 @@ SHAPES: Mapping[str, Shape] = {
         versions=range(2, 12),
     ),
     "fetch_request_encode": Shape(
-        FETCH, constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
+        {**FETCH, "forgotten": forgotten_topics},
+        constants={"min_bytes": 1, "isolation_level": 1},
+        versions=range(4, 14),
     ),
     "fetch_response_decode": Shape(
         partitions(
             error_code="",
             high_watermark="",
             last_stable_offset="",
+            log_start_offset="",
             aborted_transactions="",
             records="",
         ),
-        versions=range(4, 13),
+        versions=range(4, 14),
     ),
     "offset_commit_request_encode": Shape(COMMIT, versions=[3]),
     "offset_commit_response_decode": Shape(partitions(error_code=""), versions=[3]),

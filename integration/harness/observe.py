@@ -4,7 +4,7 @@ import os
 import re
 import ssl
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,14 @@ MEASURABLE = {"ASAN_OPTIONS": SANITIZER_OPTIONS["ASAN_OPTIONS"] + ":quarantine_s
 def resident_bytes(holdfast: Holdfast, *, peak: bool = False) -> int:
     status = Path(f"/proc/{holdfast.pid}/status").read_text()
     return int(status.split("VmHWM:" if peak else "VmRSS:")[1].split()[0]) * 1024
+
+
+def thread_names(holdfast: Holdfast) -> list[str]:
+    names = []
+    for task in Path(f"/proc/{holdfast.pid}/task").iterdir():
+        with suppress(OSError):  # the thread has ended
+            names.append((task / "comm").read_text().strip())
+    return names
 
 
 def cpu_seconds(holdfast: Holdfast) -> float:

@@ -69,6 +69,11 @@ int broker_conn_fd(const struct broker_conn *conn)
     return conn->stream.fd;
 }
 
+int16_t broker_conn_newest_version(const struct broker_conn *conn, enum api_key key)
+{
+    return versions_newest(&conn->versions, key);
+}
+
 bool broker_conn_request(struct broker_conn *conn, struct kafka_request *request,
                          struct call_ctx *ctx)
 {

@@ -45,6 +45,9 @@ MUST_USE struct broker_conn *broker_conn_open(const struct settings *settings,
 /* `conn` may be NULL. */
 void broker_conn_close(struct broker_conn *conn);
 
+/* That both the broker and holdfast have, or -1. */
+int16_t broker_conn_newest_version(const struct broker_conn *conn, enum api_key key);
+
 /* Chooses the version, sends the request, and waits for the response. */
 MUST_USE bool broker_conn_request(struct broker_conn *conn, struct kafka_request *request,
                                   struct call_ctx *ctx);

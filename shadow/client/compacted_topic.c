@@ -55,15 +55,19 @@ static enum compacted_read fetch_until(struct compacted_topic *t, struct fetch_c
     enum compacted_read result = COMPACTED_READ;
     while (result == COMPACTED_READ && t->next_offset < end_offset) {
         struct arena arena = {0};
-        struct fetch_conn_read read = {.leader_epoch = -1, .offset = t->next_offset};
-        struct fetch_conn_request request = {t->name, &read, 1, .max_bytes = FETCH_BYTES};
-        const char *error = NULL;
-        if (!fetch_conn_fetch(conn, &request, &arena, failure)) {
-            result = COMPACTED_FAILED;
-        } else if (read.outcome == FETCH_CONN_READ) {
+        const struct fetch_conn_read asked = {.topic = slice_of(t->name), .leader_epoch = -1,
+                                        .offset = t->next_offset, .max_bytes = FETCH_BYTES};
+        struct fetch_conn_request request = {&asked, 1, .max_bytes = FETCH_BYTES};
+        struct fetch_conn_response response;
+        if (!fetch_conn_fetch(conn, &request, &arena, &response, failure)) {
+            arena_fini(&arena);
+            return COMPACTED_FAILED;
+        }
+        struct fetch_conn_read read = response.count > 0 ? response.reads[0] : asked;
+        read.offset = asked.offset;
+        const char *error = read.outcome == FETCH_CONN_REFUSED ? read.cause : "its leader has moved";
+        if (read.outcome == FETCH_CONN_READ) {
             error = take_records(t, &read, &arena);
-        } else {
-            error = read.outcome == FETCH_CONN_REFUSED ? read.cause : "its leader has moved";
         }
         if (error != NULL) {
             failure_set(failure, "%s", error);

@@ -1,20 +1,21 @@
 /*
  * consumer: reads a topic's partitions from given offsets, without a group and without blocking.
  *
- * It yields committed records only, checks CRCs, and never moves to another offset by itself. One
- * thread looks leaders up, and each leader has a thread and a connection of its own, so that a slow
- * broker delays only its own partitions.
+ * It yields committed records only, checks CRCs, and never moves to another offset by itself. The
+ * consumers of a pool share one thread that looks leaders up, two threads and connections for each
+ * broker, and the batches that those have fetched. So a slow broker delays only its own partitions,
+ * and a slow consumer only itself.
  *
- * Invariants  From its start on, a partition is read over one connection, from one leader in one
- *             epoch. After any event but a record or the end, it yields nothing more and must be
- *             stopped.
- * Limits      It fetches until it holds 4 MiB, plus one response from each broker: 1 MiB that may
- *             grow to 16 MiB by decompression, or one batch if that is larger. See also the pool.
- * Threads     One at a time. consumer_close() waits for the consumer's own threads.
+ * Invariants  From its start on, a partition is read from one leader in one epoch, over connections
+ *             that were never lost. It yields nothing before that leader has answered a request
+ *             that was made after the start. After any event but a record or the end, it yields
+ *             nothing more and must be stopped.
+ * Limits      A consumer is fetched for until 4 MiB wait for it. The pool holds what its limit
+ *             allows, and beyond that a response on each connection, and what one response grows to
+ *             by decompression: 16 MiB and a batch.
+ * Threads     One at a time for each consumer. The pool's functions may be called from any.
  */
 #pragma once
-
-#include <stdatomic.h>
 
 #include "base/context.h"
 #include "base/wire/records/record.h"
@@ -44,26 +45,23 @@ struct consumer_item {
     int64_t batch_end;        /* the offset after the record's batch */
 };
 
-/*
- * The memory of all consumers. Half goes to whichever comes first. Once that is taken, a consumer
- * fetches only when it has nothing queued, and then an even share of the other half. So none waits
- * for another.
- */
-struct consumer_pool {
-    atomic_size_t limit_bytes; /* the owner sets this and the next, and zeroes the rest */
-    struct metric *cut_fetches;
-    atomic_size_t held_bytes;
-    atomic_size_t fetcher_count;
-};
+/* `limit_hits` counts the fetches that were cut, or that waited, for lack of memory. */
+struct consumer_pool *consumer_pool_new(const struct context *env, const struct client *client,
+                                        size_t limit_bytes, struct metric *limit_hits);
+/* Waits for its threads to end, after which it leaves `client` alone. Takes NULL, like the next. */
+void consumer_pool_stop(struct consumer_pool *pool);
+/* Once it is stopped and its consumers are closed. */
+void consumer_pool_free(struct consumer_pool *pool);
+/* After a reload. Every running partition breaks, and new connections use the newest settings. */
+void consumer_pool_reconfigure(struct consumer_pool *pool, size_t limit_bytes);
+size_t consumer_pool_held_bytes(struct consumer_pool *pool);
 
 /* `wake` is called, on any thread, when consumer_next() has something again. It may be NULL. The
- * names are copied. */
-MUST_USE struct consumer *consumer_open(const struct context *env, const struct client *client,
-                                        struct consumer_pool *pool, const char *topic,
-                                        const char *dlq_topic, void (*wake)(void *context),
-                                        void *context, struct failure *failure);
-/* From now on `wake` is not called. */
-void consumer_mute(struct consumer *consumer);
+ * owner must then read on or pause, because others may be waiting for the memory. The names are
+ * copied. */
+struct consumer *consumer_open(struct consumer_pool *pool, const char *topic, const char *dlq_topic,
+                               void (*wake)(void *context), void *context);
+/* From now on `wake` is not called. Takes NULL. */
 void consumer_close(struct consumer *consumer);
 
 void consumer_start(struct consumer *consumer, int32_t partition, int64_t offset);
@@ -76,3 +74,6 @@ MUST_USE bool consumer_observe_epoch(struct consumer *consumer, int32_t partitio
                                      int32_t leader_epoch);
 
 bool consumer_next(struct consumer *consumer, struct consumer_item *item);
+/* The owner wants nothing until its next consumer_next(). Meanwhile the pool may take back what it
+ * has fetched, which breaks the partitions that this was for. */
+void consumer_pause(struct consumer *consumer);

@@ -1,273 +1,371 @@
-#include "shadow/client/consumer_fetcher.h"
-#include "shadow/client/fetch_conn.h"
-
+/* A broker's two threads. Each fetches, checks and decompresses, and hands out what it has got. */
+#include <sys/eventfd.h>
+#include <unistd.h>
 #include <utlist.h>
 
+#include "base/clock.h"
+#include "shadow/client/consumer_internal.h"
+
 enum {
-    WAIT_MS = 100, /* a partition that is started waits for the fetch that its broker is holding */
-    QUEUED_BYTES = 4 << 20,
-    RESPONSE_BYTES = 1 << 20,
     GROWN_BYTES = 16 << 20,
+    CHARGE_BYTES = 256 << 10, /* at a time, so that the lock is seldom taken */
+    /* Without work for so long, a poll sends an empty request. That keeps the broker from closing
+     * its connection, or gives back its place among the broker's sessions. */
+    KEEP_ALIVE_MS = 30000,
+    KEEP_SESSION_MS = 1000,
+    UNUSED_MS = 3000, /* without a partition for so long, a fetcher ends */
+    SLEEP_MS = 500,
 };
 
-/* One fetch. The two arrays have an item for each partition. */
-struct consumer_fetch {
-    struct fetch_buffer *buffer;
-    struct fetch_conn_read *reads;
-    struct partition_data *partitions;
-    size_t count;
+/* One partition of a response. */
+struct fetch_result {
+    struct poll_entry *entry; /* NULL if it was not asked for */
+    struct fetch_conn_read *read;
+    struct fetched_range *range; /* NULL if it has got nowhere */
+    size_t growth;
+    const char *error; /* that is at the end of the range */
 };
 
-static bool is_short(const struct consumer_pool *pool)
-{
-    return pool->held_bytes >= pool->limit_bytes / 2;
-}
+struct poll_fetch {
+    struct arena scratch;
+    struct arena arena; /* for the buffer */
+    struct fetch_conn_request request;
+    struct fetch_conn_response response;
+    struct fetch_result *results;
+    size_t room_bytes; /* that it may grow by */
+    bool is_short;
+};
 
-/* A fetcher's share covers two buffers, one queued and one being read, and each has a response and
- * what that grows by. */
-static size_t within_share(const struct consumer_pool *pool, size_t most_bytes)
-{
-    size_t share = 1 + pool->limit_bytes / 2 / pool->fetcher_count / 4;
-    return is_short(pool) && share < most_bytes ? share : most_bytes;
-}
+/* Decoding, without the lock. */
 
-bool consumer_has_room(const struct consumer *consumer)
+static void charge(void *context, size_t bytes)
 {
-    return consumer->queued == NULL ||
-           (consumer->queued_bytes < QUEUED_BYTES && !is_short(consumer->pool));
-}
-
-static void charge(struct consumer *consumer, struct fetch_buffer *buffer, size_t bytes)
-{
-    buffer->bytes += bytes;
-    consumer->pool->held_bytes += bytes;
-}
-
-void fetch_buffer_free(struct consumer *consumer, struct fetch_buffer *buffer)
-{
-    if (buffer != NULL) {
-        consumer->pool->held_bytes -= buffer->bytes;
-        arena_fini(&buffer->arena);
-        free(buffer);
+    struct fetch_poll *poll = context;
+    struct consumer_pool *pool = poll->fetcher->pool;
+    poll->filled_bytes += bytes;
+    if (poll->filled_bytes > poll->charged_bytes) {
+        pthread_mutex_lock(&pool->lock);
+        size_t ahead = poll->charged_bytes > 0 ? consumer_cache_portion(pool, CHARGE_BYTES) : 0;
+        consumer_cache_charge(poll, poll->filled_bytes - poll->charged_bytes + ahead);
+        pthread_mutex_unlock(&pool->lock);
     }
 }
 
-/* With the lock, like the next. Takes the buffer over. */
-static void enqueue(struct consumer *consumer, struct fetch_buffer *buffer)
+static void decode_read(struct fetch_poll *poll, struct poll_fetch *fetch,
+                        struct fetch_result *result)
 {
-    if (buffer->partitions == NULL) {
-        fetch_buffer_free(consumer, buffer);
+    struct fetch_conn_read *read = result->read;
+    struct decoded_batches decoded =
+        record_batch_read_batches(read, fetch->room_bytes, &poll->decompressor, &fetch->arena);
+    fetch->room_bytes -=
+        decoded.grown_bytes < fetch->room_bytes ? decoded.grown_bytes : fetch->room_bytes;
+    result->error = decoded.error;
+    if (decoded.next_offset == read->offset) {
         return;
     }
-    bool was_empty = consumer->queued == NULL;
-    DL_APPEND(consumer->queued, buffer);
-    consumer->queued_bytes += buffer->bytes;
-    if (was_empty && consumer->wake != NULL) {
-        consumer->wake(consumer->context);
+    size_t stored_bytes = decoded.passed.bytes;
+    size_t bytes = sizeof(struct partition_data) + decoded.grown_bytes;
+    for (const struct log_batch *batch = decoded.batches; batch != NULL; batch = batch->next) {
+        stored_bytes += batch->passed.bytes;
+        bytes += sizeof *batch;
     }
-}
-
-/* Returns how many partitions to fetch, or 0 when the fetcher is to end. */
-static size_t await_partitions(struct fetcher *f)
-{
-    struct consumer *consumer = f->consumer;
-    while (!consumer->is_closing) {
-        size_t routed = 0;
-        size_t wanted = 0;
-        for (size_t i = 0; i < consumer->state_count; i++) {
-            routed += consumer->states[i].fetcher == f;
-            wanted += consumer->states[i].fetcher == f && consumer->states[i].is_wanted;
-        }
-        if (routed == 0 || (wanted > 0 && consumer_has_room(consumer))) {
-            return wanted;
-        }
-        consumer->wants_room |= wanted > 0;
-        pthread_cond_wait(&consumer->fetches_wanted, &consumer->lock);
-    }
-    return 0;
-}
-
-static struct consumer_fetch plan_fetch(struct fetcher *f, size_t count)
-{
-    struct consumer *consumer = f->consumer;
-    struct consumer_fetch fetch = {.buffer = mem_alloc(sizeof *fetch.buffer)};
-    fetch.reads = arena_array(&fetch.buffer->arena, count, sizeof *fetch.reads);
-    fetch.partitions = arena_array(&fetch.buffer->arena, count, sizeof *fetch.partitions);
-    charge(consumer, fetch.buffer, count * (sizeof *fetch.reads + sizeof *fetch.partitions));
-    for (size_t i = 0; i < consumer->state_count; i++) {
-        int32_t partition = (int32_t)((f->turn + i) % consumer->state_count) + CONSUMER_DLQ;
-        const struct consumer_partition *state = consumer_state_of(consumer, partition);
-        if (state->fetcher == f && state->is_wanted) {
-            fetch.reads[fetch.count] =
-                (struct fetch_conn_read){.partition = f->is_dlq ? 0 : partition,
-                                         .leader_epoch = state->leader_epoch,
-                                         .offset = state->offset};
-            fetch.partitions[fetch.count++] =
-                (struct partition_data){.partition = partition,
-                                        .run = state->run,
-                                        .leader_epoch = state->leader_epoch,
-                                        .first_offset = state->offset,
-                                        .next_offset = state->offset};
-        }
-    }
-    return fetch;
-}
-
-static enum consumer_event event_of(const struct fetch_conn_read *read,
-                                    const struct decoded_batches *decoded)
-{
-    if (read->outcome == FETCH_CONN_MOVED || read->outcome == FETCH_CONN_OUT_OF_RANGE) {
-        return read->outcome == FETCH_CONN_MOVED ? CONSUMER_BROKEN : CONSUMER_OUT_OF_RANGE;
-    }
-    if (read->outcome == FETCH_CONN_REFUSED || decoded->error != NULL) {
-        return CONSUMER_ERROR;
-    }
-    return decoded->next_offset == read->stable_end ? CONSUMER_END : CONSUMER_RECORD;
+    result->growth = 1 + decoded.grown_bytes / (stored_bytes + 1);
+    result->range = arena_array(&fetch->arena, 1, sizeof *result->range);
+    *result->range = (struct fetched_range){
+        .sequence = poll->sequence,
+        .first_offset = read->offset,
+        .next_offset = decoded.next_offset,
+        .batches = decoded.batches,
+        .passed = decoded.passed,
+        .bytes = bytes + stored_bytes,
+    };
 }
 
 /* Only the first partition that has anything is sure of a whole batch, so each gets to be that. */
-static void decode_fetch(struct fetcher *f, struct consumer_fetch *fetch)
+static void decode_response(struct fetch_poll *poll, struct poll_fetch *fetch)
 {
-    struct consumer_pool *pool = f->consumer->pool;
-    size_t room_bytes = within_share(pool, GROWN_BYTES);
+    fetch->results = arena_array(&fetch->scratch, fetch->response.count, sizeof *fetch->results);
     bool is_first = true;
-    for (size_t i = 0; i < fetch->count; i++) {
-        struct fetch_conn_read *read = &fetch->reads[i];
-        struct partition_data *data = &fetch->partitions[i];
-        struct decoded_batches decoded =
-            record_batch_read_batches(read, room_bytes, &f->decompressor, &fetch->buffer->arena);
-        room_bytes -= decoded.grown_bytes < room_bytes ? decoded.grown_bytes : room_bytes;
-        charge(f->consumer, fetch->buffer, read->records.size + decoded.grown_bytes);
-        if (is_first && read->records.size > 0) {
-            is_first = false;
-            metric_add(pool->cut_fetches, is_short(pool));
-            f->turn = (size_t)(data->partition - CONSUMER_DLQ) + 1;
-            if (decoded.error == NULL && decoded.next_offset == read->offset) {
-                decoded.error = "the batch is cut short";
+    for (size_t i = 0; i < fetch->response.count; i++) {
+        struct fetch_conn_read *read = &fetch->response.reads[i];
+        struct fetch_result *result = &fetch->results[i];
+        *result = (struct fetch_result){fetch_poll_find_entry(poll, read), .read = read};
+        if (result->entry == NULL) {
+            continue;
+        }
+        read->offset = result->entry->read.offset;
+        if (read->records.size > 0 && !result->entry->is_probe) {
+            if (poll->filled_bytes == 0) {
+                metric_add(poll->fetcher->pool->limit_hits, fetch->is_short);
+                charge(poll, arena_bytes(&fetch->arena));
+            }
+            decode_read(poll, fetch, result);
+            if (is_first && result->range == NULL && result->error == NULL) {
+                result->error = "the batch is cut short";
             }
         }
-        data->batches = decoded.batches;
-        data->passed = decoded.passed;
-        data->next_offset = decoded.next_offset;
-        data->event = event_of(read, &decoded);
-        data->cause = decoded.error != NULL ? decoded.error : read->cause;
+        is_first &= read->records.size == 0;
+    }
+    if (fetch->room_bytes == 0) {
+        decompressor_fini(&poll->decompressor); /* its window may be as large as the batch was */
     }
 }
 
-/* With the lock. A partition that was stopped meanwhile gets nothing. */
-static void finish_fetch(struct consumer *consumer, struct consumer_fetch *fetch)
+/* Handing out, with the lock. */
+
+static void raise_to(int64_t *offset, int64_t least)
 {
-    for (size_t i = fetch->count; i-- > 0;) {
-        struct partition_data *data = &fetch->partitions[i];
-        struct consumer_partition *state = consumer_state_of(consumer, data->partition);
-        if (state->run != data->run) {
-            continue;
-        }
-        state->has_told_end &= data->next_offset == state->offset;
-        state->offset = data->next_offset;
-        if (data->event == CONSUMER_END && state->has_told_end) {
-            continue;
-        }
-        state->has_told_end |= data->event == CONSUMER_END;
-        state->is_wanted = data->event == CONSUMER_RECORD || data->event == CONSUMER_END;
-        state->fetcher = data->event == CONSUMER_BROKEN ? NULL : state->fetcher;
-        if (data->next_offset != data->first_offset || data->event != CONSUMER_RECORD) {
-            LL_PREPEND(fetch->buffer->partitions, data);
-        }
-    }
-    enqueue(consumer, fetch->buffer);
+    *offset = *offset > least ? *offset : least;
 }
 
-/* With the lock, which it lets go meanwhile. Returns false when the fetcher is to end. */
-static bool fetch_once(struct fetcher *f, struct fetch_conn *conn, struct failure *failure)
+/* The leader's errors are about one offset, so they end only the streams that are there. */
+static void serve_stream(struct consumer_stream *stream, const struct fetch_result *result,
+                         uint64_t sequence)
 {
-    struct consumer *consumer = f->consumer;
-    size_t count = await_partitions(f);
-    if (count == 0) {
-        return false;
+    const struct fetch_conn_read *read = result->read;
+    bool is_since_start = sequence > stream->start_sequence;
+    bool is_its_own = is_since_start && stream->offset == read->offset;
+    if (read->outcome != FETCH_CONN_READ) {
+        if (is_its_own) {
+            bool is_refused = read->outcome == FETCH_CONN_REFUSED;
+            consumer_stream_end(stream, is_refused ? CONSUMER_ERROR : CONSUMER_OUT_OF_RANGE,
+                                read->cause);
+        }
+        return;
     }
-    struct consumer_fetch fetch = plan_fetch(f, count);
-    pthread_mutex_unlock(&consumer->lock);
-    struct fetch_conn_request request = {.topic = consumer->topics[f->is_dlq],
-                                         .reads = fetch.reads,
-                                         .count = fetch.count,
-                                         .wait_ms = WAIT_MS,
-                                         .max_bytes =
-                                             (int32_t)within_share(consumer->pool, RESPONSE_BYTES)};
-    bool ok = fetch_conn_fetch(conn, &request, &fetch.buffer->arena, failure);
-    if (ok) {
-        decode_fetch(f, &fetch);
+    if (is_since_start) {
+        stream->is_confirmed |= is_its_own || stream->offset <= read->stable_end;
+        raise_to(&stream->stable_end, read->stable_end);
     }
-    pthread_mutex_lock(&consumer->lock);
-    if (ok) {
-        finish_fetch(consumer, &fetch);
+    if (consumer_stream_trusts_earlier_fetches(stream)) {
+        raise_to(&stream->stable_end, stream->partition->stable_end);
+    }
+    if (stream->has_asked || consumer_stream_wants_more(stream)) {
+        (void)consumer_stream_offer(stream, result->range);
+    }
+    int64_t error_offset = result->range != NULL ? result->range->next_offset : read->offset;
+    if (result->error != NULL && is_since_start && stream->offset == error_offset) {
+        consumer_stream_end(stream, CONSUMER_ERROR, result->error);
+    }
+}
+
+static void serve_partition(struct fetch_poll *poll, const struct fetch_result *result)
+{
+    struct consumer_pool *pool = poll->fetcher->pool;
+    struct consumer_partition *partition = result->entry->partition;
+    const struct fetch_conn_read *read = result->read;
+    if (read->outcome == FETCH_CONN_MOVED) {
+        consumer_router_break(partition, read->cause);
+        return;
+    }
+    if (read->outcome == FETCH_CONN_READ) { /* the other poll may have had a later answer */
+        raise_to(&partition->log_start, read->log_start);
+        raise_to(&partition->stable_end, read->stable_end);
     } else {
-        fetch_buffer_free(consumer, fetch.buffer);
+        consumer_cache_clear(pool, partition);
+    }
+    if (result->range != NULL) {
+        result->entry->was_served = true;
+        partition->growth = result->growth;
+        if (partition->stream_count > 1 && result->error == NULL) {
+            consumer_cache_add(pool, partition, result->range);
+        }
+    }
+    CONSUMER_EACH_STREAM(stream, partition) {
+        if (stream->state == STREAM_RUNNING) {
+            serve_stream(stream, result, poll->sequence);
+        }
+    }
+}
+
+static void advance_streams(const struct poll_entry *entry)
+{
+    CONSUMER_EACH_STREAM(stream, entry->partition) {
+        consumer_stream_advance(stream);
+    }
+}
+
+/* Those that got nothing ask first, and so come first in the next request. */
+static void finish_short_poll(struct fetch_poll *poll)
+{
+    for (int was_served = 0; was_served < 2; was_served++) {
+        for (struct poll_entry *entry = poll->entries; entry != NULL; entry = entry->hh.next) {
+            if (entry->partition != NULL && entry->was_served == was_served) {
+                list_link_remove(&entry->partition->wanted[POLL_SHORT]);
+                advance_streams(entry);
+            }
+        }
+    }
+    fetch_poll_clear_entries(poll);
+}
+
+static void hand_out(struct fetch_poll *poll, struct poll_fetch *fetch)
+{
+    struct fetch_buffer *buffer = fetch_buffer_new(poll, &fetch->arena);
+    for (size_t i = 0; i < fetch->response.count; i++) {
+        const struct fetch_result *result = &fetch->results[i];
+        if (result->range != NULL) {
+            result->range->buffer = buffer;
+            LL_PREPEND(buffer->ranges, result->range);
+        }
+        if (result->entry != NULL && result->entry->partition != NULL) {
+            serve_partition(poll, result);
+        }
+        if (poll->kind == POLL_LONG && result->entry != NULL && result->entry->partition != NULL) {
+            fetch_poll_review(result->entry->partition, POLL_LONG);
+            advance_streams(result->entry);
+        }
+    }
+    if (poll->kind == POLL_SHORT) {
+        finish_short_poll(poll);
+    }
+    fetch_buffer_release(poll->fetcher->pool, buffer);
+}
+
+/* The threads. */
+
+/* Returns false when the thread is to end. Nothing is fetched until both connections are open: if
+ * either is answered after that, they have reached the same run of the broker. */
+static bool await_request(struct fetch_poll *poll, struct poll_fetch *fetch, uint64_t idle_ms)
+{
+    struct fetcher *f = poll->fetcher;
+    uint64_t since_ms = clock_monotonic_ms();
+    for (uint64_t now_ms = since_ms; !f->is_retired; now_ms = clock_monotonic_ms()) {
+        if (f->connected_count == POLL_KINDS &&
+            (fetch_poll_plan(poll, &fetch->scratch, &fetch->request) ||
+             now_ms >= since_ms + idle_ms)) {
+            return true;
+        }
+        if (list_is_empty(&f->partitions) && now_ms >= f->unrouted_ms + UNUSED_MS) {
+            fetcher_retire(f, "");
+        } else {
+            consumer_pool_wait(f->pool, &poll->has_work, SLEEP_MS);
+        }
+    }
+    return false;
+}
+
+/* Lets the lock go meanwhile. */
+static bool fetch_once(struct fetch_poll *poll, struct poll_fetch *fetch, struct failure *failure)
+{
+    struct consumer_pool *pool = poll->fetcher->pool;
+    fetch->room_bytes = consumer_cache_portion(pool, GROWN_BYTES);
+    fetch->is_short = consumer_cache_is_short(pool);
+    poll->is_fetching = true;
+    pthread_mutex_unlock(&pool->lock);
+    bool ok = fetch_conn_fetch(poll->conn, &fetch->request, &fetch->arena, &fetch->response, failure);
+    if (ok) {
+        decode_response(poll, fetch);
+    }
+    pthread_mutex_lock(&pool->lock);
+    poll->is_fetching = false;
+    if (ok) {
+        poll->has_session = fetch->response.has_session;
+        hand_out(poll, fetch);
     }
     return ok;
 }
 
-/* With the lock. */
-static void break_partitions(struct fetcher *f, const char *cause)
+static void fetch_until_lost(struct fetch_poll *poll, struct failure *failure)
 {
-    struct consumer *consumer = f->consumer;
-    struct fetch_buffer *buffer = mem_alloc(sizeof *buffer);
-    cause = arena_string(&buffer->arena, slice_of(cause));
-    for (size_t i = 0; i < consumer->state_count; i++) {
-        struct consumer_partition *state = &consumer->states[i];
-        if (state->fetcher == f && state->is_wanted) {
-            struct partition_data *data = arena_array(&buffer->arena, 1, sizeof *data);
-            *data = (struct partition_data){.partition = (int32_t)i + CONSUMER_DLQ,
-                                            .run = state->run,
-                                            .next_offset = state->offset,
-                                            .event = CONSUMER_BROKEN,
-                                            .cause = cause};
-            LL_PREPEND(buffer->partitions, data);
-            state->is_wanted = false;
-        }
-        state->fetcher = state->fetcher == f ? NULL : state->fetcher;
+    struct fetcher *f = poll->fetcher;
+    f->uses_topic_ids = f->has_topic_ids && fetch_conn_knows_topic_ids(poll->conn);
+    f->connected_count++;
+    pthread_cond_signal(&f->polls[poll->kind == POLL_SHORT ? POLL_LONG : POLL_SHORT].has_work);
+    for (bool ok = true; ok;) {
+        struct poll_fetch fetch = {0};
+        ok = await_request(poll, &fetch, poll->has_session ? KEEP_SESSION_MS : KEEP_ALIVE_MS) &&
+             fetch_once(poll, &fetch, failure);
+        arena_fini(&fetch.arena);
+        arena_fini(&fetch.scratch);
     }
-    enqueue(consumer, buffer);
 }
 
 static void *run(void *context)
 {
-    struct fetcher *f = context;
-    struct consumer *consumer = f->consumer;
+    struct fetch_poll *poll = context;
+    struct fetcher *f = poll->fetcher;
+    struct consumer_pool *pool = f->pool;
     struct failure failure = {""};
-    pthread_setname_np(pthread_self(), "queue-fetch");
-    struct fetch_conn *conn =
-        fetch_conn_open(consumer->client, &f->address, consumer->stop_fd, &failure);
+    pthread_setname_np(pthread_self(), poll->kind == POLL_SHORT ? "queue-fetch" : "queue-poll");
+    poll->conn = fetch_conn_open(pool->client, &f->address, f->stop_fd, &failure);
 
-    pthread_mutex_lock(&consumer->lock);
-    consumer->pool->fetcher_count++;
-    while (conn != NULL && fetch_once(f, conn, &failure)) {
+    pthread_mutex_lock(&pool->lock);
+    if (poll->conn != NULL) {
+        fetch_until_lost(poll, &failure);
     }
-    consumer->pool->fetcher_count--;
-    break_partitions(f, failure.cause);
-    f->has_ended = true;
-    bool has_failed = !consumer->is_closing && failure.cause[0] != '\0';
-    pthread_mutex_unlock(&consumer->lock);
+    bool has_failed = !f->is_retired;
+    fetcher_retire(f, failure.cause);
+    fetch_poll_clear_entries(poll);
+    pthread_mutex_unlock(&pool->lock);
 
-    if (has_failed) { /* the owner warns if it lasts */
-        log_debug(consumer->env->log, "lost a queue's connection",
-                  log_text("host", f->address.host), log_text("cause", failure.cause));
+    if (has_failed) { /* the owners warn if it lasts */
+        log_debug(pool->env->log, "lost the queues' connection", log_text("host", f->address.host),
+                  log_text("cause", failure.cause));
     }
-    if (conn != NULL) {
-        fetch_conn_close(conn);
+    if (poll->conn != NULL) {
+        fetch_conn_close(poll->conn);
     }
-    decompressor_fini(&f->decompressor);
+    decompressor_fini(&poll->decompressor);
+
+    pthread_mutex_lock(&pool->lock);
+    f->ended_count++;
+    pthread_cond_signal(&pool->routes_wanted);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
-struct fetcher *fetcher_start(struct consumer *consumer, const struct address *address, bool is_dlq)
+struct fetcher *fetcher_start(struct consumer_pool *pool, const struct address *address,
+                              bool has_topic_ids)
 {
-    struct fetcher *f = mem_alloc(sizeof *f);
-    *f = (struct fetcher){.consumer = consumer, .address = *address, .is_dlq = is_dlq};
-    if (pthread_create(&f->thread, NULL, run, f) != 0) {
-        free(f);
+    int stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (stop_fd < 0) {
         return NULL;
     }
-    LL_PREPEND(consumer->fetchers, f);
+    struct fetcher *f = mem_alloc(sizeof *f);
+    *f = (struct fetcher){
+        .pool = pool, .address = *address, .has_topic_ids = has_topic_ids, .stop_fd = stop_fd};
+    list_init(&f->partitions);
+    LL_PREPEND(pool->fetchers, f);
+    for (enum poll_kind kind = 0; kind < POLL_KINDS; kind++) {
+        struct fetch_poll *poll = &f->polls[kind];
+        *poll = (struct fetch_poll){
+            .fetcher = f, .kind = kind, .decompressor = {.charge = charge, .context = poll}};
+        pthread_cond_init(&poll->has_work, NULL);
+        list_init(&poll->wanted);
+        list_init(&poll->dropped);
+    }
+    for (; f->started_count < POLL_KINDS; f->started_count++) {
+        struct fetch_poll *poll = &f->polls[f->started_count];
+        if (pthread_create(&poll->thread, NULL, run, poll) != 0) {
+            fetcher_retire(f, "");
+            return NULL;
+        }
+    }
     return f;
+}
+
+void fetcher_retire(struct fetcher *f, const char *cause)
+{
+    f->is_retired = true;
+    while (!list_is_empty(&f->partitions)) {
+        consumer_router_break(CONTAINER_OF(f->partitions.next, struct consumer_partition, routed),
+                              cause);
+    }
+    (void)eventfd_write(f->stop_fd, 1);
+    for (enum poll_kind kind = 0; kind < POLL_KINDS; kind++) {
+        pthread_cond_signal(&f->polls[kind].has_work);
+    }
+}
+
+void fetcher_free(struct fetcher *f)
+{
+    for (size_t i = 0; i < POLL_KINDS; i++) {
+        if (i < f->started_count) {
+            pthread_join(f->polls[i].thread, NULL);
+        }
+        pthread_cond_destroy(&f->polls[i].has_work);
+    }
+    close(f->stop_fd);
+    free(f);
 }

@@ -90,11 +90,7 @@ static bool read_topic(struct letter_listing *l, const struct dlq_topic *topic, 
         from = topic->fetch_offset;
     }
     struct consumer *kafka_consumer =
-        consumer_open(job->runner->env, job->runner->client, &job->runner->fetch_pool, topic->name,
-                      topic->name, NULL, NULL, &job->failure);
-    if (kafka_consumer == NULL) {
-        return false;
-    }
+        consumer_open(job->runner->fetch_pool, topic->name, topic->name, NULL, NULL);
     l->cmd->next_offset = from;
     consumer_start(kafka_consumer, CONSUMER_DLQ, from);
     bool ok = scan(l, kafka_consumer, topic->name);

@@ -91,7 +91,8 @@ struct dlq_counter *dlq_count_new(void)
 void dlq_count_stop(struct queue_instance *s)
 {
     struct dlq_counter *c = s->dlq.counter;
-    job_close_consumer(s, &c->kafka_consumer);
+    consumer_close(c->kafka_consumer);
+    c->kafka_consumer = NULL;
     c->phase = COUNT_IDLE;
     c->round++;
 }
@@ -309,17 +310,11 @@ static void begin_reading(struct queue_instance *s, const char *name)
 {
     struct dlq_counter *c = s->dlq.counter;
     struct runner *runner = s->runner;
-    struct failure failure;
     if (c->read_offset >= c->next.end) {
         conclude(s);
         return;
     }
-    c->kafka_consumer = consumer_open(runner->env, runner->client, &runner->fetch_pool, name, name,
-                                      reading_on_fetched, s, &failure);
-    if (c->kafka_consumer == NULL) {
-        fail_round(s, failure.cause);
-        return;
-    }
+    c->kafka_consumer = consumer_open(runner->fetch_pool, name, name, reading_on_fetched, s);
     consumer_start(c->kafka_consumer, CONSUMER_DLQ, c->read_offset);
     c->progress_ms = runner->time.now_ms;
     c->phase = COUNT_READING;

@@ -51,34 +51,6 @@ void job_run(struct job *job, struct executor *executor, bool (*work)(struct job
     executor_call(executor, &job->call, run_work, runner_mailbox(job->runner), finish);
 }
 
-struct close_consumer_job {
-    struct job job;
-    struct consumer *consumer;
-};
-
-static bool close_consumer(struct job *job)
-{
-    consumer_close(((struct close_consumer_job *)job)->consumer);
-    return true;
-}
-
-void job_close_consumer(struct queue_instance *s, struct consumer **consumer)
-{
-    if (*consumer == NULL) {
-        return;
-    }
-    consumer_mute(*consumer);
-    if (s->runner->has_stopped) {
-        consumer_close(*consumer);
-    } else {
-        struct close_consumer_job *closing = job_new(s->runner, NULL, sizeof *closing);
-        closing->job.outlasts_stop = true;
-        closing->consumer = *consumer;
-        job_run(&closing->job, s->executor, close_consumer, NULL);
-    }
-    *consumer = NULL;
-}
-
 struct store *job_store(struct job *job)
 {
     struct runner *runner = job->runner;

@@ -180,7 +180,7 @@ struct queue_config queue_instance_config(struct queue_instance *s)
     }
     size_t half = s->settings->queues.memory_bytes / 2;
     size_t queues = runner->loaded_count > 0 ? runner->loaded_count : 1;
-    size_t share = (half - runner->fetch_pool.limit_bytes) / queues;
+    size_t share = (half - s->settings->queues.memory_bytes / FETCH_MEMORY_PART) / queues;
     size_t least = half / 4 / queues;
     size_t pool = half - half / 4;
     size_t others = runner->table_bytes - s->table_bytes;

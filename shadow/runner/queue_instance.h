@@ -90,7 +90,7 @@ struct runner {
     uint64_t background_load_ms; /* the last turn given to a load that nobody waits for */
     uint64_t backlog_check_ms;   /* and to a check of a queue that is unloaded */
     size_t table_bytes;          /* of all queues */
-    struct consumer_pool fetch_pool;
+    struct consumer_pool *fetch_pool; /* NULL until the start */
 };
 
 /* The runner's side of one partition. */
@@ -219,7 +219,6 @@ struct queue_instance {
         struct consumer *kafka_consumer; /* or NULL */
         atomic_bool has_fetched;
         size_t running;
-        uint64_t open_ms;
         uint64_t wanted_ms; /* when the queue last wanted records */
     } reading;
 
@@ -284,9 +283,6 @@ uint64_t runner_stopping_ms(struct runner *runner);
 void *job_new(struct runner *runner, struct queue_instance *instance, size_t size);
 void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job));
-/* Closes a Kafka consumer, if there is one, and clears the pointer. Closing waits for threads, so
- * it is done on the instance's executor. The instance may be freed meanwhile. */
-void job_close_consumer(struct queue_instance *s, struct consumer **consumer);
 /* On the store's thread. A store that has failed is opened afresh. */
 MUST_USE struct store *job_store(struct job *job);
 MUST_USE bool job_check_store(struct job *job, enum store_result result);

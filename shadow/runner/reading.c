@@ -7,8 +7,7 @@ enum {
     ITEMS_PER_STEP = 2000, /* then the front ends get their turn */
     RETRY_MS = 2000,
     BREAKS_TO_WARN = 10, /* in a row, which takes about five seconds */
-    REOPEN_MS = 500,
-    UNWANTED_MS = 5000, /* after so long without room, the Kafka consumer's memory and threads go */
+    UNWANTED_MS = 5000, /* after so long without room, the Kafka consumer's memory goes */
 };
 
 _Static_assert((int)CONSUMER_DLQ == (int)QUEUE_REDRIVE, "the consumer's second topic is redriven");
@@ -42,7 +41,8 @@ static void stop_all(struct queue_instance *s)
 void reading_close(struct queue_instance *s)
 {
     stop_all(s);
-    job_close_consumer(s, &s->reading.kafka_consumer);
+    consumer_close(s->reading.kafka_consumer);
+    s->reading.kafka_consumer = NULL;
 }
 
 void reading_on_fetched(void *context)
@@ -52,19 +52,18 @@ void reading_on_fetched(void *context)
     runner_wake(s->runner);
 }
 
-static bool open_consumer(struct queue_instance *s)
+static void start_stream(struct queue_instance *s, int32_t partition, int64_t offset)
 {
-    if (s->reading.kafka_consumer == NULL && queue_instance_is_due(s, s->reading.open_ms)) {
-        struct failure failure;
-        s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
+    if (s->reading.kafka_consumer == NULL) {
         s->reading.kafka_consumer =
-            consumer_open(s->runner->env, s->runner->client, &s->runner->fetch_pool, s->topic,
-                          s->dlq_topic, reading_on_fetched, s, &failure);
-        if (s->reading.kafka_consumer == NULL) {
-            summary_alarm(s, ALARM_READING, failure.cause);
-        }
+            consumer_open(s->runner->fetch_pool, s->topic, s->dlq_topic, reading_on_fetched, s);
     }
-    return s->reading.kafka_consumer != NULL;
+    struct partition_io *state = queue_instance_partition(s, partition);
+    state->is_running = true;
+    state->has_reported_epoch = partition == QUEUE_REDRIVE; /* only its last record is checked */
+    s->reading.running++;
+    consumer_start(s->reading.kafka_consumer, partition, offset);
+    queue_stream_started(s->queue, partition, offset);
 }
 
 static void start_and_stop_streams(struct queue_instance *s)
@@ -77,13 +76,8 @@ static void start_and_stop_streams(struct queue_instance *s)
             reading_stop(s, i);
         }
         int64_t offset = state->is_running ? QUEUE_NO_OFFSET : queue_stream_wanted(s->queue, i);
-        if (offset != QUEUE_NO_OFFSET && queue_instance_is_due(s, state->retry_ms) &&
-            open_consumer(s)) {
-            state->is_running = true;
-            state->has_reported_epoch = i == QUEUE_REDRIVE; /* only its last record is checked */
-            s->reading.running++;
-            consumer_start(s->reading.kafka_consumer, i, offset);
-            queue_stream_started(s->queue, i, offset);
+        if (offset != QUEUE_NO_OFFSET && queue_instance_is_due(s, state->retry_ms)) {
+            start_stream(s, i, offset);
         }
     }
     if (!is_stuck && s->reading.kafka_consumer != NULL) {
@@ -172,5 +166,7 @@ void reading_step(struct queue_instance *s)
         s->reading.wanted_ms = s->runner->time.now_ms;
     } else if (s->runner->time.now_ms - s->reading.wanted_ms > UNWANTED_MS) {
         reading_close(s);
+    } else if (s->reading.kafka_consumer != NULL) {
+        consumer_pause(s->reading.kafka_consumer);
     }
 }

@@ -121,7 +121,11 @@ static void adopt_settings(struct runner *runner, const struct settings *setting
 {
     settings_release(runner->settings);
     runner->settings = settings;
-    runner->fetch_pool.limit_bytes = settings->queues.memory_bytes / FETCH_MEMORY_PART;
+}
+
+static size_t fetch_bytes(const struct settings *settings)
+{
+    return settings->queues.memory_bytes / FETCH_MEMORY_PART;
 }
 
 /* A reload may have changed the credentials, so the clients are opened afresh. */
@@ -130,8 +134,8 @@ static void follow_settings(struct runner *runner)
     const struct settings *newest = settings_acquire(runner->env->settings);
     if (newest != runner->settings) {
         dlq_producers_retire(runner);
+        consumer_pool_reconfigure(runner->fetch_pool, fetch_bytes(newest));
         for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
-            reading_close(s);
             queue_instance_schedule(s);
         }
     }
@@ -220,6 +224,7 @@ struct runner *runner_new(const struct context *env)
     struct runner *runner = mem_alloc(sizeof *runner);
     runner->env = env;
     metrics_limit(env->metrics, "queue_limits.count");
+    metrics_limit(env->metrics, "queue_limits.memory");
     runner->executor = executor_new((struct executor_config){
         .name = "queues", .context = runner, .tick = tick, .wait = await_work, .finish = drain});
     runner->store_executor = executor_new((struct executor_config){.name = "queue-store"});
@@ -232,7 +237,6 @@ struct runner *runner_new(const struct context *env)
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
     queue_clock_init(&runner->time, read_clocks());
-    runner->fetch_pool.cut_fetches = metrics_limit(env->metrics, "queue_limits.memory");
     adopt_settings(runner, settings_acquire(env->settings));
     return runner;
 }
@@ -252,6 +256,8 @@ void runner_start(struct runner *runner, const struct client *client)
     runner->client = client;
     queue_clock_init(&runner->time, read_clocks());
     adopt_settings(runner, settings_acquire(runner->env->settings));
+    runner->fetch_pool = consumer_pool_new(runner->env, client, fetch_bytes(runner->settings),
+                          metrics_limit(runner->env->metrics, "queue_limits.memory"));
     if (!runner->is_discovered) {
         runner_timer_set(runner->discovery, 0);
     }
@@ -288,6 +294,7 @@ void runner_stop(struct runner *runner)
     for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
         executor_stop(runner->cluster_executors[i]);
     }
+    consumer_pool_stop(runner->fetch_pool);
     runner->has_stopped = true;
     run_leftovers(runner);
 }
@@ -299,6 +306,7 @@ void runner_free(struct runner *runner)
     while (runner->instances != NULL) {
         queue_instance_free(runner->instances);
     }
+    consumer_pool_free(runner->fetch_pool);
     dlq_producers_free(runner->producers);
     store_close(runner->store);
     initial_lags_free(runner->initial_lags);

@@ -97,8 +97,21 @@ void fetch_conn_close(struct fetch_conn *conn)
     (void)conn;
 }
 
-bool fetch_conn_fetch(struct fetch_conn *conn, const struct fetch_conn_request *request,
-                      struct arena *arena, struct failure *failure)
+bool fetch_conn_knows_topic_ids(const struct fetch_conn *conn)
 {
-    return CALL_HOOK(conn, fetch, failure, request, arena);
+    return FAKE(conn)->knows_topic_ids;
+}
+
+/* The hook fills in a copy of the reads, like a broker that has no sessions. */
+bool fetch_conn_fetch(struct fetch_conn *conn, const struct fetch_conn_request *request,
+                      struct arena *arena, struct fetch_conn_response *response,
+                      struct failure *failure)
+{
+    *response = (struct fetch_conn_response){
+        .reads = arena_array(arena, request->count, sizeof *response->reads),
+        .count = request->count};
+    for (size_t i = 0; i < request->count; i++) {
+        response->reads[i] = request->reads[i];
+    }
+    return CALL_HOOK(conn, fetch, failure, request, arena, response);
 }

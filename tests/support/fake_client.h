@@ -40,7 +40,8 @@ struct fake_client {
 
     /* Opening a fetch_conn always succeeds, and is counted. */
     bool (*fetch)(void *context, const struct fetch_conn_request *request, struct arena *arena,
-                  struct failure *failure);
+                  struct fetch_conn_response *response, struct failure *failure);
+    bool knows_topic_ids;
     _Atomic int fetch_conns_opened;
 };
 

@@ -33,7 +33,7 @@ void decompressor_fini(struct decompressor *d)
     }
     LZ4F_freeDecompressionContext(d->lz4);
     ZSTD_freeDCtx(d->zstd);
-    *d = (struct decompressor){0};
+    *d = (struct decompressor){.charge = d->charge, .context = d->context};
 }
 
 static enum decompress_step step_gzip(struct decompressor *d, struct slice *packed,
@@ -98,6 +98,9 @@ static enum decompress_result run(struct decompressor *d, step_fn *step, struct 
         size_t left = packed.size;
         size_t written = out->size;
         enum decompress_step progress = step(d, &packed, out);
+        if (d->charge != NULL) {
+            d->charge(d->context, out->size - written);
+        }
         if (out->size > size_max) {
             return DECOMPRESS_TOO_LARGE;
         }
@@ -119,7 +122,7 @@ enum decompress_result decompress(struct decompressor *d, unsigned codec, struct
     static step_fn *const steps[] = {
         [CODEC_GZIP] = step_gzip, [CODEC_LZ4] = step_lz4, [CODEC_ZSTD] = step_zstd};
     if (codec == CODEC_SNAPPY) {
-        return snappy_decompress(packed, size_max, out);
+        return snappy_decompress(d, packed, size_max, out);
     }
     if (codec >= COUNT_OF(steps) || steps[codec] == NULL) {
         return DECOMPRESS_UNKNOWN_CODEC;

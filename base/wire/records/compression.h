@@ -21,8 +21,12 @@ struct decompressor {
     struct z_stream_s *gzip;
     struct LZ4F_dctx_s *lz4;
     struct ZSTD_DCtx_s *zstd;
+    /* Optional. Is told of all output as it comes, at most 64 KiB late, and may wait for memory. */
+    void (*charge)(void *context, size_t bytes);
+    void *context;
 };
 
+/* Frees the libraries' state, and leaves it ready for more use. */
 void decompressor_fini(struct decompressor *d);
 
 enum decompress_result {

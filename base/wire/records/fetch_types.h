@@ -1,7 +1,8 @@
-/* fetch_types: what a fetch_conn is asked to read, and one partition's data for record_batch.h. */
+/* fetch_types: one partition of a Fetch, as fetch_conn.h sends it and record_batch.h reads it. */
 #pragma once
 
 #include "base/arena.h"
+#include "base/uuid.h"
 
 struct aborted_transaction {
     int64_t producer_id;
@@ -17,22 +18,21 @@ enum fetch_conn_outcome {
 };
 
 struct fetch_conn_read {
+    struct slice topic;
+    struct uuid topic_id;
     int32_t partition;
+
+    /* Of a request. */
     int32_t leader_epoch; /* or -1 for any */
     int64_t offset;
+    int32_t max_bytes;
 
+    /* Of a response. */
     enum fetch_conn_outcome outcome;
     const char *cause;  /* of a refusal */
+    int64_t log_start;  /* or -1 */
     int64_t stable_end; /* where the committed log ends, or -1 */
     struct slice records;
     struct aborted_transaction *aborted;
     size_t aborted_count;
-};
-
-struct fetch_conn_request {
-    const char *topic;
-    struct fetch_conn_read *reads; /* the first have the first claim on the room */
-    size_t count;
-    int32_t wait_ms; /* for any record */
-    int32_t max_bytes;
 };

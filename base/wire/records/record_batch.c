@@ -11,6 +11,7 @@ enum {
     MARKER_ABORT = 0,
     HEADERS_MAX = 100000,
     DECOMPRESSED_BYTES_MAX = 256 << 20,
+    COPIED_BYTES_MAX = 8 << 10, /* a larger batch stays where it was decompressed */
 };
 
 static const char malformed[] = "the batch is malformed";
@@ -216,9 +217,15 @@ static const char *expand(struct unpacking *u, uint64_t attributes, struct slice
     struct buffer plain = {0};
     const char *error =
         errors[decompress(u->decompressor, codec, *bytes, DECOMPRESSED_BYTES_MAX, &plain)];
+    u->result.grown_bytes += error == NULL ? plain.size : 0;
+    if (error == NULL && plain.size > COPIED_BYTES_MAX) {
+        uint8_t *kept = mem_resize(plain.data, plain.size, 1);
+        arena_adopt(u->arena, kept, plain.size);
+        *bytes = (struct slice){kept, plain.size};
+        return NULL;
+    }
     if (error == NULL) {
         *bytes = arena_slice(u->arena, buffer_slice(&plain));
-        u->result.grown_bytes += plain.size;
     }
     buffer_fini(&plain);
     return error;

@@ -47,7 +47,7 @@ static bool read_element(struct batch_reader *b, struct buffer *out, size_t star
     return true;
 }
 
-static enum decompress_result read_block(struct slice block, size_t size_max, struct buffer *out)
+static enum decompress_result read_block(const struct decompressor *d, struct slice block, size_t size_max, struct buffer *out)
 {
     struct batch_reader b = {.rest = block};
     uint64_t size = batch_reader_uvarint(&b);
@@ -56,6 +56,9 @@ static enum decompress_result read_block(struct slice block, size_t size_max, st
     }
     if (size > size_max - out->size) {
         return DECOMPRESS_TOO_LARGE;
+    }
+    if (d->charge != NULL) {
+        d->charge(d->context, size);
     }
     size_t start = out->size;
     (void)buffer_reserve(out, size);
@@ -68,11 +71,11 @@ static enum decompress_result read_block(struct slice block, size_t size_max, st
 }
 
 /* Java writes blocks in a framing of its library's own, and librdkafka writes one bare block. */
-enum decompress_result snappy_decompress(struct slice packed, size_t size_max, struct buffer *out)
+enum decompress_result snappy_decompress(const struct decompressor *d, struct slice packed, size_t size_max, struct buffer *out)
 {
     const struct slice magic = {(const uint8_t *)"\x82SNAPPY", 8};
     if (!slice_starts_with(packed, magic)) {
-        return read_block(packed, size_max, out);
+        return read_block(d, packed, size_max, out);
     }
     struct batch_reader b = {.rest = packed};
     enum decompress_result result = DECOMPRESS_DONE;
@@ -80,7 +83,7 @@ enum decompress_result snappy_decompress(struct slice packed, size_t size_max, s
         if (slice_starts_with(b.rest, magic)) {
             (void)batch_reader_take(&b, XERIAL_HEAD_BYTES);
         } else {
-            result = read_block(batch_reader_take(&b, batch_reader_number(&b, 4)), size_max, out);
+            result = read_block(d, batch_reader_take(&b, batch_reader_number(&b, 4)), size_max, out);
         }
     }
     return b.is_bad ? DECOMPRESS_DAMAGED : result;

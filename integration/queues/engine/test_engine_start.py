@@ -4,13 +4,13 @@ import re
 import shlex
 import shutil
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from integration.harness import run_holdfast, unique, wait_until
 from integration.harness.errors import INVALID_REQUEST
+from integration.harness.observe import thread_names
 from integration.harness.sidecar import sidecar_of_an_owner
 from integration.queues.queue_under_test import Queue, aged, record, texts
 from integration.queues.share.share_requests import Coordinator, Session
@@ -144,11 +144,7 @@ def test_an_abandoned_queue_follows_its_backlog_and_goes_on_where_it_was(kafka, 
 
 
 def reader_threads(holdfast):
-    names = []
-    for task in Path(f"/proc/{holdfast.pid}/task").iterdir():
-        with suppress(OSError):  # the thread has ended
-            names.append((task / "comm").read_text().strip())
-    return [name for name in names if name in ("queue-route", "queue-fetch")]
+    return [name for name in thread_names(holdfast) if name in ("queue-fetch", "queue-poll")]
 
 
 def test_a_queue_without_workers_gives_up_its_place_and_its_threads(kafka, start_holdfast):

@@ -207,16 +207,9 @@ static bool fake_admin_request(void *context, enum api_key key, const struct adm
     return true;
 }
 
-static bool fake_fetch(void *context, const struct fetch_conn_request *request, struct arena *arena,
-                       struct failure *failure)
+static void fake_read(struct fetch_conn_read *read, struct arena *arena)
 {
-    (void)context, (void)failure;
-    const struct fake_topic *topic = fake_topic(request->topic);
-    struct fetch_conn_read *read = &request->reads[0];
-    fake.fetches++;
-    if (read->offset == topic->end) {
-        (void)poll(NULL, 0, 2); /* as a broker waits for records */
-    }
+    const struct fake_topic *topic = fake_topic(arena_string(arena, read->topic));
     struct buffer bytes = {0};
     struct batch_writer batch = batch_writer_start(&bytes);
     pthread_mutex_lock(&fake_lock);
@@ -229,6 +222,21 @@ static bool fake_fetch(void *context, const struct fetch_conn_request *request, 
     batch_writer_finish(&batch);
     read->records = arena_slice(arena, buffer_slice(&bytes));
     buffer_fini(&bytes);
+}
+
+static bool fake_fetch(void *context, const struct fetch_conn_request *request, struct arena *arena,
+                       struct fetch_conn_response *response, struct failure *failure)
+{
+    (void)context, (void)failure;
+    fake.fetches++;
+    bool has_records = false;
+    for (size_t i = 0; i < response->count; i++) {
+        fake_read(&response->reads[i], arena);
+        has_records |= response->reads[i].records.size > 0;
+    }
+    if (!has_records && request->wait_ms > 0) {
+        (void)poll(NULL, 0, 2); /* as a broker waits for records */
+    }
     return true;
 }
 
