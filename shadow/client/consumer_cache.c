@@ -206,13 +206,23 @@ void fetch_buffer_retain(struct consumer_pool *pool, struct fetch_buffer *buffer
     }
 }
 
+static bool is_shared(const struct fetch_buffer *buffer)
+{
+    for (const struct fetched_range *range = buffer->ranges; range != NULL; range = range->next) {
+        if (range->partition != NULL && range->partition->stream_count > 1) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void fetch_buffer_release(struct consumer_pool *pool, struct fetch_buffer *buffer)
 {
     if (--buffer->users > 0) {
         return;
     }
     pool->used_bytes -= buffer->bytes;
-    if (buffer->cached_count > 0) {
+    if (is_shared(buffer)) {
         heap_set(&pool->unused, &buffer->unused, buffer->fetched_us);
     } else {
         free_buffer(pool, buffer);

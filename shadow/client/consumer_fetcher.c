@@ -167,7 +167,7 @@ static void serve_partition(struct fetch_poll *poll, const struct fetch_result *
     if (result->range != NULL) {
         result->entry->was_served = true;
         partition->growth = result->growth;
-        if (partition->stream_count > 1 && result->error == NULL) {
+        if (result->error == NULL) {
             consumer_cache_add(pool, partition, result->range);
         }
     }

@@ -162,17 +162,26 @@ def test_a_stalled_broker_and_a_long_poll_delay_nothing_else(kafka, links, start
 
 
 def test_twenty_groups_read_each_byte_at_most_twice(kafka, links, start_holdfast):
-    config = {"queue_defaults": {**CONFIG["queue_defaults"], "read_ahead": "1MiB"}}
-    holdfast = start_holdfast(links.bootstrap, config)
+    """Their filter spares the workers most records. One more group never reads on."""
     topic = topic_on(kafka, kafka.brokers())
-    stuck, *queues = [Queue(kafka, holdfast, topic=topic) for _ in range(21)]
-    values = [random.Random(number).randbytes(20_000) for number in range(600)]
-    stuck.send(({"value": value, "key": value[:4]} for value in values), batch_size=100_000)
-    with ExitStack() as stack, ThreadPoolExecutor(len(queues)) as pool:
+    rules = [{"group": "stuck-*", "read_ahead": "1MiB"}, {"group": "*", "match": {"key": "*00"}}]
+    holdfast = start_holdfast(links.bootstrap, {**CONFIG, "queues": rules})
+    stuck = Queue(kafka, holdfast, f"stuck-{topic}", topic)
+    queues = [Queue(kafka, holdfast, topic=topic) for _ in range(20)]
+    values = [random.Random(number).randbytes(10_000) for number in range(3000)]
+    released = threading.Event()
+    with ExitStack() as stack:
+        stack.callback(released.set)
+        links.change = lambda _, frame: released.wait() and frame
         _, *workers = join_all(stack, [stuck, *queues])
-        for taken in pool.map(lambda worker: worker.drain(len(values)), workers):
-            assert sorted(delivery.value for delivery in taken) == sorted(values)
-    times = links.answered_bytes / sum(map(len, values))
+        keyed = ({"value": value, "key": f"{index:04}"} for index, value in enumerate(values))
+        stuck.send(keyed, batch_size=100_000)
+        before = links.answered_bytes
+        released.set()
+        for queue, worker in zip(queues, workers, strict=True):
+            assert sorted(one.value for one in worker.drain(30)) == sorted(values[::100])
+            queue.wait_for(filtered=2970)
+    times = (links.answered_bytes - before) / sum(map(len, values))
     print(f"each byte was read {times:.2f} times")
     assert 1 <= times <= 2
 
@@ -216,7 +225,7 @@ def test_groups_get_nothing_cached_of_a_deleted_topic(kafka, links, start_holdfa
 @pytest.mark.parametrize(
     ("count", "batches", "inflated_mib", "limits_mib"),
     [
-        (12, 2, 33, (32, 256)),
+        (12, 1, 33, (64, 256)),
         pytest.param(40, 8, 33, (512, 1024), marks=[pytest.mark.campaign, pytest.mark.timeout(900)]),
     ],
 )
