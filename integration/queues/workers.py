@@ -1,6 +1,5 @@
 """Workers for lanes: one that does only what it is told, and stock librdkafka ones."""
 
-import gzip
 import secrets
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from kafka.codec import gzip_decode, lz4_decode, snappy_decode, zstd_decode
 
 from integration.harness import messages, wait_until
 from integration.harness.api_keys import (
@@ -45,16 +45,17 @@ class Delivery:
 
 
 def parse_deliveries(data: bytes) -> list[Delivery]:
-    """A lane's answer holds one batch at most. A client that gives no name gets gzip or nothing."""
+    """A lane's answer holds one batch at most."""
     if not data:
         return []
     batch = Reader(data)
     base = batch.int64()
     batch.raw(13)  # from the length to the CRC
-    is_compressed = batch.int16() & 7
+    codec = batch.int16() & 7
     batch.raw(34)  # from last_offset_delta to base_sequence
-    if is_compressed:
-        batch = Reader(batch.raw(4) + gzip.decompress(batch.raw(batch.left)))
+    if codec:
+        decode = (gzip_decode, snappy_decode, lz4_decode, zstd_decode)[codec - 1]
+        batch = Reader(batch.raw(4) + decode(batch.raw(batch.left)))
 
     def field(record: Reader) -> bytes | None:
         length = record.varint()
