@@ -23,7 +23,7 @@ set(table
     "proxy/guard: base/wire policy shadow/ledger shadow/runner proxy/relay"
     "proxy/gate: base/wire policy shadow/client shadow/audit shadow/ledger shadow/gate shadow/runner proxy/relay proxy/fleet proxy/guard"
     "proxy/queues/common: ${for_queues}"
-    "proxy/queues/lanes: ${for_queues} proxy/queues/common"
+    "proxy/queues/lanes: ${for_queues} shadow/store proxy/queues/common"
     "proxy/queues/share: ${for_queues} proxy/queues/common"
     "proxy/queues: proxy/relay proxy/queues/common proxy/queues/lanes proxy/queues/share"
     "proxy/config/credentials: base/net proxy/config"

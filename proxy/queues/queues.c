@@ -37,6 +37,9 @@ struct queue_frontends *queue_frontends_new(const struct context *env, struct fl
 
 void queue_frontends_start(struct queue_frontends *frontends)
 {
+    if (frontends->lanes != NULL) {
+        lanes_start(frontends->lanes);
+    }
     frontends->frontend.is_open = true;
 }
 

@@ -293,9 +293,16 @@ void lane_assignments_init(struct lane_assignments *assignments, struct frontend
     *assignments = (struct lane_assignments){
         .handles = {frontend, &ops, NULL},
         .lane_count = lane_count,
+        .shown = shown_lanes_new(frontend->env),
         .highest_offset = LANE_ASSIGNMENT_DEAD_OFFSET,
         .seek_failures = metrics_series(frontend->env->metrics, &seek_failures, NULL),
     };
+}
+
+void lane_assignments_fini(struct lane_assignments *assignments)
+{
+    former_lanes_forget_group(&assignments->former, SLICE_NULL);
+    shown_lanes_free(assignments->shown);
 }
 
 /* New assignments. */
@@ -323,7 +330,7 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
 {
     struct lane_assignment *assignment = mem_alloc(sizeof *assignment);
     queue_worker_init(&assignment->worker, &assignments->handles, terms->member, terms->topic);
-    assignment->topic = lane_topic_acquire(assignments, terms->id);
+    assignment->topic = lane_topic_acquire(assignments, terms);
     assignment->number = lane_topic_take_lane(assignment->topic, terms, assignment);
     if (assignment->number < 0) {
         queue_worker_fini(&assignment->worker);

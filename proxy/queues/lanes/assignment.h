@@ -18,13 +18,22 @@
 #include "proxy/queues/lanes/lane_allocator.h"
 #include "proxy/queues/lanes/late_commit.h"
 #include "proxy/queues/lanes/prefetch.h"
+#include "proxy/queues/lanes/shown_lanes.h"
 
 /* Below every assignment: where a lane without an owner starts and ends. */
 #define LANE_ASSIGNMENT_DEAD_OFFSET INT64_C(1000000000000000)
 
+enum {
+    LOW_LANE_STARTS = 4096
+};
+
 struct lane_assignments {
     struct queue_handles handles;
     size_t lane_count;
+    struct shown_lanes *shown;
+    /* By a hash of the topic: the low lane after the one that was given last, or 0. It outlasts the
+     * topic's last worker, which could otherwise come back to the lane that it has just lost. */
+    uint16_t low_lane_starts[LOW_LANE_STARTS];
     struct lane_topic *topics;
     int64_t highest_offset;
     struct former_lanes former;
@@ -103,6 +112,7 @@ struct lane_assignment_terms {
 
 void lane_assignments_init(struct lane_assignments *assignments, struct frontend_ctx *frontend,
                            size_t lane_count);
+void lane_assignments_fini(struct lane_assignments *assignments);
 
 /* NULL when the topic has no free lane. */
 struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments,

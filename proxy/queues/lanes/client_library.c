@@ -18,6 +18,7 @@ static const struct client_library librdkafka = {
     .drops_revoked_records = true,
     .outlives_join_error = true,
     .has_all_codecs = true,
+    .is_shown_few_lanes = true,
 };
 
 static const struct {

@@ -4,6 +4,9 @@
  * Fetch names neither a member nor a group, so all groups of a topic draw on one pool. A worker
  * that has lost its lane may go on fetching from it, so the lane that has been free longest is the
  * next to be given.
+ *
+ * The first lanes may be set apart as low ones, for workers that are shown no others. Other workers
+ * get those last.
  */
 #pragma once
 
@@ -24,6 +27,7 @@ struct lane_allocator {
         uint64_t freed_turn;
     } * lanes;
     size_t count;
+    size_t low_count; /* may be raised at any time */
     uint64_t turn;
 };
 
@@ -31,12 +35,18 @@ struct lane_allocator {
 void lane_allocator_init(struct lane_allocator *allocator, size_t count, uint64_t start);
 void lane_allocator_fini(struct lane_allocator *allocator);
 
+/* Before any lane is taken. Low lanes are first given from `start` on. */
+void lane_allocator_set_low(struct lane_allocator *allocator, size_t low_count, uint64_t start);
+size_t lane_allocator_free_low(const struct lane_allocator *allocator);
+
 /* -1 when none is free. */
 int32_t lane_allocator_take(struct lane_allocator *allocator, struct lane_layout layout,
                             void *owner);
 /* The same, of the lanes for which `is_offered` is true. */
 int32_t lane_allocator_take_among(struct lane_allocator *allocator, struct lane_layout layout,
                                   const bool *is_offered, void *owner);
+/* The same, of the low lanes, whoever leads them. */
+int32_t lane_allocator_take_low(struct lane_allocator *allocator, void *owner);
 void lane_allocator_give_back(struct lane_allocator *allocator, int32_t lane);
 
 /* NULL for a lane that is free, or that does not exist. */

@@ -20,7 +20,8 @@ struct lane_topic {
 struct lane_topic *lane_topic_find(const struct lane_assignments *all, struct uuid id);
 
 /* Finds or makes the topic, and takes a reference. */
-struct lane_topic *lane_topic_acquire(struct lane_assignments *all, struct uuid id);
+struct lane_topic *lane_topic_acquire(struct lane_assignments *all,
+                                      const struct lane_assignment_terms *terms);
 void lane_topic_release(struct lane_topic *topic);
 
 /* A free lane, which `assignment` then owns, or -1. */

@@ -49,6 +49,11 @@ struct lanes *lanes_new(struct frontend_ctx *frontend)
     return lanes;
 }
 
+void lanes_start(struct lanes *lanes)
+{
+    shown_lanes_start(lanes->groups.assignments.shown);
+}
+
 void lanes_free(struct lanes *lanes)
 {
     if (lanes != NULL) {

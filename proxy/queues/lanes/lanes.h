@@ -9,7 +9,7 @@
  *     queue_topics.h    which names are queue topics, and what the client may do with them
  *     members.h         members and their sessions; subscriptions.h has their subscriptions
  *     assignment.h      a member's lane, fed from the queue; lane.h and prefetch.h are pure parts
- *     lane_topic.h      which of a topic's lanes are free
+ *     lane_topic.h      which of a topic's lanes are free; shown_lanes.h, how many it shows
  *
  * Threads  As queues.h.
  */
@@ -19,6 +19,7 @@
 
 /* NULL when the settings turn this front end off. */
 struct lanes *lanes_new(struct frontend_ctx *frontend);
+void lanes_start(struct lanes *lanes); /* once the state folder is locked */
 void lanes_free(struct lanes *lanes); /* takes NULL */
 
 /* The runner's thread: frees a group's members, who must then join again. */

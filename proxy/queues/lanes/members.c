@@ -34,7 +34,7 @@ void lane_groups_fini(struct lane_groups *groups)
     while (groups->table.groups != NULL) {
         lane_member_free(lane_member_of(groups->table.groups->members), QUEUE_RECALLED);
     }
-    former_lanes_forget_group(&groups->assignments.former, SLICE_NULL);
+    lane_assignments_fini(&groups->assignments);
 }
 
 struct lane_member *lane_member_find(const struct lane_groups *groups, struct slice group_id,

@@ -66,6 +66,14 @@ static struct metadata_partition *lay_out_lanes(struct lanes_request *lanes_req)
     return lanes;
 }
 
+static size_t count_shown(const struct lanes_request *lanes_req, const struct resolved_name *name)
+{
+    struct slice software = slice_of(lanes_req->req.peer->software);
+    return client_library_of(software, SLICE_NULL).is_shown_few_lanes
+               ? shown_lanes_count(lanes_req->lanes->groups.assignments.shown, name->topic)
+               : lanes_req->lanes->lane_count;
+}
+
 static struct metadata_topic describe(struct metadata_req *query, const struct resolved_name *name)
 {
     struct lanes_request *lanes_req = &query->base;
@@ -85,7 +93,7 @@ static struct metadata_topic describe(struct metadata_req *query, const struct r
         query->lanes = query->lanes != NULL ? query->lanes : lay_out_lanes(lanes_req);
         topic.topic_id = name->id;
         topic.partitions = query->lanes;
-        topic.partition_count = lanes_req->lanes->lane_count;
+        topic.partition_count = count_shown(lanes_req, name);
         if (query->request.include_topic_authorized_operations) {
             topic.topic_authorized_operations =
                 name->operations & (1 << ACL_READ | 1 << ACL_DESCRIBE);

@@ -214,6 +214,7 @@ bool lane_member_reconcile(struct lane_member *member, const struct assignment *
         }
     }
     if (has_changed) {
+        shown_lanes_save(lane_groups_of(member)->assignments.shown);
         lane_member_advance_epoch(member);
     }
     return has_lanes;
