@@ -88,3 +88,27 @@ bool cluster_view_init(struct cluster_view *view, const struct metadata_request 
     }
     return true;
 }
+
+static void *copy_array(const void *items, size_t count, size_t size, struct arena *arena)
+{
+    void *copy = arena_array(arena, count, size);
+    return count > 0 ? memcpy(copy, items, count * size) : copy;
+}
+
+struct cluster_view cluster_view_copy(const struct cluster_view *view, struct arena *arena)
+{
+    struct cluster_view copy = *view;
+    copy.cluster_id = arena_string(arena, slice_of(view->cluster_id));
+    copy.node_ids = copy_array(view->node_ids, view->node_count, sizeof *view->node_ids, arena);
+    copy.node_addresses =
+        copy_array(view->node_addresses, view->node_count, sizeof *view->node_addresses, arena);
+    copy.topics = copy_array(view->topics, view->topic_count, sizeof *view->topics, arena);
+    for (size_t i = 0; i < copy.topic_count; i++) {
+        struct topic_view *topic = &copy.topics[i];
+        topic->name = arena_string(arena, slice_of(topic->name));
+        topic->partitions =
+            copy_array(topic->partitions, topic->partition_count, sizeof *topic->partitions, arena);
+        locate_leaders(&copy, topic);
+    }
+    return copy;
+}

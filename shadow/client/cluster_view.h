@@ -47,3 +47,6 @@ struct cluster_view {
 MUST_USE bool cluster_view_init(struct cluster_view *view, const struct metadata_request *request,
                                 struct metadata_response *response, struct arena *arena,
                                 struct failure *failure);
+
+/* A copy in `arena`. */
+struct cluster_view cluster_view_copy(const struct cluster_view *view, struct arena *arena);

@@ -47,14 +47,23 @@ bool queue_admin_has_created(const struct queue_admin *admin)
     return admin->has_created;
 }
 
-/* Succeeds for no error. */
-static bool check_error(struct queue_admin *admin, int16_t error_code, struct failure *failure)
+static bool is_denial(int16_t error_code)
 {
-    admin->was_denied = error_code == ERROR_TOPIC_AUTHORIZATION_FAILED ||
-                        error_code == ERROR_GROUP_AUTHORIZATION_FAILED;
+    return error_code == ERROR_TOPIC_AUTHORIZATION_FAILED ||
+           error_code == ERROR_GROUP_AUTHORIZATION_FAILED;
+}
+
+bool queue_admin_check_code(int16_t error_code, struct failure *failure)
+{
     return error_code == ERROR_NONE ||
            failure_set(failure, "%s%s", producer_error_text(error_code),
-                       admin->was_denied ? " (for the user in upstream.credentials)" : "");
+                       is_denial(error_code) ? " (for the user in upstream.credentials)" : "");
+}
+
+static bool check_error(struct queue_admin *admin, int16_t error_code, struct failure *failure)
+{
+    admin->was_denied = is_denial(error_code);
+    return queue_admin_check_code(error_code, failure);
 }
 
 bool queue_admin_read_group(struct queue_admin *admin, const char *topic, size_t count,

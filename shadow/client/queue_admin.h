@@ -32,6 +32,9 @@ bool queue_admin_was_refused(const struct queue_admin *admin);
 /* Whether the last creation that succeeded made the topic, and did not find it there. */
 bool queue_admin_has_created(const struct queue_admin *admin);
 
+/* Words a broker's error as the calls below do. Succeeds for none. */
+MUST_USE bool queue_admin_check_code(int16_t error_code, struct failure *failure);
+
 /* These three cover partitions 0 to count - 1. */
 MUST_USE bool queue_admin_read_group(struct queue_admin *admin, const char *topic, size_t count,
                                      struct group_offset *offsets, struct arena *arena,

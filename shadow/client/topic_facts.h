@@ -67,6 +67,10 @@ MUST_USE bool topic_facts_read_configs(const struct client *client,
 MUST_USE bool topic_facts_read_settings(const struct client *client, const char *topic,
                                         struct property *settings, bool *is_forbidden,
                                         struct arena *arena, struct failure *failure);
+/* The same from an answer that is at hand. */
+MUST_USE bool topic_facts_pick_settings(const struct config_view *view, const char *topic,
+                                        struct property *settings, struct arena *arena,
+                                        struct failure *failure);
 
 /* Takes the replicas that a reassignment is still adding off each topic's count, if the cluster
  * will tell. Those of its partitions stay as Metadata has them. */

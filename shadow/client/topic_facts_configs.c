@@ -36,18 +36,28 @@ static struct slice value_of(const struct config_view *view, const char *key)
     return entry != NULL ? entry->value : SLICE_NULL;
 }
 
+bool topic_facts_pick_settings(const struct config_view *view, const char *topic,
+                               struct property *settings, struct arena *arena,
+                               struct failure *failure)
+{
+    if (!check_view(view, topic, failure)) {
+        return false;
+    }
+    for (; settings->name != NULL; settings++) {
+        struct slice value = value_of(view, settings->name);
+        settings->value = value.data != NULL ? arena_string(arena, value) : settings->value;
+    }
+    return true;
+}
+
 bool topic_facts_read_settings(const struct client *client, const char *topic,
                                struct property *settings, bool *is_forbidden, struct arena *arena,
                                struct failure *failure)
 {
     struct config_view view = {.name = slice_of(topic)};
     bool ok = client_describe_configs(client, NULL, OWNER_TOPIC, &view, 1, arena, failure) &&
-              check_view(&view, topic, failure);
+              topic_facts_pick_settings(&view, topic, settings, arena, failure);
     *is_forbidden = view.is_forbidden;
-    for (; ok && settings->name != NULL; settings++) {
-        struct slice value = value_of(&view, settings->name);
-        settings->value = value.data != NULL ? arena_string(arena, value) : settings->value;
-    }
     return ok;
 }
 

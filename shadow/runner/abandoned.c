@@ -13,22 +13,14 @@
  * mirror from expiring, without which a lost store would make the queue look new.
  */
 #include "shadow/runner/commands.h"
-#include "shadow/runner/queue_instance.h"
+#include "shadow/runner/topic_lookup.h"
 
 enum {
     ABANDONED_MAX = 10000,
     DISPLACED_AFTER_MS = 10 * 1000, /* its workers may only be restarting */
     CHECK_INTERVAL_MS = 10 * 1000,
-    CHECK_SPACING_MS = 50, /* over all queues */
     RELOAD_INTERVAL_MS = 3600 * 1000,
     RISK_WAIT_MS = 15 * 1000,
-};
-
-struct backlog_job {
-    struct job job;
-    struct cluster_view view;
-    const int64_t *log_starts;
-    const int64_t *ends;
 };
 
 bool abandoned_is_in_use(const struct queue_instance *s)
@@ -145,12 +137,7 @@ void abandoned_loaded(struct queue_instance *s)
 
 static void schedule_check(struct queue_instance *s)
 {
-    struct runner *runner = s->runner;
-    uint64_t due_ms = runner->time.now_ms + CHECK_INTERVAL_MS;
-    runner->backlog_check_ms += CHECK_SPACING_MS;
-    runner->backlog_check_ms =
-        runner->backlog_check_ms > due_ms ? runner->backlog_check_ms : due_ms;
-    s->idle.check_ms = runner->backlog_check_ms;
+    s->idle.check_ms = runner_next_round_ms(s->runner->time.now_ms, CHECK_INTERVAL_MS);
 }
 
 void abandoned_unload(struct queue_instance *s)
@@ -202,23 +189,10 @@ static void unload(struct queue_instance *s)
 
 /* The backlog of a queue that is unloaded. */
 
-static bool ask_backlog(struct job *job)
-{
-    struct backlog_job *b = (struct backlog_job *)job;
-    if (!job_describe(job, job->instance->topic, &b->view)) {
-        return false;
-    }
-    const struct topic_view *topic = &b->view.topics[0];
-    size_t count = topic->partition_count;
-    return topic->presence == TOPIC_ABSENT ||
-           ((b->log_starts = job_list_offsets(job, topic, count, QUEUE_ADMIN_START)) != NULL &&
-            (b->ends = job_list_offsets(job, topic, count, OFFSETS_STABLE_END)) != NULL);
-}
-
 /* Returns false if the log has changed in a way that only the queue itself can account for. */
-static bool follow_log(struct queue_instance *s, const struct backlog_job *b)
+static bool follow_log(struct queue_instance *s, const struct topic_lookup *lookup)
 {
-    const struct topic_view *topic = &b->view.topics[0];
+    const struct topic_view *topic = &lookup->view.topics[0];
     if (s->idle.is_retired || topic->presence == TOPIC_ABSENT) {
         return s->idle.is_retired && topic->presence == TOPIC_ABSENT;
     }
@@ -229,12 +203,13 @@ static bool follow_log(struct queue_instance *s, const struct backlog_job *b)
     bool has_only_grown = true;
     for (size_t i = 0; i < topic->partition_count; i++) {
         struct shown_partition *p = &s->idle.partitions[i];
-        if (b->ends[i] > p->end && s->idle.oldest_ms <= 0) {
+        int64_t end = lookup->bounds[i].stable_end;
+        if (end > p->end && s->idle.oldest_ms <= 0) {
             s->idle.oldest_ms = s->runner->time.unix_ms;
         }
-        has_only_grown &= b->ends[i] < 0 || (b->log_starts[i] <= p->position.start_offset &&
-                                             b->ends[i] >= p->position.fetch_offset);
-        p->end = b->ends[i] >= p->position.fetch_offset ? b->ends[i] : p->end;
+        has_only_grown &= end < 0 || (lookup->bounds[i].start <= p->position.start_offset &&
+                                             end >= p->position.fetch_offset);
+        p->end = end >= p->position.fetch_offset ? end : p->end;
     }
     return has_only_grown;
 }
@@ -245,8 +220,9 @@ static void on_backlog(struct job *job)
     if (!s->idle.is_unloaded || s->runner->is_stopping || !queue_instance_trusts_cluster(s)) {
         return;
     }
-    summary_alarm(s, ALARM_CLUSTER, job->ok ? NULL : job->failure.cause);
-    if (job->ok && !follow_log(s, (struct backlog_job *)job)) {
+    bool ok = job->failure.cause[0] == '\0';
+    summary_alarm(s, ALARM_CLUSTER, ok ? NULL : job->failure.cause);
+    if (ok && !follow_log(s, (struct topic_lookup *)job)) {
         s->idle.reload_ms = 0;
     }
     summary_publish(s);
@@ -263,8 +239,9 @@ static bool watch(struct queue_instance *s)
     }
     if (s->runner->time.now_ms >= s->idle.check_ms) {
         schedule_check(s);
-        job_run(job_new(s->runner, s, sizeof(struct backlog_job)), s->executor, ask_backlog,
-                on_backlog);
+        struct topic_lookup *lookup = job_new(s->runner, s, sizeof *lookup);
+        lookup->partition_count = SIZE_MAX;
+        topic_lookup_run(lookup, s->topic, on_backlog);
     }
     s->wake_ms = s->idle.check_ms;
     return false;

@@ -36,7 +36,7 @@ struct counted_topic {
     int64_t last_offset;    /* the last record read, or QUEUE_NO_OFFSET */
     uint64_t last_fingerprint;
     int64_t oldest_ms; /* the earliest timestamp of its dead letters, or 0 if that is unknown */
-    struct dlq_retention retention;
+    struct topic_retention retention;
 
     bool is_suspect; /* of a loss, which the next round must find again */
     bool is_forked;  /* a different record is now at `last_offset` */
@@ -45,15 +45,15 @@ struct counted_topic {
     uint64_t ended_ms; /* 0 before the first round */
 };
 
-struct topic_lookup {
-    struct job job;
+struct dlq_lookup {
+    struct topic_lookup topic;
     uint64_t round;
     const char *name;
     bool is_present;
     struct uuid id;
     int64_t start;
     int64_t end;
-    struct dlq_retention retention;
+    struct topic_retention retention;
 };
 
 struct dlq_counter {
@@ -321,7 +321,7 @@ static void begin_reading(struct queue_instance *s, const char *name)
 }
 
 /* Whether all that the last round counted is still there, and still to be redriven. */
-static bool can_continue(struct queue_instance *s, const struct topic_lookup *l)
+static bool can_continue(struct queue_instance *s, const struct dlq_lookup *l)
 {
     const struct dlq_counter *c = s->dlq.counter;
     const struct counted_topic *t = &c->topics[c->index];
@@ -332,7 +332,7 @@ static bool can_continue(struct queue_instance *s, const struct topic_lookup *l)
             (is_redriving && c->next.fetch_offset > t->fetch_offset));
 }
 
-static void plan_reading(struct queue_instance *s, const struct topic_lookup *l,
+static void plan_reading(struct queue_instance *s, const struct dlq_lookup *l,
                          const struct dlq_topics *topics)
 {
     struct dlq_counter *c = s->dlq.counter;
@@ -367,41 +367,33 @@ static void plan_reading(struct queue_instance *s, const struct topic_lookup *l,
 
 /* Looking a topic up. */
 
-static bool look_up(struct job *job)
+static bool take_answer(struct dlq_lookup *l)
 {
-    struct topic_lookup *l = (struct topic_lookup *)job;
-    struct cluster_view view;
-    if (!dlq_topic_describe(job, l->name, &view)) {
+    const struct topic_lookup *found = &l->topic;
+    if (found->job.failure.cause[0] != '\0' && !found->is_retention_forbidden) {
         return false;
     }
-    const struct topic_view *topic = &view.topics[0];
-    if (topic->presence == TOPIC_ABSENT) {
+    if (found->view.topics[0].presence == TOPIC_ABSENT) {
         return true;
     }
-    const int64_t *start = job_list_offsets(job, topic, 1, QUEUE_ADMIN_START);
-    const int64_t *end = start != NULL ? job_list_offsets(job, topic, 1, QUEUE_ADMIN_END) : NULL;
-    if (end == NULL) {
-        return false;
-    }
-    if (*start < 0 || *end < *start) {
-        return failure_set(&job->failure, "it has no leader");
-    }
     l->is_present = true;
-    l->id = topic->id;
-    l->start = *start;
-    l->end = *end;
-    return dlq_retention_read(job, l->name, &l->retention);
+    l->id = found->view.topics[0].id;
+    l->start = found->bounds[0].start;
+    l->end = found->bounds[0].end;
+    l->retention = found->retention;
+    return (l->start >= 0 && l->end >= l->start) ||
+           failure_set(&l->topic.job.failure, "it has no leader");
 }
 
 static void looked_up(struct job *job)
 {
-    const struct topic_lookup *l = (struct topic_lookup *)job;
+    struct dlq_lookup *l = (struct dlq_lookup *)job;
     struct queue_instance *s = job->instance;
     struct dlq_counter *c = s->dlq.counter;
     if (l->round != c->round || s->runner->is_stopping) {
         return;
     }
-    if (!job->ok) {
+    if (!take_answer(l)) {
         fail_round(s, job->failure.cause);
         return;
     }
@@ -444,11 +436,13 @@ static void begin_lookup(struct queue_instance *s)
         fail_round(s, "the recovery gate holds it: see holdfast status");
         return;
     }
-    struct topic_lookup *l = job_new(s->runner, s, sizeof *l);
+    struct dlq_lookup *l = job_new(s->runner, s, sizeof *l);
     l->round = c->round;
-    l->name = arena_string(&l->job.arena, slice_of(name));
+    l->name = arena_string(&l->topic.job.arena, slice_of(name));
+    l->topic.partition_count = 1;
+    l->topic.wants_retention = true;
     c->phase = COUNT_LOOKING_UP;
-    job_run(&l->job, s->executor, look_up, looked_up);
+    topic_lookup_run(&l->topic, name, looked_up);
 }
 
 /* Takes the topic that has waited longest, among those that are due. */
@@ -458,14 +452,14 @@ static void choose_topic(struct queue_instance *s)
     uint64_t now_ms = s->runner->time.now_ms;
     struct dlq_topics topics;
     queue_dlq_topics(s->queue, &topics);
-    c->tick_ms = now_ms + TICK_MS;
+    c->tick_ms = now_ms - now_ms % TICK_MS + TICK_MS;
     for (size_t i = 0; i < topics.count; i++) {
         const struct counted_topic *t = &c->topics[i];
         bool has_letters = topics.items[i].letters > 0 || (i == 0 && queue_is_redriving(s->queue));
         bool is_watched = has_letters || i == topics.current || t->has_failed;
         bool is_due =
             t->ended_ms == 0 || (c->is_awaited && !t->is_fresh) ||
-            (is_watched && now_ms >= t->ended_ms + (has_letters ? INTERVAL_MS : EMPTY_INTERVAL_MS));
+            (is_watched && now_ms >= runner_next_round_ms(t->ended_ms, has_letters ? INTERVAL_MS : EMPTY_INTERVAL_MS));
         if (is_due && (c->phase == COUNT_IDLE || t->ended_ms < c->topics[c->index].ended_ms)) {
             c->phase = COUNT_DRAINING;
             c->index = i;

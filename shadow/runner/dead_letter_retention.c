@@ -6,43 +6,19 @@ enum {
     NEAR_PART = 5 /* dead letters are at risk in the last fifth of their time */
 };
 
-static int64_t limit_of(const char *text)
-{
-    int64_t number = -1;
-    return slice_to_int64(slice_of(text), &number) && number >= 0 ? number : -1;
-}
-
-bool dlq_retention_read(struct job *job, const char *topic, struct dlq_retention *r)
-{
-    struct property settings[] = {
-        {"cleanup.policy", NULL}, {"retention.ms", NULL}, {"retention.bytes", NULL}, {NULL, NULL}};
-    if (!job_read_settings(job, topic, settings)) {
-        return job->error_kind == RUNNER_REFUSED;
-    }
-    const char *policy = settings[0].value != NULL ? settings[0].value : "delete";
-    bool deletes = strstr(policy, "delete") != NULL;
-    *r = (struct dlq_retention){
-        .is_known = true,
-        .is_compacted = strstr(policy, "compact") != NULL,
-        .ms = deletes ? limit_of(settings[1].value) : -1,
-        .bytes = deletes ? limit_of(settings[2].value) : -1,
-    };
-    return true;
-}
-
-bool dlq_retention_may_delete(const struct dlq_retention *r, int64_t age_ms)
+bool dlq_retention_may_delete(const struct topic_retention *r, int64_t age_ms)
 {
     return !r->is_known || r->is_compacted || r->bytes >= 0 || (r->ms >= 0 && age_ms >= r->ms);
 }
 
 /* Kafka does not tell a log's size, but a log that has begun to lose its start may be at its
  * limit. */
-bool dlq_retention_is_near(const struct dlq_retention *r, int64_t age_ms, int64_t log_start)
+bool dlq_retention_is_near(const struct topic_retention *r, int64_t age_ms, int64_t log_start)
 {
     return (r->ms >= 0 && age_ms >= r->ms - r->ms / NEAR_PART) || (r->bytes >= 0 && log_start > 0);
 }
 
-bool dlq_retention_warn(const struct dlq_retention *r, const char *topic, bool is_near,
+bool dlq_retention_warn(const struct topic_retention *r, const char *topic, bool is_near,
                         struct failure *warning)
 {
     if (!r->is_known || (!r->is_compacted && r->ms < 0 && r->bytes < 0)) {

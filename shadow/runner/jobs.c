@@ -11,9 +11,19 @@ void *job_new(struct runner *runner, struct queue_instance *instance, size_t siz
     return job;
 }
 
-static void finish(struct executor_call *call)
+void job_begin(struct job *job, void (*done)(struct job *job))
 {
-    struct job *job = CONTAINER_OF(call, struct job, call);
+    job->done = done;
+    job->is_running = true;
+    job->error_kind = RUNNER_UNAVAILABLE;
+    job->runner->jobs++;
+    if (job->instance != NULL) {
+        job->instance->jobs++;
+    }
+}
+
+void job_end(struct job *job)
+{
     job->is_running = false;
     job->runner->jobs--;
     if (job->instance != NULL) {
@@ -29,26 +39,40 @@ static void finish(struct executor_call *call)
     }
 }
 
+static void end_posted(struct task *task)
+{
+    job_end(CONTAINER_OF(task, struct job, call.task));
+}
+
+void job_end_later(struct job *job)
+{
+    mailbox_post(runner_mailbox(job->runner), &job->call.task, end_posted);
+}
+
+bool job_may_work(struct job *job)
+{
+    job->ok = !job->runner->is_stopping || job->outlasts_stop ||
+              failure_set(&job->failure, "holdfast is stopping");
+    return job->ok;
+}
+
 static void run_work(struct executor_call *call)
 {
     struct job *job = CONTAINER_OF(call, struct job, call);
-    job->error_kind = RUNNER_UNAVAILABLE;
-    job->ok = job->runner->is_stopping && !job->outlasts_stop
-                  ? failure_set(&job->failure, "holdfast is stopping")
-                  : job->work(job);
+    job->ok = job_may_work(job) && job->work(job);
+}
+
+static void end_call(struct executor_call *call)
+{
+    job_end(CONTAINER_OF(call, struct job, call));
 }
 
 void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job))
 {
     job->work = work;
-    job->done = done;
-    job->is_running = true;
-    job->runner->jobs++;
-    if (job->instance != NULL) {
-        job->instance->jobs++;
-    }
-    executor_call(executor, &job->call, run_work, runner_mailbox(job->runner), finish);
+    job_begin(job, done);
+    executor_call(executor, &job->call, run_work, runner_mailbox(job->runner), end_call);
 }
 
 struct store *job_store(struct job *job)
@@ -77,6 +101,12 @@ bool job_describe(struct job *job, const char *topic, struct cluster_view *view)
     if (!client_describe_topics(client, &topic, 1, &job->arena, view, &job->failure)) {
         return failure_wrap(&job->failure, "cannot describe %s", topic);
     }
+    return job_check_view(job, view);
+}
+
+bool job_check_view(struct job *job, struct cluster_view *view)
+{
+    const char *topic = view->topics[0].name;
     struct gate *gate = job->runner->gate;
     if (gate != NULL) {
         gate_see_cluster(gate, slice_of(view->cluster_id));

@@ -1,7 +1,7 @@
 /*
  * The log check. Every few seconds, and sooner for a partition that needs validation, it asks the
  * cluster whether the topic is still the same, what its leaders and offsets are, and how near
- * retention has come.
+ * retention has come. All queues ask that together; see topic_lookup.h.
  */
 #include "base/clock.h"
 #include "shadow/runner/retention_check.h"
@@ -18,7 +18,6 @@ enum {
 struct partition_check {
     bool needs_validation;
     int32_t leader_epoch;
-    int64_t fetch_offset;
     bool is_postponed;
     bool is_answered;
     struct queue_log_facts facts;
@@ -26,30 +25,24 @@ struct partition_check {
 };
 
 struct log_check_round {
-    struct job job;
-    struct cluster_view view;
+    struct topic_lookup lookup;
     struct partition_check *checks; /* for the partitions that the queue had */
-    size_t check_count;
     bool checks_redrive;
     struct partition_check redrive;
     struct uuid dlq_id;
     int32_t dlq_epoch;
-    struct retention_check retention;
 };
 
-static uint64_t interval_ms(struct queue_instance *s);
+static uint64_t due_ms(struct queue_instance *s);
 static struct partition_check plan_partition_check(struct queue_instance *s, int32_t partition);
-static bool query_cluster(struct job *job);
+static void on_looked_up(struct job *job);
+static bool ask_rest(struct job *job);
 static bool confirm_older_epochs(struct log_check_round *r);
-static size_t checked_count(const struct log_check_round *r);
-static bool list_log_offsets(struct job *job, const struct topic_view *topic,
-                             struct partition_check *checks, size_t count);
-static void list_stable_offsets(struct log_check_round *r);
 static void find_epoch_ends(struct log_check_round *r);
 static void find_epoch_end(struct job *job, const struct topic_view *topic, int32_t partition,
                            struct partition_check *q);
 static void check_dlq_topic(struct log_check_round *r);
-static void on_cluster_queried(struct job *job);
+static void conclude(struct job *job);
 static void apply(struct queue_instance *s, int32_t partition, const struct partition_check *q);
 static void validate(struct queue_instance *s, int32_t partition,
                      const struct queue_log_facts *facts);
@@ -57,32 +50,36 @@ static void add_partitions(struct queue_instance *s, size_t count);
 
 void log_check_step(struct queue_instance *s)
 {
-    if (s->log_check.is_running ||
-        !queue_instance_is_due(s, s->log_check.ended_ms + interval_ms(s))) {
+    if (s->log_check.is_running || !queue_instance_is_due(s, due_ms(s))) {
         return;
     }
     struct log_check_round *r = job_new(s->runner, s, sizeof *r);
-    r->check_count = (size_t)queue_partition_count(s->queue);
-    r->checks = arena_array(&r->job.arena, r->check_count, sizeof *r->checks);
-    for (size_t i = 0; i < r->check_count; i++) {
+    size_t count = r->lookup.partition_count = (size_t)queue_partition_count(s->queue);
+    r->checks = arena_array(&r->lookup.job.arena, count, sizeof *r->checks);
+    for (size_t i = 0; i < count; i++) {
         r->checks[i] = plan_partition_check(s, (int32_t)i);
     }
     r->checks_redrive = queue_is_redriving(s->queue);
     r->redrive = plan_partition_check(s, QUEUE_REDRIVE);
-    r->retention = retention_check_plan(s);
+    retention_check_plan(s, &r->lookup);
     s->log_check.is_running = true;
-    job_run(&r->job, s->executor, query_cluster, on_cluster_queried);
+    topic_lookup_run(&r->lookup, s->topic, on_looked_up);
 }
 
-static uint64_t interval_ms(struct queue_instance *s)
+static uint64_t due_ms(struct queue_instance *s)
 {
+    uint64_t ended_ms = s->log_check.ended_ms;
+    if (ended_ms == 0) {
+        return 0;
+    }
     int32_t first = queue_is_redriving(s->queue) ? QUEUE_REDRIVE : 0;
     for (int32_t i = first; i < queue_partition_count(s->queue); i++) {
         if (queue_needs_validation(s->queue, i)) {
-            return s->log_check.is_unresolved ? BUSY_INTERVAL_MS : VALIDATION_INTERVAL_MS;
+            return s->log_check.is_unresolved ? runner_next_round_ms(ended_ms, BUSY_INTERVAL_MS)
+                                              : ended_ms + VALIDATION_INTERVAL_MS;
         }
     }
-    return s->handles.all != NULL ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS;
+    return runner_next_round_ms(ended_ms, s->handles.all != NULL ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
 }
 
 static struct partition_check plan_partition_check(struct queue_instance *s, int32_t partition)
@@ -90,33 +87,69 @@ static struct partition_check plan_partition_check(struct queue_instance *s, int
     return (struct partition_check){
         .needs_validation = queue_needs_validation(s->queue, partition),
         .leader_epoch = queue_position(s->queue, partition).leader_epoch,
-        .fetch_offset = queue_position(s->queue, partition).fetch_offset,
     };
 }
 
-static bool query_cluster(struct job *job)
+static void take_bounds(struct partition_check *q, struct log_bounds bounds, int32_t leader_epoch)
+{
+    q->is_answered = bounds.start >= 0 && bounds.end >= bounds.start;
+    q->facts =
+        (struct queue_log_facts){bounds.start, bounds.end, leader_epoch, QUEUE_NO_OFFSET, false};
+    bool has_open_transaction = bounds.stable_end >= 0 && bounds.stable_end < bounds.end;
+    q->stable_end = has_open_transaction ? bounds.stable_end : bounds.end;
+}
+
+static bool has_older_epoch(const struct partition_check *q)
+{
+    return q->needs_validation && q->facts.leader_epoch < q->leader_epoch;
+}
+
+static bool needs_epoch_end(const struct partition_check *q)
+{
+    return q->is_answered && q->needs_validation && q->leader_epoch != QUEUE_NO_EPOCH &&
+           q->leader_epoch != q->facts.leader_epoch;
+}
+
+static const int64_t *copy_offsets(struct topic_lookup *lookup, const int64_t *offsets)
+{
+    size_t count = lookup->partition_count;
+    return offsets == NULL ? NULL
+                           : memcpy(arena_array(&lookup->job.arena, count, sizeof *offsets),
+                                    offsets, count * sizeof *offsets);
+}
+
+static void on_looked_up(struct job *job)
 {
     struct log_check_round *r = (struct log_check_round *)job;
-    if (!job_describe(job, job->instance->topic, &r->view)) {
-        return false;
+    struct topic_lookup *lookup = &r->lookup;
+    bool needs_rest = r->checks_redrive && lookup->has_all_bounds;
+    for (size_t i = 0; i < lookup->partition_count; i++) {
+        struct partition_check *q = &r->checks[i];
+        take_bounds(q, lookup->bounds[i], lookup->view.topics[0].partitions[i].leader_epoch);
+        needs_rest |= has_older_epoch(q) || needs_epoch_end(q);
     }
-    if (r->view.topics[0].presence == TOPIC_ABSENT) {
-        return true;
+    if (!needs_rest) {
+        conclude(job);
+        return;
     }
+    lookup->view = cluster_view_copy(&lookup->view, &job->arena);
+    lookup->safe_from = copy_offsets(lookup, lookup->safe_from);
+    lookup->kept_from = copy_offsets(lookup, lookup->kept_from);
+    lookup->bounds = NULL;
+    job_run(job, job->instance->executor, ask_rest, conclude);
+}
+
+/* What only this queue needs to know: after an election, and during a redrive. */
+static bool ask_rest(struct job *job)
+{
+    struct log_check_round *r = (struct log_check_round *)job;
     if (!confirm_older_epochs(r)) {
         return false;
     }
-    if (!list_log_offsets(job, &r->view.topics[0], r->checks, checked_count(r))) {
-        /* What the Metadata response alone shows must not wait for every leader to respond. */
-        return true;
-    }
-    job->failure.cause[0] = '\0';
-    list_stable_offsets(r);
     find_epoch_ends(r);
     if (r->checks_redrive) {
         check_dlq_topic(r);
     }
-    retention_check_ask(&r->retention, job, &r->view.topics[0], checked_count(r));
     return true;
 }
 
@@ -124,71 +157,28 @@ static bool query_cluster(struct job *job)
  * is cut off. Rewinding for the latter would redeliver acknowledged records. */
 static bool confirm_older_epochs(struct log_check_round *r)
 {
-    const struct client *client = r->job.runner->client;
-    for (size_t i = 0; i < checked_count(r); i++) {
-        const struct partition_check *q = &r->checks[i];
-        if (q->needs_validation && r->view.topics[0].partitions[i].leader_epoch < q->leader_epoch) {
-            return client_confirm_view(client, &r->view, &r->job.failure) ||
-                   failure_wrap(&r->job.failure, "a broker describes an earlier state of %s",
-                                r->job.instance->topic);
+    struct job *job = &r->lookup.job;
+    for (size_t i = 0; i < r->lookup.partition_count; i++) {
+        if (has_older_epoch(&r->checks[i])) {
+            return client_confirm_view(job->runner->client, &r->lookup.view, &job->failure) ||
+                   failure_wrap(&job->failure, "a broker describes an earlier state of %s",
+                                job->instance->topic);
         }
     }
     return true;
 }
 
-static size_t checked_count(const struct log_check_round *r)
-{
-    size_t count = r->view.topics[0].partition_count;
-    return count < r->check_count ? count : r->check_count;
-}
-
-static bool list_log_offsets(struct job *job, const struct topic_view *topic,
-                             struct partition_check *checks, size_t count)
-{
-    int64_t *starts = job_list_offsets(job, topic, count, QUEUE_ADMIN_START);
-    int64_t *ends = starts != NULL ? job_list_offsets(job, topic, count, QUEUE_ADMIN_END) : NULL;
-    for (size_t i = 0; ends != NULL && i < count; i++) {
-        checks[i].is_answered = starts[i] >= 0 && ends[i] >= starts[i];
-        checks[i].facts = (struct queue_log_facts){
-            starts[i], ends[i], topic->partitions[i].leader_epoch, QUEUE_NO_OFFSET, false};
-    }
-    return ends != NULL;
-}
-
-/* A transaction that is open now began before the high watermarks were listed, or holds no record
- * back. */
-static void list_stable_offsets(struct log_check_round *r)
-{
-    bool has_unread = false;
-    for (size_t i = 0; i < checked_count(r); i++) {
-        struct partition_check *q = &r->checks[i];
-        q->stable_end = q->facts.end;
-        has_unread |= q->facts.end > q->fetch_offset;
-    }
-    if (!has_unread) {
-        return;
-    }
-    int64_t *ends =
-        job_list_offsets(&r->job, &r->view.topics[0], checked_count(r), OFFSETS_STABLE_END);
-    for (size_t i = 0; ends != NULL && i < checked_count(r); i++) {
-        if (ends[i] >= 0 && ends[i] < r->checks[i].stable_end) {
-            r->checks[i].stable_end = ends[i];
-        }
-    }
-}
-
 static void find_epoch_ends(struct log_check_round *r)
 {
     uint64_t end_ms = clock_monotonic_ms() + EPOCHS_MS;
-    for (size_t i = 0; i < checked_count(r); i++) {
+    for (size_t i = 0; i < r->lookup.partition_count; i++) {
         struct partition_check *q = &r->checks[i];
-        if (!q->is_answered || !q->needs_validation || q->leader_epoch == QUEUE_NO_EPOCH ||
-            q->leader_epoch == q->facts.leader_epoch) {
+        if (!needs_epoch_end(q)) {
             continue;
         }
         q->is_postponed = clock_monotonic_ms() > end_ms;
         if (!q->is_postponed) {
-            find_epoch_end(&r->job, &r->view.topics[0], (int32_t)i, q);
+            find_epoch_end(&r->lookup.job, &r->lookup.view.topics[0], (int32_t)i, q);
         }
     }
 }
@@ -206,21 +196,27 @@ static void find_epoch_end(struct job *job, const struct topic_view *topic, int3
 
 static void check_dlq_topic(struct log_check_round *r)
 {
+    struct job *job = &r->lookup.job;
     struct cluster_view view;
-    if (!job_describe(&r->job, r->job.instance->dlq_topic, &view)) {
+    if (!job_describe(job, job->instance->dlq_topic, &view)) {
         return;
     }
-    if (view.topics[0].presence == TOPIC_ABSENT) {
-        failure_set(&r->job.failure, "%s was deleted while records were being redriven from it",
-                    r->job.instance->dlq_topic);
-    } else if (list_log_offsets(&r->job, &view.topics[0], &r->redrive, 1)) {
-        r->dlq_id = view.topics[0].id;
-        r->dlq_epoch = r->redrive.facts.leader_epoch;
-        r->redrive.facts.leader_epoch = QUEUE_NO_EPOCH;
+    const struct topic_view *topic = &view.topics[0];
+    if (topic->presence == TOPIC_ABSENT) {
+        failure_set(&job->failure, "%s was deleted while records were being redriven from it",
+                    job->instance->dlq_topic);
+        return;
+    }
+    const int64_t *start = job_list_offsets(job, topic, 1, QUEUE_ADMIN_START);
+    const int64_t *end = start != NULL ? job_list_offsets(job, topic, 1, QUEUE_ADMIN_END) : NULL;
+    if (end != NULL) {
+        take_bounds(&r->redrive, (struct log_bounds){*start, *end, -1}, QUEUE_NO_EPOCH);
+        r->dlq_id = topic->id;
+        r->dlq_epoch = topic->partitions[0].leader_epoch;
     }
 }
 
-static void on_cluster_queried(struct job *job)
+static void conclude(struct job *job)
 {
     struct log_check_round *r = (struct log_check_round *)job;
     struct queue_instance *s = job->instance;
@@ -235,16 +231,16 @@ static void on_cluster_queried(struct job *job)
     if (!job->ok) {
         return;
     }
-    const struct topic_view *topic = &r->view.topics[0];
+    const struct topic_view *topic = &r->lookup.view.topics[0];
     if (topic->presence == TOPIC_ABSENT) {
         queue_instance_fail(s, RUNNER_NO_TOPIC, "the topic was deleted");
         return;
     }
-    if (!queue_instance_is_same_log(s->queue, &r->view)) {
+    if (!queue_instance_is_same_log(s->queue, &r->lookup.view)) {
         queue_instance_fail(s, RUNNER_UNAVAILABLE, "the topic or the cluster was replaced");
         return;
     }
-    for (int32_t i = 0; (size_t)i < checked_count(r); i++) {
+    for (int32_t i = 0; (size_t)i < r->lookup.partition_count; i++) {
         apply(s, i, &r->checks[i]);
         reading_observe_epoch(s, i, topic->partitions[i].leader_epoch);
         if (!queue_observe_epoch(s->queue, i, topic->partitions[i].leader_epoch)) {
@@ -255,7 +251,7 @@ static void on_cluster_queried(struct job *job)
         apply(s, QUEUE_REDRIVE, &r->redrive);
         reading_observe_epoch(s, QUEUE_REDRIVE, r->dlq_epoch);
     }
-    retention_check_apply(&r->retention, s);
+    retention_check_apply(s, &r->lookup);
     add_partitions(s, topic->partition_count);
 }
 

@@ -15,6 +15,7 @@
  *     dead_letters.c      the queue -> the dead-letter topic
  *     log_check.c         is it still the same log?
  *     retention_check.c   what will the topic's retention delete?
+ *     topic_lookup.c      asks the cluster those two, for all queues at once
  *     owner_epoch.c       does this instance still own the queue?
  *     commands.c          operators' commands
  *     summary.c           figures, metrics and alarms
@@ -38,6 +39,7 @@
 #include "shadow/client/queue_admin.h"
 #include "shadow/queue/ingest.h"
 #include "shadow/queue/rows.h"
+#include "shadow/runner/batcher.h"
 #include "shadow/runner/log_size.h"
 #include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/owner_epoch.h"
@@ -81,6 +83,9 @@ struct runner {
     size_t jobs;
     struct executor *dlq_executor; /* for slow calls that no queue may wait behind */
     struct dlq_producers *producers;
+    struct batchers batchers;
+    struct topic_lookups *lookups;
+    struct batcher group_configs;
 
     pthread_mutex_t lock; /* for changes to `instances` and to their summaries */
     struct queue_instance *instances;
@@ -88,7 +93,6 @@ struct runner {
     struct queue_instance *loaded;
     size_t loaded_count;
     uint64_t background_load_ms; /* the last turn given to a load that nobody waits for */
-    uint64_t backlog_check_ms;   /* and to a check of a queue that is unloaded */
     size_t table_bytes;          /* of all queues */
     struct consumer_pool *fetch_pool; /* NULL until the start */
 };
@@ -225,6 +229,7 @@ struct queue_instance {
     struct {
         bool is_running;
         bool is_unresolved; /* the last round could not validate a partition */
+        bool counts_risk;   /* the round that is running does */
         uint64_t ended_ms;
         uint64_t retention_ms; /* when to count what is at risk again */
         uint64_t at_risk;
@@ -262,6 +267,8 @@ struct job {
     bool (*work)(struct job *job);
     void (*done)(struct job *job);
     bool is_running;
+    bool is_waiting; /* in a batcher, for the next batch */
+    struct job *prev, *next;
     bool outlasts_stop; /* other jobs fail unstarted once the runner is stopping */
     bool ok;
     enum runner_error error_kind;
@@ -275,6 +282,9 @@ struct job {
 void runner_wake(void *context);
 /* Fails the dead letters that have yet to be written, which their queues then write again. */
 void dlq_producers_cancel(struct runner *runner);
+/* When something that was last done at `last_ms` is next due, at least a second later. All queues
+ * get the same times, so that they share their requests. */
+uint64_t runner_next_round_ms(uint64_t last_ms, uint64_t interval_ms);
 /* How long the runner has been stopping. */
 uint64_t runner_stopping_ms(struct runner *runner);
 
@@ -283,11 +293,20 @@ uint64_t runner_stopping_ms(struct runner *runner);
 void *job_new(struct runner *runner, struct queue_instance *instance, size_t size);
 void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job));
+/* For a job whose work is done by other means: it counts as running from the one to the other.
+ * job_end() calls `done`. From within the job's own `done`, only job_end_later() may end it. */
+void job_begin(struct job *job, void (*done)(struct job *job));
+void job_end(struct job *job);
+void job_end_later(struct job *job);
+/* Sets `ok`, which is false if the job is to fail unstarted. */
+MUST_USE bool job_may_work(struct job *job);
 /* On the store's thread. A store that has failed is opened afresh. */
 MUST_USE struct store *job_store(struct job *job);
 MUST_USE bool job_check_store(struct job *job, enum store_result result);
 /* On a cluster thread. Fails when holdfast may not see the topic, but not when there is none. */
 MUST_USE bool job_describe(struct job *job, const char *topic, struct cluster_view *view);
+/* The same verdict on a view of one topic that is at hand. */
+MUST_USE bool job_check_view(struct job *job, struct cluster_view *view);
 /* As queue_admin_find_offsets(), for one time. Returns NULL after a failure. A partition with no
  * leader is left out of the request and gets -1, or it would fail all partitions. */
 int64_t *job_list_offsets(struct job *job, const struct topic_view *topic, size_t count,
@@ -353,6 +372,8 @@ void abandoned_reset(struct queue_instance *s);
 void retire_begin(struct queue_instance *s);
 
 void group_config_step(struct queue_instance *s);
+/* The work of `group_configs`. */
+void group_config_describe_all(struct job **jobs, size_t count);
 /* The value that is set on the group itself, or NULL. */
 const char *group_config_get(const struct queue_instance *s, const char *name);
 

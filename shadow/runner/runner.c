@@ -4,10 +4,12 @@
 
 #include "base/clock.h"
 #include "shadow/runner/dead_letters.h"
+#include "shadow/runner/topic_lookup.h"
 
 enum {
     SLEEP_MAX_MS = 500,      /* a stall within a sleep goes unnoticed, so sleeps are short */
     EXCUSED_STALL_MS = 2000, /* after a longer stall, workers may have given up on us */
+    ROUND_GAP_MS = 1000,
 };
 
 struct runner_timer {
@@ -41,6 +43,11 @@ uint64_t runner_now_ms(struct runner *runner)
 uint64_t runner_recent_ms(const struct runner *runner)
 {
     return runner->time.now_ms;
+}
+
+uint64_t runner_next_round_ms(uint64_t last_ms, uint64_t interval_ms)
+{
+    return (last_ms + ROUND_GAP_MS + interval_ms - 1) / interval_ms * interval_ms;
 }
 
 struct runner_timer *runner_timer_new(struct runner *runner, void (*fire)(void *context),
@@ -186,6 +193,7 @@ static int tick(void *context)
     }
     fire_timers(runner);
     step_queue_instances(runner);
+    batchers_flush(runner);
     return sleep_ms(runner);
 }
 
@@ -234,6 +242,8 @@ struct runner *runner_new(const struct context *env)
             executor_new((struct executor_config){.name = "queue-cluster"});
     }
     runner->producers = dlq_producers_new();
+    runner->lookups = topic_lookups_new();
+    runner->group_configs.work = group_config_describe_all;
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
     queue_clock_init(&runner->time, read_clocks());
@@ -308,6 +318,8 @@ void runner_free(struct runner *runner)
     }
     consumer_pool_free(runner->fetch_pool);
     dlq_producers_free(runner->producers);
+    batchers_fini(&runner->batchers);
+    topic_lookups_free(runner->lookups);
     store_close(runner->store);
     initial_lags_free(runner->initial_lags);
     runner_timer_free(runner->discovery);
