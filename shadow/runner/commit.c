@@ -1,7 +1,8 @@
 /*
  * Commits a queue's changes to the store, and mirrors its start offsets to a Kafka group.
  *
- * One commit is in flight at a time, and the next takes all that has changed meanwhile.
+ * A queue has one commit in flight at a time, and the next takes all that has changed meanwhile. The
+ * commits of all queues that wait go to the store together.
  * Periodically a commit goes on to write its own start offsets to the mirror. So the mirror is
  * never ahead of the store, and only the store's owner writes it.
  */
@@ -36,7 +37,6 @@ struct commit_job {
 static void commit_for_stop(struct queue_instance *s);
 static void begin_commit(struct queue_instance *s, bool mirrors);
 static void add_start_offsets(struct queue_instance *s, struct commit_job *c);
-static bool write_rows(struct job *job);
 static void commit_ended(struct job *job);
 static bool write_mirror(struct job *job);
 static void mirror_ended(struct job *job);
@@ -93,7 +93,7 @@ static void begin_commit(struct queue_instance *s, bool mirrors)
     }
     s->commit.begun++;
     s->commit.begun_ms = s->runner->time.now_ms;
-    job_run(&c->job, s->runner->store_executor, write_rows, commit_ended);
+    batcher_add(&s->runner->commits, &c->job, commit_ended);
 }
 
 static void add_start_offsets(struct queue_instance *s, struct commit_job *c)
@@ -128,18 +128,37 @@ static void add_start_offsets(struct queue_instance *s, struct commit_job *c)
     s->commit.is_marked_serving &= c->metadata.is_serving;
 }
 
-static bool write_rows(struct job *job)
+void commit_write_all(struct job **jobs, size_t count)
 {
-    struct commit_job *c = (struct commit_job *)job;
-    struct store *store = job_store(job);
-    bool ok = store != NULL && owner_epoch_check(job);
-    if (ok) {
-        ok = job_check_store(job, store_commit(store, slice_of(job->instance->store_namespace),
-                                               &c->version, c->rows.items, c->rows.count,
-                                               &job->failure));
+    struct store *store = job_store(jobs[0]);
+    jobs[0]->ok = store != NULL;
+    batch_share_outcome(jobs, count);
+    struct store_write *writes = mem_array(count, sizeof *writes);
+    size_t write_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct commit_job *c = (struct commit_job *)jobs[i];
+        c->job.ok = c->job.ok && owner_epoch_check(&c->job);
+        if (c->job.ok) {
+            writes[write_count++] = (struct store_write){
+                slice_of(c->job.instance->store_namespace), c->version, c->rows.items,
+                c->rows.count, .failure = &c->job.failure};
+        }
     }
-    queue_rows_fini(&c->rows);
-    return ok || failure_wrap(&job->failure, "cannot save the queue");
+    if (write_count > 0) {
+        store_commit_all(store, writes, write_count);
+    }
+    for (size_t i = 0, next = 0; i < count; i++) {
+        struct commit_job *c = (struct commit_job *)jobs[i];
+        if (c->job.ok) {
+            c->version = writes[next].version;
+            c->job.ok = job_check_store(&c->job, writes[next++].result);
+        }
+        if (!c->job.ok) {
+            failure_wrap(&c->job.failure, "cannot save the queue");
+        }
+        queue_rows_fini(&c->rows);
+    }
+    free(writes);
 }
 
 static void commit_ended(struct job *job)

@@ -78,6 +78,7 @@ struct runner {
 
     struct executor *store_executor;
     struct store *store; /* or NULL */
+    struct batcher commits;
     struct executor *cluster_executors[CLUSTER_EXECUTORS];
     size_t executor_turn;
     size_t jobs;
@@ -396,6 +397,8 @@ void handles_visit_consumers(struct queue_instance *s,
                              void *context);
 
 void commit_step(struct queue_instance *s);
+/* The work of `commits`. */
+void commit_write_all(struct job **jobs, size_t count);
 bool commit_has_changes(const struct queue_instance *s);
 /* Whether the store and the mirror both have the last load, rewind or replay. */
 bool commit_is_mirrored(const struct queue_instance *s);

@@ -236,6 +236,7 @@ struct runner *runner_new(const struct context *env)
     runner->executor = executor_new((struct executor_config){
         .name = "queues", .context = runner, .tick = tick, .wait = await_work, .finish = drain});
     runner->store_executor = executor_new((struct executor_config){.name = "queue-store"});
+    runner->commits = (struct batcher){commit_write_all, .executor = runner->store_executor};
     runner->dlq_executor = executor_new((struct executor_config){.name = "queue-dlq"});
     for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
         runner->cluster_executors[i] =

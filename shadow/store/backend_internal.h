@@ -21,12 +21,9 @@ struct store_visitor {
     void *context;
 };
 
-/* If the namespace still has `version`, applies the changes and gives it `next`. */
-typedef enum store_result backend_commit_fn(struct store *store, struct slice ns,
-                                            const struct store_version *version,
-                                            const struct store_version *next,
-                                            const struct store_change *changes, size_t count,
-                                            struct failure *failure);
+/* For each write whose namespace still has `version`, applies the changes and gives it `next`. Sets
+ * every `result`. */
+typedef void backend_commit_fn(struct store *store, struct store_write *const *writes, size_t count);
 
 typedef enum store_result backend_erase_fn(struct store *store, struct slice ns,
                                            const struct store_version *version,

@@ -119,6 +119,7 @@ void redis_call_end(struct redis_call *call)
 {
     buffer_fini(&call->args.words);
     freeReplyObject(call->reply);
+    freeReplyObject(call->early_reply);
 }
 
 static bool has_status(const struct redis_call *call, const char *status)
@@ -160,16 +161,47 @@ static enum store_result check_status(const struct redis_call *call, struct fail
     return STORE_FAILED;
 }
 
+void redis_calls_send(struct redis_call *calls, size_t count)
+{
+    struct redis_store *r = calls[0].redis;
+    if (r->has_failed) {
+        return;
+    }
+    struct redis_args *commands = mem_array(count, sizeof *commands);
+    redisReply **replies = (redisReply **)mem_array(count, sizeof(redisReply *));
+    for (size_t i = 0; i < count; i++) {
+        commands[i] = calls[i].args;
+    }
+    redis_conn_send_all(r->conn, commands, replies, count, &r->cause);
+    for (size_t i = 0; i < count; i++) {
+        calls[i].early_reply = replies[i];
+        r->has_failed |= replies[i] == NULL;
+    }
+    free((void *)replies);
+    free(commands);
+}
+
+static bool lacks_script(const redisReply *reply)
+{
+    return reply != NULL && reply->type == REDIS_REPLY_ERROR &&
+           slice_starts_with(slice_of(reply->str), slice_of("NOSCRIPT"));
+}
+
 static enum store_result run_once(struct redis_call *call, struct failure *failure)
 {
     struct redis_store *r = call->redis;
-    if (r->has_failed) {
+    redisReply *reply = call->early_reply;
+    call->early_reply = NULL;
+    if (lacks_script(reply)) { /* an earlier call may have loaded it since */
+        freeReplyObject(reply);
+        reply = NULL;
+    }
+    if (reply == NULL && r->has_failed) {
         *failure = r->cause;
         return STORE_FAILED;
     }
-    redisReply *reply = redis_conn_send(r->conn, &call->args, failure);
-    if (reply != NULL && reply->type == REDIS_REPLY_ERROR &&
-        slice_starts_with(slice_of(reply->str), slice_of("NOSCRIPT"))) {
+    reply = reply != NULL ? reply : redis_conn_send(r->conn, &call->args, failure);
+    if (lacks_script(reply)) {
         freeReplyObject(reply);
         reply = load_script(r, failure) ? redis_conn_send(r->conn, &call->args, failure) : NULL;
     }

@@ -31,6 +31,7 @@ struct redis_call {
     struct redis_args args;
     struct slice ns; /* if it is about one */
     redisReply *reply;
+    redisReply *early_reply; /* from redis_calls_send() */
 };
 
 extern const char redis_script[]; /* redis.lua */
@@ -41,6 +42,9 @@ struct redis_call redis_call_on_namespace(struct store *store, const char *verb,
 /* First finishes any commit to the namespace that is still being applied. */
 MUST_USE enum store_result redis_call_run(struct redis_call *call, struct failure *failure);
 void redis_call_end(struct redis_call *call);
+
+/* Sends the calls together, and keeps each answer for redis_call_run(), which judges it. */
+void redis_calls_send(struct redis_call *calls, size_t count);
 
 /* Runs and ends a call whose answer is only a status. */
 MUST_USE enum store_result redis_call_finish(struct redis_call *call, struct failure *failure);

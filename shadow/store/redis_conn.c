@@ -102,12 +102,14 @@ static bool explain(const struct redis_conn *conn, struct failure *failure)
                : failure_set(failure, "%s closed the connection", conn->name);
 }
 
-static bool send_args(struct redis_conn *conn, const struct redis_args *args,
+static bool send_args(struct redis_conn *conn, const struct redis_args *args, size_t count,
                       struct failure *failure)
 {
     struct buffer command = {0};
-    buffer_format(&command, "*%zu\r\n", args->count);
-    buffer_append(&command, buffer_slice(&args->words));
+    for (size_t i = 0; i < count; i++) {
+        buffer_format(&command, "*%zu\r\n", args[i].count);
+        buffer_append(&command, buffer_slice(&args[i].words));
+    }
 
     /* The timeout is for silence, so a long command may take longer while it makes progress. */
     struct slice unsent = buffer_slice(&command);
@@ -122,31 +124,41 @@ static redisReply *receive(struct redis_conn *conn, struct failure *failure)
 {
     redisReader *reader = conn->reader;
     void *reply = NULL;
-    while (reply == NULL) {
+    bool ok = redisReaderGetReply(reader, &reply) == REDIS_OK;
+    while (ok && reply == NULL) {
         uint8_t bytes[READ_BYTES];
         size_t size = stream_read_some(&conn->stream, bytes, sizeof bytes, begin_wait(conn));
         if (size == 0) {
             explain(conn, failure);
             return NULL;
         }
-        if (redisReaderFeed(reader, (const char *)bytes, size) != REDIS_OK ||
-            redisReaderGetReply(reader, &reply) != REDIS_OK) {
-            failure_set(failure, "what should be %s speaks another protocol", conn->name);
-            return NULL;
-        }
+        ok = redisReaderFeed(reader, (const char *)bytes, size) == REDIS_OK &&
+             redisReaderGetReply(reader, &reply) == REDIS_OK;
+    }
+    if (!ok) {
+        failure_set(failure, "what should be %s speaks another protocol", conn->name);
+        return NULL;
     }
     return reply;
+}
+
+void redis_conn_send_all(struct redis_conn *conn, const struct redis_args *commands,
+                         redisReply **replies, size_t count, struct failure *failure)
+{
+    bool ok = conn->is_broken ? failure_set(failure, "the connection to %s was lost", conn->name)
+                              : send_args(conn, commands, count, failure);
+    for (size_t i = 0; i < count; i++) {
+        replies[i] = ok ? receive(conn, failure) : NULL;
+        ok = replies[i] != NULL;
+    }
+    conn->is_broken = !ok;
 }
 
 redisReply *redis_conn_send(struct redis_conn *conn, const struct redis_args *args,
                             struct failure *failure)
 {
-    if (conn->is_broken) {
-        failure_set(failure, "the connection to %s was lost", conn->name);
-        return NULL;
-    }
-    redisReply *reply = send_args(conn, args, failure) ? receive(conn, failure) : NULL;
-    conn->is_broken = reply == NULL;
+    redisReply *reply = NULL;
+    redis_conn_send_all(conn, args, &reply, 1, failure);
     return reply;
 }
 

@@ -50,7 +50,11 @@ const char *redis_conn_name(const struct redis_conn *conn);
 MUST_USE redisReply *redis_conn_send(struct redis_conn *conn, const struct redis_args *args,
                                      struct failure *failure);
 
-/* The same for a command of plain strings. */
+/* Sends all the commands before it reads any answer. Once an answer is NULL, so are the rest. */
+void redis_conn_send_all(struct redis_conn *conn, const struct redis_args *commands,
+                         redisReply **replies, size_t count, struct failure *failure);
+
+/* As redis_conn_send(), for a command of plain strings. */
 MUST_USE redisReply *redis_conn_send_texts(struct redis_conn *conn, const char *const *texts,
                                            struct failure *failure);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/mem.h"
 #include "shadow/store/redis.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
     CHECKSUM_SIZE = 4,
     PIECE_CHANGES_MAX = 1000,  /* Lua passes at most 8,000 arguments, and a change takes two */
     PIECE_BYTES = 256 * 1024,  /* at which a piece ends */
+    PIPELINE_BYTES = 1024 * 1024, /* of first pieces, at which a round trip ends */
     FIRST_PAGE_OF_A_TAIL = 32, /* whoever starts at a key often wants just that one */
     PAGE_ENTRIES_MAX = 1024,
 };
@@ -97,31 +99,54 @@ static size_t pack(struct buffer *piece, const struct store_change *changes, siz
     return packed;
 }
 
-enum store_result redis_commit(struct store *store, struct slice ns,
-                               const struct store_version *version,
-                               const struct store_version *next, const struct store_change *changes,
-                               size_t count, struct failure *failure)
+/* The call for a write's next piece. `sent` counts the changes that have been packed. */
+static struct redis_call piece_call(struct store *store, const struct store_write *write,
+                                    size_t index, size_t *sent)
 {
-    enum store_result result = STORE_OK;
-    size_t sent = 0;
-    size_t pieces = 0;
-    do {
-        struct buffer piece = {0};
-        sent += count > 0 ? pack(&piece, changes + sent, count - sent) : 0;
-        struct redis_call call =
-            call_with_version(store, sent < count ? "stage" : "commit", ns, version);
-        add_version(&call, next);
-        redis_arg_number(&call.args, pieces++);
-        redis_arg(&call.args, buffer_slice(&piece));
-        buffer_fini(&piece);
-        result = redis_call_finish(&call, failure);
-    } while (result == STORE_OK && sent < count);
+    struct buffer piece = {0};
+    *sent += write->count > 0 ? pack(&piece, write->changes + *sent, write->count - *sent) : 0;
+    struct redis_call call = call_with_version(store, *sent < write->count ? "stage" : "commit",
+                                               write->ns, &write->version);
+    add_version(&call, &write->next);
+    redis_arg_number(&call.args, index);
+    redis_arg(&call.args, buffer_slice(&piece));
+    buffer_fini(&piece);
+    return call;
+}
 
+static enum store_result finish_commit(struct store *store, const struct store_write *write,
+                                       struct redis_call *first, size_t sent)
+{
+    enum store_result result = redis_call_finish(first, write->failure);
+    size_t pieces = 1;
+    while (result == STORE_OK && sent < write->count) {
+        struct redis_call call = piece_call(store, write, pieces++, &sent);
+        result = redis_call_finish(&call, write->failure);
+    }
     if (result == STORE_OK && pieces > 1) {
-        struct redis_call settle = redis_call_on_namespace(store, "settle", ns);
-        result = redis_call_finish(&settle, failure);
+        struct redis_call settle = redis_call_on_namespace(store, "settle", write->ns);
+        result = redis_call_finish(&settle, write->failure);
     }
     return result;
+}
+
+/* Most commits are one piece, so the first pieces of all go together. */
+void redis_commit(struct store *store, struct store_write *const *writes, size_t count)
+{
+    struct redis_call *calls = mem_array(count, sizeof *calls);
+    size_t *sent = mem_array(count, sizeof *sent);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        for (size_t bytes = 0; end < count && bytes < PIPELINE_BYTES; end++) {
+            calls[end] = piece_call(store, writes[end], 0, &sent[end]);
+            bytes += calls[end].args.words.size;
+        }
+        redis_calls_send(calls + first, end - first);
+        for (size_t i = first; i < end; i++) {
+            writes[i]->result = finish_commit(store, writes[i], &calls[i], sent[i]);
+        }
+    }
+    free(sent);
+    free(calls);
 }
 
 static bool unwrap(struct slice key, struct slice *value)

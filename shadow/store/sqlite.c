@@ -120,51 +120,58 @@ static int64_t look_up(struct transaction *t, struct slice ns, struct store_vers
     return number;
 }
 
-/* The same, in a transaction that goes on only if the namespace has `version`. */
-static int64_t find_namespace(struct transaction *t, struct slice ns,
-                              const struct store_version *version)
+static void apply(struct transaction *t, int64_t number, const struct store_write *write)
 {
-    struct store_version found;
-    int64_t number = look_up(t, ns, &found);
-    if (t->result == STORE_OK && !store_versions_equal(*version, found)) {
-        t->result = STORE_CONFLICT;
+    sqlite3_stmt *set = t->statements[SET_VERSION];
+    sqlite_bind(set, 1, write->ns);
+    sqlite3_bind_int64(set, 2, (int64_t)write->next.token);
+    sqlite3_bind_int64(set, 3, (int64_t)write->next.commit_number);
+    step(t, set);
+    number = number != 0 ? number : sqlite3_last_insert_rowid(t->db);
+    for (size_t i = 0; i < write->count && t->result == STORE_OK; i++) {
+        const struct store_change *change = &write->changes[i];
+        bool deletes = change->value.data == NULL;
+        sqlite3_stmt *statement = t->statements[deletes ? DELETE_ENTRY : PUT_ENTRY];
+        sqlite3_bind_int64(statement, 1, number);
+        sqlite_bind(statement, 2, change->key);
+        if (!deletes) {
+            sqlite_bind(statement, 3, change->value);
+            sqlite3_bind_int64(statement, 4, store_checksum(change->key, change->value));
+        }
+        step(t, statement);
     }
-    return number;
 }
 
-static enum store_result commit(struct store *store, struct slice ns,
-                                const struct store_version *version,
-                                const struct store_version *next,
-                                const struct store_change *changes, size_t count,
-                                struct failure *failure)
+static void commit(struct store *store, struct store_write *const *writes, size_t count)
 {
-    struct transaction t = begin(store, BEGIN_WRITE, failure);
-    int64_t number = find_namespace(&t, ns, version);
-    sqlite3_stmt *set = t.statements[SET_VERSION];
-    sqlite_bind(set, 1, ns);
-    sqlite3_bind_int64(set, 2, (int64_t)next->token);
-    sqlite3_bind_int64(set, 3, (int64_t)next->commit_number);
-    step(&t, set);
-    number = number != 0 ? number : sqlite3_last_insert_rowid(t.db);
-    for (size_t i = 0; i < count && t.result == STORE_OK; i++) {
-        bool deletes = changes[i].value.data == NULL;
-        sqlite3_stmt *change = t.statements[deletes ? DELETE_ENTRY : PUT_ENTRY];
-        sqlite3_bind_int64(change, 1, number);
-        sqlite_bind(change, 2, changes[i].key);
-        if (!deletes) {
-            sqlite_bind(change, 3, changes[i].value);
-            sqlite3_bind_int64(change, 4, store_checksum(changes[i].key, changes[i].value));
+    struct failure failure;
+    struct transaction t = begin(store, BEGIN_WRITE, &failure);
+    for (size_t i = 0; i < count; i++) {
+        struct store_version found;
+        int64_t number = look_up(&t, writes[i]->ns, &found);
+        bool is_current = store_versions_equal(writes[i]->version, found);
+        writes[i]->result = is_current ? STORE_OK : STORE_CONFLICT;
+        if (is_current) {
+            apply(&t, number, writes[i]);
         }
-        step(&t, change);
     }
-    return finish(&t);
+    if (finish(&t) != STORE_OK) {
+        for (size_t i = 0; i < count; i++) {
+            writes[i]->result = STORE_FAILED;
+            *writes[i]->failure = failure;
+        }
+    }
 }
 
 static enum store_result erase(struct store *store, struct slice ns,
                                const struct store_version *version, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    int64_t number = find_namespace(&t, ns, version);
+    struct store_version found;
+    int64_t number = look_up(&t, ns, &found);
+    if (t.result == STORE_OK && !store_versions_equal(*version, found)) {
+        t.result = STORE_CONFLICT;
+    }
     sqlite3_bind_int64(t.statements[DELETE_ENTRIES], 1, number);
     step(&t, t.statements[DELETE_ENTRIES]);
     sqlite3_bind_int64(t.statements[DELETE_NAMESPACE], 1, number);

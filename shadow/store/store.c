@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/mem.h"
 #include "base/random.h"
 #include "shadow/store/backend_internal.h"
 #include "shadow/store/health.h"
@@ -86,27 +87,51 @@ static uint64_t draw_token(void)
     return random_u64() | 1;
 }
 
+static bool check_write(const struct store_write *write)
+{
+    bool ok = store_check_key("a name", write->ns, write->failure);
+    for (size_t i = 0; ok && i < write->count; i++) {
+        ok = check_change(&write->changes[i], write->failure);
+    }
+    return ok;
+}
+
+void store_commit_all(struct store *store, struct store_write *writes, size_t count)
+{
+    struct store_write **valid = (struct store_write **)mem_array(count, sizeof(struct store_write *));
+    size_t valid_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        writes[i].result = STORE_FAILED;
+        if (check_write(&writes[i])) {
+            writes[i].next =
+                (struct store_version){draw_token(), writes[i].version.commit_number + 1};
+            valid[valid_count++] = &writes[i];
+        }
+    }
+    uint64_t start_us = clock_monotonic_us();
+    if (valid_count > 0) {
+        store->backend->commit(store, valid, valid_count);
+    }
+    uint64_t duration_us = clock_monotonic_us() - start_us;
+    for (size_t i = 0; i < valid_count; i++) {
+        struct store_write *write = valid[i];
+        write->result = health_conclude_call(store, write->result, write->failure);
+        health_note_commit(store, write->result, duration_us, write->failure);
+        if (write->result == STORE_OK) {
+            write->version = write->next;
+        }
+    }
+    free((void *)valid);
+}
+
 enum store_result store_commit(struct store *store, struct slice ns, struct store_version *version,
                                const struct store_change *changes, size_t count,
                                struct failure *failure)
 {
-    if (!store_check_key("a name", ns, failure)) {
-        return STORE_FAILED;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (!check_change(&changes[i], failure)) {
-            return STORE_FAILED;
-        }
-    }
-    struct store_version next = {draw_token(), version->commit_number + 1};
-    uint64_t start_us = clock_monotonic_us();
-    enum store_result result = health_conclude_call(
-        store, store->backend->commit(store, ns, version, &next, changes, count, failure), failure);
-    health_note_commit(store, result, clock_monotonic_us() - start_us, failure);
-    if (result == STORE_OK) {
-        *version = next;
-    }
-    return result;
+    struct store_write write = {ns, *version, changes, count, .failure = failure};
+    store_commit_all(store, &write, 1);
+    *version = write.version;
+    return write.result;
 }
 
 enum store_result store_read(struct store *store, struct slice ns, struct slice first,

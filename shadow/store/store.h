@@ -88,6 +88,22 @@ MUST_USE enum store_result store_commit(struct store *store, struct slice ns,
                                         const struct store_change *changes, size_t count,
                                         struct failure *failure);
 
+/* One commit of several. The caller sets the first five. */
+struct store_write {
+    struct slice ns;
+    struct store_version version; /* on STORE_OK, it becomes that for the next commit */
+    const struct store_change *changes;
+    size_t count;
+    struct failure *failure; /* its own */
+
+    enum store_result result;
+    struct store_version next;
+};
+
+/* As store_commit() for each, in one transaction of the embedded store or, but for large ones, one
+ * round trip to Redis. Each has a namespace of its own, and a conflict fails only that one. */
+void store_commit_all(struct store *store, struct store_write *writes, size_t count);
+
 /* Visits the entries from key `first` on. A missing namespace is empty. */
 MUST_USE enum store_result store_read(struct store *store, struct slice ns, struct slice first,
                                       store_visit_fn *visit, void *context,

@@ -336,6 +336,13 @@ enum store_result store_commit(struct store *store, struct slice name,
     return result;
 }
 
+void store_commit_all(struct store *store, struct store_write *writes, size_t count)
+{
+    for (struct store_write *w = writes; w < writes + count; w++) {
+        w->result = store_commit(store, w->ns, &w->version, w->changes, w->count, w->failure);
+    }
+}
+
 enum store_result store_snapshot(struct store *store, struct slice name, struct slice first,
                                  struct store_version *version, store_visit_fn *visit,
                                  void *context, struct failure *failure)
