@@ -169,6 +169,7 @@ struct committed_offsets {
     int16_t error_code; /* the broker's first, or 0 */
 };
 
+/* With no `topic`, it sets `items` and `count` to the group's offsets in all topics. */
 MUST_USE bool client_fetch_offsets(const struct client *client, struct committed_offsets *offsets,
                                    struct failure *failure);
 

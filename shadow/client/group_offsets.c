@@ -6,6 +6,10 @@
 static void encode(const struct kafka_request *request, struct buffer *body)
 {
     const struct committed_offsets *offsets = request->context;
+    if (offsets->topic == NULL) {
+        offset_fetch_all_encode(slice_of(offsets->group), body);
+        return;
+    }
     struct topic_entry topic = {
         .ref.name = slice_of(offsets->topic),
         .partitions = arena_array(request->arena, offsets->count, sizeof *topic.partitions),
@@ -44,6 +48,21 @@ static bool take_partitions(struct kafka_request *request, const struct topic_li
     return true;
 }
 
+static void take_all(struct committed_offsets *offsets, const struct topic_list *list)
+{
+    offsets->items = NULL;
+    offsets->count = 0;
+    for (size_t i = 0; i < list->topic_count; i++) {
+        for (size_t k = 0; k < list->topics[i].partition_count; k++) {
+            const struct partition_entry *entry = &list->topics[i].partitions[k];
+            offsets->items =
+                arena_grow(offsets->arena, offsets->items, offsets->count, sizeof *offsets->items);
+            offsets->items[offsets->count++] =
+                (struct partition_offset){entry->index, entry->offset, entry->metadata};
+        }
+    }
+}
+
 static bool decode(struct kafka_request *request, struct call_ctx *ctx)
 {
     struct reader *r = &request->response;
@@ -53,6 +72,11 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
                   : offset_fetch_response_decode(r, request->arena, &list, &request->error_code);
     if (!ok || request->error_code != ERROR_NONE) {
         return ok;
+    }
+    struct committed_offsets *offsets = request->context;
+    if (offsets->topic == NULL) {
+        take_all(offsets, &list);
+        return true;
     }
     return take_partitions(request, &list) ||
            call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker's response is not complete");

@@ -33,9 +33,25 @@ struct measure_job {
     struct job job;
     size_t index;
     const struct queue_rule *rule;
+    char fleet_store_id[MIRROR_METADATA_STORE_SIZE]; /* empty unless the store is shared */
     bool is_elsewhere;
     uint64_t backlog;
 };
+
+/* An idle queue writes its mirror rarely. Its store, if that is the fleet's, or else its store's
+ * heartbeat, shows that an instance still runs it. */
+static bool is_run_elsewhere(struct measure_job *m, const struct mirror_metadata *metadata)
+{
+    int64_t now_ms = clock_unix_ms();
+    int64_t age_ms = now_ms - metadata->written_ms;
+    if (age_ms < MIRROR_KEPT_MS || age_ms >= MIRROR_AGE_MS_MAX) {
+        return age_ms < MIRROR_KEPT_MS;
+    }
+    int64_t heartbeat_ms = 0;
+    return strcmp(metadata->store, m->fleet_store_id) == 0 ||
+           (metadata->is_serving && heartbeat_read(&m->job, metadata->store, &heartbeat_ms) &&
+            now_ms - heartbeat_ms < MIRROR_KEPT_MS);
+}
 
 static bool read_starts(struct measure_job *m, struct queue_admin *mirror,
                         const struct topic_view *topic, struct group_offset *starts)
@@ -47,7 +63,7 @@ static bool read_starts(struct measure_job *m, struct queue_admin *mirror,
     }
     struct mirror_metadata metadata = {0};
     if (load_filter_mirror(topic, starts, &metadata)) {
-        m->is_elsewhere = metadata.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
+        m->is_elsewhere = is_run_elsewhere(m, &metadata);
         return true;
     }
     struct queue_admin *plain = queue_admin_new(job->runner->client, m->rule->group);
@@ -157,6 +173,7 @@ static void tick(void *context)
     struct measure_job *m = job_new(runner, NULL, sizeof *m);
     m->index = (size_t)(next - f->by_rule);
     m->rule = &queues->rules[m->index];
+    memcpy(m->fleet_store_id, runner->store_ids[0], sizeof m->fleet_store_id);
     job_run(&m->job, runner->cluster_executors[m->index % CLUSTER_EXECUTORS], measure, measured);
 }
 

@@ -12,7 +12,6 @@ enum {
     DISCOVERY_RETRY_MS = 2000,
     BACKGROUND_SPACING_MS = 10,
     UNANSWERED_MS = 5000,
-    METADATA_FRESH_MS = 30000, /* three mirror intervals */
 };
 
 struct discovery_job {
@@ -26,6 +25,8 @@ struct load_job {
     struct group_offset *starts; /* the mirror's offsets, or else the plain group's */
     bool has_mirror;
     struct mirror_metadata metadata; /* zeroed when the mirror has none */
+    int64_t heartbeat_ms; /* of the store that the metadata names, as last known */
+    bool is_heartbeat_unknown;
     bool is_metadata_fresh;
     bool is_taken; /* by an instance with another store */
     struct start_survey survey;
@@ -70,6 +71,7 @@ void load_step(struct queue_instance *s)
     if (s->is_stored || abandoned_make_room(s)) {
         struct load_job *l = job_new(s->runner, s, sizeof *l);
         l->survey = start_survey_plan(s);
+        l->heartbeat_ms = s->commit.predecessor_heartbeat_ms;
         job_run(&l->job, s->executor, read_cluster, on_cluster_read);
     }
 }
@@ -115,6 +117,8 @@ static bool read_cluster(struct job *job)
     }
     l->has_mirror = load_filter_mirror(&l->view.topics[0], l->starts, &l->metadata);
     if (l->has_mirror) {
+        l->is_heartbeat_unknown = l->metadata.is_serving &&
+                                  !heartbeat_read(job, l->metadata.store, &l->heartbeat_ms);
         return true;
     }
     struct queue_admin *plain = queue_admin_new(job->runner->client, s->group);
@@ -144,16 +148,20 @@ static void on_cluster_read(struct job *job)
     }
     s->start.is_settled = l->knows_start = start_survey_conclude(&l->survey, s, &l->view.topics[0]);
     s->start.lacks_choice = false;
-    if (!mirror_metadata_is_same(&l->metadata, &s->commit.predecessor)) {
+    if (!mirror_metadata_is_same(&l->metadata, &s->commit.predecessor) ||
+        l->heartbeat_ms != s->commit.predecessor_heartbeat_ms) {
         s->commit.predecessor = l->metadata;
+        s->commit.predecessor_heartbeat_ms = l->heartbeat_ms;
         s->commit.predecessor_since_ms = time->now_ms;
     }
+    int64_t age_ms = time->unix_ms - l->metadata.written_ms;
+    bool may_beat = l->is_heartbeat_unknown || time->unix_ms - l->heartbeat_ms < MIRROR_FRESH_MS;
+    bool is_alive = age_ms < MIRROR_FRESH_MS || (may_beat && age_ms < MIRROR_AGE_MS_MAX);
     /* The writer's clock may be ahead of ours, so metadata that stays the same goes stale too.
      * Metadata that this instance wrote shows no second writer, even if its store has since been
      * lost. */
-    l->is_metadata_fresh = l->metadata.is_serving &&
-                           l->metadata.written_ms > time->unix_ms - METADATA_FRESH_MS &&
-                           time->now_ms - s->commit.predecessor_since_ms < METADATA_FRESH_MS &&
+    l->is_metadata_fresh = l->metadata.is_serving && is_alive &&
+                           time->now_ms - s->commit.predecessor_since_ms < MIRROR_FRESH_MS &&
                            strcmp(l->metadata.store, s->commit.store_id) != 0 &&
                            !owner_epoch_knows_store(s->runner, l->metadata.store);
     job_run(job, s->runner->store_executor, read_store, on_store_read);
@@ -174,7 +182,7 @@ static bool read_store(struct job *job)
                            "another holdfast, with store %s, serves this queue. Point all of the "
                            "group's workers at one instance. If that one is gone, this one takes "
                            "over within %d s",
-                           l->metadata.store, METADATA_FRESH_MS / 1000);
+                           l->metadata.store, MIRROR_FRESH_MS / 1000);
     }
     /* Reading takes nothing from another owner. The first commit takes the queue over, unless that
      * owner has committed since the read. So an instance that was paused in between cannot take the

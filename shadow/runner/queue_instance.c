@@ -214,7 +214,7 @@ void queue_instance_add_partitions(struct queue_instance *s, int32_t first)
     s->partition_states = mem_resize(s->partition_states, (size_t)(count - QUEUE_REDRIVE),
                                      sizeof *s->partition_states);
     for (int32_t i = first; i < count; i++) {
-        *queue_instance_partition(s, i) = (struct partition_io){.stuck_at = QUEUE_NO_OFFSET};
+        *queue_instance_partition(s, i) = (struct partition_io){.stuck_at = QUEUE_NO_OFFSET, .mirrored_offset = QUEUE_NO_OFFSET};
     }
 }
 
@@ -413,6 +413,7 @@ void queue_instance_step(struct queue_instance *s)
             serve(s);
         }
         commit_step(s);
+        heartbeat_step(s);
     }
     summary_step(s);
     now_ms = s->runner->time.now_ms;

@@ -12,6 +12,7 @@
  *     reading.c           the log -> the queue
  *     handles.c           the queue -> the front ends
  *     commit.c            the queue -> the store -> the mirror
+ *     heartbeat.c         what stands in for those two while a queue is idle
  *     dead_letters.c      the queue -> the dead-letter topic
  *     log_check.c         is it still the same log?
  *     retention_check.c   what will the topic's retention delete?
@@ -57,6 +58,16 @@ enum {
     FETCH_MEMORY_PART = 8, /* one in so many bytes of queue_limits.memory */
 };
 
+struct heartbeat {
+    struct batcher versions;
+    struct batcher writes;
+    uint64_t due_ms;
+    char topic[256]; /* of the last attempt */
+    bool has_failed;
+    struct mirror_metadata last; /* that succeeded */
+    int64_t unbroken_since_ms;   /* on the wall clock */
+};
+
 struct runner {
     const struct context *env;
     const struct client *client;
@@ -79,6 +90,7 @@ struct runner {
     struct executor *store_executor;
     struct store *store; /* or NULL */
     struct batcher commits;
+    struct heartbeat heartbeat;
     struct executor *cluster_executors[CLUSTER_EXECUTORS];
     size_t executor_turn;
     size_t jobs;
@@ -110,7 +122,8 @@ struct partition_io {
     int64_t high_watermark;
     int64_t last_stable_offset; /* below the high watermark while a transaction is open */
     uint64_t open_since_ms;     /* since when it has stayed there */
-    int64_t mirrored_offset;    /* as last written */
+    int64_t mirrored_offset;    /* as last written, like the next */
+    int32_t mirrored_epoch;
     struct log_size *size;      /* NULL until something has been read */
 };
 
@@ -213,12 +226,20 @@ struct queue_instance {
         uint64_t mirrored_generation;
         bool is_marked_serving;
         bool is_mirroring;
-        uint64_t mirror_ms;
-        size_t refresh_turn;
+        bool is_mirror_behind; /* a commit has begun since it was last written */
+        uint64_t mirror_ms;    /* it is not written before; 0 has it written in any case */
+        uint64_t refresh_ms;   /* when all of it is written again */
+        struct mirror_metadata written;     /* what this instance last wrote there */
         struct mirror_metadata predecessor; /* what the mirror had at the load */
-        uint64_t predecessor_since_ms;
+        int64_t predecessor_heartbeat_ms;
+        uint64_t predecessor_since_ms; /* since when those two have stayed the same */
         bool has_final_commit;
     } commit;
+
+    struct {
+        bool is_checking;
+        uint64_t due_ms;
+    } heartbeat;
 
     struct {
         struct consumer *kafka_consumer; /* or NULL */
@@ -402,6 +423,12 @@ void commit_write_all(struct job **jobs, size_t count);
 bool commit_has_changes(const struct queue_instance *s);
 /* Whether the store and the mirror both have the last load, rewind or replay. */
 bool commit_is_mirrored(const struct queue_instance *s);
+
+void heartbeat_init(struct runner *runner);
+void heartbeat_step(struct queue_instance *s);
+/* On a job's thread: when an instance with that store last wrote one, or 0 for never. If the cluster
+ * does not say, this returns false and sets nothing. */
+MUST_USE bool heartbeat_read(struct job *job, const char *store, int64_t *written_ms);
 
 void reading_step(struct queue_instance *s);
 void reading_stop(struct queue_instance *s, int32_t partition);

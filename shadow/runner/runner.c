@@ -237,6 +237,7 @@ struct runner *runner_new(const struct context *env)
         .name = "queues", .context = runner, .tick = tick, .wait = await_work, .finish = drain});
     runner->store_executor = executor_new((struct executor_config){.name = "queue-store"});
     runner->commits = (struct batcher){commit_write_all, .executor = runner->store_executor};
+    heartbeat_init(runner);
     runner->dlq_executor = executor_new((struct executor_config){.name = "queue-dlq"});
     for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
         runner->cluster_executors[i] =

@@ -46,7 +46,7 @@ static pthread_mutex_t fake_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct fakes {
     struct arena arena;
     struct fake_topic source, dlq;
-    struct fake_group mirror, plain;
+    struct fake_group mirror, plain, heartbeat;
     _Atomic int64_t age_ms;  /* of the records that are appended */
     const char *share_reset; /* the group's share.auto.offset.reset, or NULL */
     atomic_int fetches;
@@ -162,6 +162,9 @@ static bool fake_list_offsets(void *context, const struct address *leader,
 
 static struct fake_group *fake_group(const char *name)
 {
+    if (slice_starts_with(slice_of(name), slice_of("holdfast.store."))) {
+        return &fake.heartbeat;
+    }
     return strcmp(name, GROUP) == 0 ? &fake.plain : &fake.mirror;
 }
 
@@ -170,6 +173,9 @@ static bool fake_fetch_offsets(void *context, struct committed_offsets *offsets,
 {
     (void)context, (void)failure;
     const struct fake_group *group = fake_group(offsets->group);
+    if (offsets->topic == NULL) {
+        offsets->items = arena_array(offsets->arena, offsets->count = 1, sizeof *offsets->items);
+    }
     pthread_mutex_lock(&fake_lock);
     offsets->items[0].offset = group->offset;
     offsets->items[0].metadata = arena_slice(offsets->arena, slice_of(group->metadata));
