@@ -149,7 +149,7 @@ static struct series *find_series(struct family *family, const char *const *valu
 }
 
 static struct series *hold_series(struct metrics *m, const struct metric_family *description,
-                                  const char *const *values)
+                                  const char *const *values, size_t series_max)
 {
     static const char *const other[METRIC_LABELS_MAX] = {"_other", "_other", "_other"};
     static const char *const own_limit = "metrics.series";
@@ -157,7 +157,7 @@ static struct series *hold_series(struct metrics *m, const struct metric_family 
     pthread_mutex_lock(&m->lock);
     struct family *family = find_family(m, description);
     struct series *series =
-        find_series(family, values, HASH_COUNT(family->series) < METRIC_SERIES_MAX);
+        find_series(family, values, HASH_COUNT(family->series) < series_max);
     if (series == NULL) {
         series = find_series(family, other, true);
         metric_add(&find_series(find_family(m, &limit_family), &own_limit, true)->metric, 1);
@@ -170,8 +170,14 @@ static struct series *hold_series(struct metrics *m, const struct metric_family 
 struct metric *metrics_series(struct metrics *m, const struct metric_family *description,
                               const char *const *values)
 {
+    return metrics_series_within(m, description, values, METRIC_SERIES_MAX);
+}
+
+struct metric *metrics_series_within(struct metrics *m, const struct metric_family *description,
+                                     const char *const *values, size_t series_max)
+{
     CHECK(description->type != METRIC_HISTOGRAM);
-    return &hold_series(m, description, values)->metric;
+    return &hold_series(m, description, values, series_max)->metric;
 }
 
 void metrics_release(struct metrics *m, struct metric *metric)
@@ -193,7 +199,7 @@ struct histogram *metrics_histogram(struct metrics *m, const struct metric_famil
                                     const char *const *values)
 {
     CHECK(description->type == METRIC_HISTOGRAM);
-    return hold_series(m, description, values)->histogram;
+    return hold_series(m, description, values, METRIC_SERIES_MAX)->histogram;
 }
 
 void histogram_observe(struct histogram *histogram, uint64_t duration_us)

@@ -7,7 +7,8 @@
  * docs/monitoring.md.
  *
  * Ownership  A series lives as long as the registry, or until each look-up has been released.
- * Limits     2,000 series a family. Further ones share a series whose labels are all "_other".
+ * Limits     2,000 series a family, unless the look-up says otherwise. Further ones share a series
+ *            whose labels are all "_other".
  *            A label's value is cut at 255 bytes, and then ends in a digest of the whole.
  * Threads    Any.
  */
@@ -48,6 +49,10 @@ void metrics_free(struct metrics *m);
 /* Finds or makes a series. `values` has one text for each label; NULL for a family without. */
 struct metric *metrics_series(struct metrics *m, const struct metric_family *description,
                               const char *const *values);
+
+/* The same for a family that may have `series_max`. */
+struct metric *metrics_series_within(struct metrics *m, const struct metric_family *description,
+                                     const char *const *values, size_t series_max);
 
 /* For a series of something that is gone. It leaves the page once nobody else holds it. */
 void metrics_release(struct metrics *m, struct metric *metric);

@@ -62,6 +62,10 @@ struct queue_rule {
     size_t match_header_count;
 };
 
+enum {
+    QUEUE_COUNT_MAX = 10000 /* the most that queue_limits.count may be */
+};
+
 struct queue_settings {
     struct queue_rule defaults;
     struct queue_rule *rules; /* with the defaults filled in; the first match wins */

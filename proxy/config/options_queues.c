@@ -126,7 +126,7 @@ static const struct option rows[] = {
      OPTION_INHERIT(struct queue_settings, defaults), .table = &rule,
      .help = "Settings for particular queues. The first match wins."},
     {"queue_limits.count", OPTION_NUMBER, OPTION_FIELD(struct queue_settings, count_max),
-     .fallback = "256", .min = 1, .max = 1000,
+     .fallback = "10000", .min = 1, .max = QUEUE_COUNT_MAX,
      .help = "Queues that may be in use. A further one takes the place of one that has no workers, "
              "or is refused."},
     {"queue_limits.abandon_after", OPTION_DURATION,

@@ -9,6 +9,7 @@
 #include "shadow/runner/summary.h"
 
 enum {
+    QUEUE_LINES_MAX = 100, /* of warnings, and of notes: an outage gives each queue one */
     FAILURE_SHOWN_MS = 30000,
     OWNERS_ADVISED = 100, /* each reads the leases of all */
 };
@@ -127,7 +128,9 @@ struct queue_totals {
 
 static void add_line(json_t *lines, const struct queue_summary *summary, const char *text)
 {
-    if (text != NULL) {
+    if (text != NULL && json_array_size(lines) == QUEUE_LINES_MAX) {
+        json_array_append_new(lines, json_string("and more: see `holdfast queue list`"));
+    } else if (text != NULL && json_array_size(lines) < QUEUE_LINES_MAX) {
         char *line = mem_format("group %s on %s: %s", summary->group, summary->topic, text);
         json_array_append_new(lines, json_text(slice_of(line)));
         free(line);

@@ -16,7 +16,6 @@
 #include "shadow/runner/topic_lookup.h"
 
 enum {
-    ABANDONED_MAX = 10000,
     DISPLACED_AFTER_MS = 10 * 1000, /* its workers may only be restarting */
     CHECK_INTERVAL_MS = 10 * 1000,
     RELOAD_INTERVAL_MS = 3600 * 1000,
@@ -73,6 +72,13 @@ static struct places count_places(const struct queue_instance *s)
     return places;
 }
 
+/* Counting takes long, and there is mostly no need. */
+static bool has_room(const struct queue_instance *s)
+{
+    uint64_t count_max = s->runner->settings->queues.count_max;
+    return HASH_COUNT(s->runner->instances) <= count_max || count_places(s).taken < count_max;
+}
+
 static bool refuse(struct queue_instance *s, enum runner_error error_kind, const char *cause)
 {
     metric_add(metrics_limit(s->runner->env->metrics, "queue_limits.count"), 1);
@@ -88,18 +94,19 @@ bool abandoned_make_room(struct queue_instance *s)
             s, RUNNER_REFUSED,
             "there are 10,000 abandoned queues: remove some with `holdfast queue delete`");
     }
-    for (struct places places; (places = count_places(s)).taken >= settings->count_max;) {
-        if (places.idlest == NULL || settings->abandon_after_ms == 0) {
+    while (!has_room(s)) {
+        struct queue_instance *idlest = count_places(s).idlest;
+        if (idlest == NULL || settings->abandon_after_ms == 0) {
             return refuse(s, RUNNER_REFUSED,
                           "there are too many queues: stop the workers of one, remove one with "
                           "`holdfast queue delete`, or raise queue_limits.count");
         }
-        if (s->runner->time.now_ms < places.idlest->idle.since_ms + DISPLACED_AFTER_MS) {
+        if (s->runner->time.now_ms < idlest->idle.since_ms + DISPLACED_AFTER_MS) {
             return refuse(s, RUNNER_UNAVAILABLE,
                           "there are too many queues: this one gets the place of another once that "
                           "has had no worker for 10 s");
         }
-        abandon(places.idlest, "a queue with workers needs its place");
+        abandon(idlest, "a queue with workers needs its place");
     }
     return true;
 }
@@ -127,8 +134,7 @@ void abandoned_loaded(struct queue_instance *s)
     s->idle.partition_count = 0;
     abandoned_reset(s);
     s->idle.loaded_ms = s->runner->time.now_ms;
-    if (s->row.abandoned_ms != 0 && has_timed_work(s) &&
-        count_places(s).taken < s->runner->settings->queues.count_max) {
+    if (s->row.abandoned_ms != 0 && has_timed_work(s) && has_room(s)) {
         revive(s);
     }
 }

@@ -207,9 +207,9 @@ static void enqueue_command(struct task *task)
     struct queue_command *cmd = CONTAINER_OF(task, struct queue_command, task);
     struct queue_instance *found = NULL;
     size_t count = 0;
-    for (struct queue_instance *s = cmd->runner->instances; s != NULL; s = s->hh.next) {
-        if (strcmp(s->group, cmd->group) == 0 &&
-            (cmd->topic == NULL || strcmp(s->topic, cmd->topic) == 0)) {
+    struct queue_instance *first = queue_instance_find_group(cmd->runner, slice_of(cmd->group));
+    for (struct queue_instance *s = first; s != NULL; s = s->sibling != first ? s->sibling : NULL) {
+        if (cmd->topic == NULL || strcmp(s->topic, cmd->topic) == 0) {
             found = s;
             count++;
         }

@@ -3,7 +3,6 @@
  * that another instance serves, leaves no trace in the store.
  */
 #include <stdio.h>
-#include <utlist.h>
 
 #include "base/random.h"
 #include "shadow/runner/start_position.h"
@@ -336,7 +335,6 @@ static void install(struct load_job *l, struct queue *queue)
     struct queue_instance *s = l->job.instance;
     s->queue = queue;
     s->row = l->row;
-    DL_APPEND2(s->runner->loaded, s, loaded_prev, loaded_next);
     s->runner->loaded_count++;
     queue_instance_add_partitions(s, QUEUE_REDRIVE);
     dead_letters_load(s);

@@ -45,10 +45,9 @@ void runner_adopt(struct runner *runner, const char *group, const char *topic)
 
 void runner_recheck_ownership(struct runner *runner, const char *group)
 {
-    for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
-        if (strcmp(s->group, group) == 0) {
-            queue_instance_schedule(s);
-        }
+    struct queue_instance *first = queue_instance_find_group(runner, slice_of(group));
+    for (struct queue_instance *s = first; s != NULL; s = s->sibling != first ? s->sibling : NULL) {
+        queue_instance_schedule(s);
     }
 }
 

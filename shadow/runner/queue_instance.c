@@ -13,8 +13,6 @@ enum {
     RELOAD_DOUBLINGS = 4,
     DOUBT_POLL_MS = 50,
     DOUBT_ALARM_MS = 5000,
-    /* With no worker, a queue reads only enough to know what it has and how old that is. */
-    IDLE_READ_AHEAD_BYTES = 64 * 1024,
 };
 
 static char *namespace_of(const char *group, const char *topic)
@@ -38,15 +36,41 @@ static void on_timer(void *context)
     queue_instance_schedule(context);
 }
 
+struct queue_instance *queue_instance_find_group(struct runner *runner, struct slice group)
+{
+    struct queue_instance *s = NULL;
+    HASH_FIND(group_hh, runner->groups, group.data, group.size, s);
+    return s;
+}
+
+static void stand_for_group(struct queue_instance *s)
+{
+    HASH_ADD_KEYPTR(group_hh, s->runner->groups, s->group, strlen(s->group), s);
+}
+
 static void join_siblings(struct queue_instance *s)
 {
-    struct queue_instance *other = s->runner->instances;
-    while (other != NULL && strcmp(other->group, s->group) != 0) {
-        other = other->hh.next;
-    }
+    struct queue_instance *other = queue_instance_find_group(s->runner, slice_of(s->group));
     s->sibling = other != NULL ? other->sibling : s;
     if (other != NULL) {
         other->sibling = s;
+    } else {
+        stand_for_group(s);
+    }
+}
+
+static void leave_siblings(struct queue_instance *s)
+{
+    struct queue_instance *before = s;
+    while (before->sibling != s) {
+        before = before->sibling;
+    }
+    before->sibling = s->sibling;
+    if (queue_instance_find_group(s->runner, slice_of(s->group)) == s) {
+        HASH_DELETE(group_hh, s->runner->groups, s);
+        if (before != s) {
+            stand_for_group(before);
+        }
     }
 }
 
@@ -69,9 +93,9 @@ struct queue_instance *queue_instance_get(struct runner *runner, const char *gro
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
     s->admin = queue_admin_new(runner->client, mirror_group);
     free(mirror_group);
-    join_siblings(s);
 
     pthread_mutex_lock(&runner->lock);
+    join_siblings(s);
     HASH_ADD_KEYPTR(hh, runner->instances, s->store_namespace, strlen(s->store_namespace), s);
     pthread_mutex_unlock(&runner->lock);
     queue_instance_schedule(s);
@@ -91,10 +115,8 @@ static void drop_queue(struct queue_instance *s)
     free(s->partition_states);
     s->partition_states = NULL;
     s->row_is_changed = false;
-    DL_DELETE2(s->runner->loaded, s, loaded_prev, loaded_next);
     s->runner->loaded_count--;
-    s->runner->table_bytes -= s->table_bytes;
-    s->table_bytes = 0;
+    memory_use_update(&s->runner->memory, &s->memory, (struct memory_use){0});
 }
 
 static void unschedule(struct queue_instance *s)
@@ -111,18 +133,15 @@ void queue_instance_free(struct queue_instance *s)
     CHECK(s->jobs == 0 && s->handles.all == NULL && s->commands == NULL);
     pthread_mutex_lock(&runner->lock);
     HASH_REMOVE(runner->instances, s);
+    leave_siblings(s);
     pthread_mutex_unlock(&runner->lock);
-    struct queue_instance *before = s;
-    while (before->sibling != s) {
-        before = before->sibling;
-    }
-    before->sibling = s->sibling;
 
     reading_close(s);
     dead_letters_abandon(s);
     drop_queue(s);
     queue_admin_free(s->admin);
 
+    queue_instances_schedule_woken(runner); /* it may be among them, and nothing wakes it now */
     unschedule(s);
     summary_clear(s);
     arena_fini(&s->group_config.arena);
@@ -143,6 +162,28 @@ void queue_instance_schedule(struct queue_instance *s)
         s->is_scheduled = true;
         DL_APPEND2(s->runner->scheduled, s, scheduled_prev, scheduled_next);
     }
+}
+
+void queue_instance_wake(struct queue_instance *s)
+{
+    struct runner *runner = s->runner;
+    pthread_mutex_lock(&runner->wake_lock);
+    if (s->woken_prev == NULL) {
+        DL_APPEND2(runner->woken, s, woken_prev, woken_next);
+    }
+    pthread_mutex_unlock(&runner->wake_lock);
+    runner_wake(runner);
+}
+
+void queue_instances_schedule_woken(struct runner *runner)
+{
+    pthread_mutex_lock(&runner->wake_lock);
+    for (struct queue_instance *s = runner->woken; s != NULL; s = s->woken_next) {
+        s->woken_prev = NULL;
+        queue_instance_schedule(s);
+    }
+    runner->woken = NULL;
+    pthread_mutex_unlock(&runner->wake_lock);
 }
 
 static void wake_by(struct queue_instance *s, uint64_t ms)
@@ -167,9 +208,6 @@ uint64_t queue_instance_now_ms(struct queue_instance *s)
     return (is_overdue ? overdue_from_ms : now_ms) - s->commit.overdue_ms;
 }
 
-/* Half of the memory is a pool for the tables, since one queue may need most of it. The pool's last
- * quarter is shared evenly, so that no queue is left with nothing. What the Kafka consumers leave
- * of the other half is shared evenly too. */
 struct queue_config queue_instance_config(struct queue_instance *s)
 {
     struct runner *runner = s->runner;
@@ -178,15 +216,9 @@ struct queue_config queue_instance_config(struct queue_instance *s)
         s->settings = settings_retain(runner->settings);
         s->rule = queue_rule_find(&s->settings->queues, s->group, s->topic);
     }
-    size_t half = s->settings->queues.memory_bytes / 2;
-    size_t queues = runner->loaded_count > 0 ? runner->loaded_count : 1;
-    size_t share = (half - s->settings->queues.memory_bytes / FETCH_MEMORY_PART) / queues;
-    size_t least = half / 4 / queues;
-    size_t pool = half - half / 4;
-    size_t others = runner->table_bytes - s->table_bytes;
-    size_t table_bytes = others + least < pool ? pool - others : least;
-
-    struct queue_config config = {*s->rule, queue_limits_within(table_bytes, share, s->rule)};
+    struct queue_config config = {
+        *s->rule, memory_share_limits(s->settings->queues.memory_bytes, runner->loaded_count,
+                                      runner->memory, s->memory, s->handles.all != NULL, s->rule)};
     config.rule.group = s->group;
     config.rule.topic = s->topic;
     if (s->handles.share_count > 0) {
@@ -195,9 +227,6 @@ struct queue_config queue_instance_config(struct queue_instance *s)
         config.rule.lease_ms = own.lease_ms > 0 ? own.lease_ms : s->rule->lease_ms;
         config.rule.max_deliveries =
             own.max_deliveries > 0 ? own.max_deliveries : s->rule->max_deliveries;
-    }
-    if (s->handles.all == NULL && config.limits.read_ahead_bytes > IDLE_READ_AHEAD_BYTES) {
-        config.limits.read_ahead_bytes = IDLE_READ_AHEAD_BYTES;
     }
     return config;
 }
@@ -319,9 +348,8 @@ static void serve(struct queue_instance *s)
     handles_step(s);
     wake_by_queue_time(s, queue_next_expiry(s->queue));
 
-    size_t table_bytes = queue_stats(s->queue).table_bytes;
-    s->runner->table_bytes += table_bytes - s->table_bytes;
-    s->table_bytes = table_bytes;
+    struct queue_stats stats = queue_stats(s->queue);
+    memory_use_update(&s->runner->memory, &s->memory, memory_use_of(&stats, s->handles.all != NULL));
 }
 
 static bool is_needed(const struct queue_instance *s)
@@ -384,7 +412,7 @@ void queue_instance_step(struct queue_instance *s)
 {
     unschedule(s);
     uint64_t now_ms = runner_now_ms(s->runner);
-    s->wake_ms = now_ms + STEP_MAX_MS;
+    s->wake_ms = now_ms - now_ms % STEP_MAX_MS + STEP_MAX_MS; /* as its rounds, which saves steps */
     follow_restart_check(s, now_ms);
     handles_complete_waits(s);
     owner_epoch_step(s);

@@ -42,6 +42,7 @@
 #include "shadow/queue/rows.h"
 #include "shadow/runner/batcher.h"
 #include "shadow/runner/log_size.h"
+#include "shadow/runner/memory_share.h"
 #include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/owner_epoch.h"
 #include "shadow/runner/queue_clock.h"
@@ -55,7 +56,7 @@
 enum {
     CLUSTER_EXECUTORS = 4,
     GAUGES_MAX = 40,
-    FETCH_MEMORY_PART = 8, /* one in so many bytes of queue_limits.memory */
+    ABANDONED_MAX = 10000,
 };
 
 struct heartbeat {
@@ -100,13 +101,16 @@ struct runner {
     struct topic_lookups *lookups;
     struct batcher group_configs;
 
-    pthread_mutex_t lock; /* for changes to `instances` and to their summaries */
+    pthread_mutex_t wake_lock; /* for the next, and for the instances' part in it */
+    struct queue_instance *woken;
+
+    pthread_mutex_t lock; /* for changes to the next two, and to the instances' summaries */
     struct queue_instance *instances;
+    struct queue_instance *groups; /* one instance of each, by its group */
     struct queue_instance *scheduled;
-    struct queue_instance *loaded;
     size_t loaded_count;
     uint64_t background_load_ms; /* the last turn given to a load that nobody waits for */
-    size_t table_bytes;          /* of all queues */
+    struct memory_use memory;    /* of all queues */
     struct consumer_pool *fetch_pool; /* NULL until the start */
 };
 
@@ -136,9 +140,10 @@ struct queue_instance {
     char *store_namespace;
     char *dlq_topic;                /* the one that QUEUE_REDRIVE reads */
     UT_hash_handle hh;              /* by store_namespace */
+    UT_hash_handle group_hh;        /* in `groups`, if it stands for its group there */
     struct queue_instance *sibling; /* a ring of the group's queue instances */
     struct queue_instance *scheduled_prev, *scheduled_next;
-    struct queue_instance *loaded_prev, *loaded_next;
+    struct queue_instance *woken_prev, *woken_next; /* the first is NULL unless it is woken */
     bool is_scheduled;
     struct runner_timer *timer;
     uint64_t wake_ms;
@@ -243,7 +248,6 @@ struct queue_instance {
 
     struct {
         struct consumer *kafka_consumer; /* or NULL */
-        atomic_bool has_fetched;
         size_t running;
         uint64_t wanted_ms; /* when the queue last wanted records */
     } reading;
@@ -276,7 +280,7 @@ struct queue_instance {
 
     struct queue_summary summary;
     uint64_t summary_ms;
-    size_t table_bytes;
+    struct memory_use memory;
     uint64_t reported_gone;
     struct metric *gauges[GAUGES_MAX];
 };
@@ -345,10 +349,15 @@ MUST_USE bool job_read_settings(struct job *job, const char *topic, struct prope
 
 struct queue_instance *queue_instance_find(struct runner *runner, const char *group,
                                            const char *topic);
+/* One of the group's ring of siblings, or NULL. Another thread must hold the runner's `lock`. */
+struct queue_instance *queue_instance_find_group(struct runner *runner, struct slice group);
 struct queue_instance *queue_instance_get(struct runner *runner, const char *group,
                                           const char *topic);
 void queue_instance_free(struct queue_instance *s);
 void queue_instance_schedule(struct queue_instance *s);
+/* The same from any thread. It takes effect with queue_instances_schedule_woken(). */
+void queue_instance_wake(struct queue_instance *s);
+void queue_instances_schedule_woken(struct runner *runner);
 void queue_instance_step(struct queue_instance *s);
 /* Within a step: whether that time, by runner_now_ms(), has come. If not, another step is scheduled
  * for that time. */

@@ -47,9 +47,7 @@ void reading_close(struct queue_instance *s)
 
 void reading_on_fetched(void *context)
 {
-    struct queue_instance *s = context;
-    s->reading.has_fetched = true;
-    runner_wake(s->runner);
+    queue_instance_wake(context);
 }
 
 static void start_stream(struct queue_instance *s, int32_t partition, int64_t offset)

@@ -98,16 +98,6 @@ void runner_wake(void *context)
     executor_wake(runner->executor);
 }
 
-static void poll_clients(struct runner *runner)
-{
-    for (struct queue_instance *s = runner->loaded; s != NULL; s = s->loaded_next) {
-        if (atomic_exchange(&s->reading.has_fetched, false)) {
-            queue_instance_schedule(s);
-        }
-    }
-    dlq_producers_poll(runner);
-}
-
 static void excuse_stall(struct runner *runner)
 {
     uint64_t stalled_ms = runner->time.stalled_ms;
@@ -189,7 +179,8 @@ static int tick(void *context)
 {
     struct runner *runner = context;
     if (atomic_exchange(&runner->has_client_events, false)) {
-        poll_clients(runner);
+        queue_instances_schedule_woken(runner);
+        dlq_producers_poll(runner);
     }
     fire_timers(runner);
     step_queue_instances(runner);
@@ -248,6 +239,7 @@ struct runner *runner_new(const struct context *env)
     runner->group_configs.work = group_config_describe_all;
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
+    pthread_mutex_init(&runner->wake_lock, NULL);
     queue_clock_init(&runner->time, read_clocks());
     adopt_settings(runner, settings_acquire(env->settings));
     return runner;
@@ -328,6 +320,7 @@ void runner_free(struct runner *runner)
     heap_fini(&runner->timers);
     settings_release(runner->settings);
     pthread_mutex_destroy(&runner->lock);
+    pthread_mutex_destroy(&runner->wake_lock);
     for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
         executor_free(runner->cluster_executors[i]);
     }

@@ -103,6 +103,14 @@ static const struct metric_family families[GAUGE_COUNT] = {
         GAUGE("holdfast_queue_warnings", "Warnings that `holdfast queue show` has for it."),
 };
 
+static struct metric *series_of(struct runner *runner, size_t gauge, const char *group,
+                                const char *topic)
+{
+    return metrics_series_within(runner->env->metrics, &families[gauge],
+                                 (const char *const[]){group, topic},
+                                 QUEUE_COUNT_MAX + ABANDONED_MAX);
+}
+
 void summary_alarm(struct queue_instance *s, enum alarm alarm, const char *cause)
 {
     char *old = s->summary.alarms[alarm];
@@ -245,8 +253,7 @@ static void set_metrics(struct queue_instance *s)
             if (!summary->is_up && i != GAUGE_UP && i != GAUGE_ALARMS) {
                 continue;
             }
-            s->gauges[i] = metrics_series(s->runner->env->metrics, &families[i],
-                                          (const char *const[]){s->group, s->topic});
+            s->gauges[i] = series_of(s->runner, i, s->group, s->topic);
         }
         metric_set(s->gauges[i], (int64_t)values[i]);
     }
@@ -332,11 +339,9 @@ void summary_clear(struct queue_instance *s)
 void summary_show_backlog(struct runner *runner, struct backlog_series *series,
                           const struct queue_rule *rule, uint64_t backlog)
 {
-    const char *const labels[] = {rule->group, rule->topic};
     if (series->ready == NULL) {
-        series->ready = metrics_series(runner->env->metrics, &families[GAUGE_READY], labels);
-        series->in_flight =
-            metrics_series(runner->env->metrics, &families[GAUGE_IN_FLIGHT], labels);
+        series->ready = series_of(runner, GAUGE_READY, rule->group, rule->topic);
+        series->in_flight = series_of(runner, GAUGE_IN_FLIGHT, rule->group, rule->topic);
     }
     metric_set(series->ready, (int64_t)backlog);
     metric_set(series->in_flight, 0);
@@ -386,17 +391,12 @@ uint64_t runner_unfinished(struct runner *runner, struct slice topic)
     return search.count;
 }
 
-static void count_of_group(void *context, const struct queue_summary *summary)
-{
-    struct summary_search *search = context;
-    search->count += slice_is(search->name, summary->group);
-}
-
 bool runner_knows_group(struct runner *runner, struct slice group)
 {
-    struct summary_search search = {group, 0};
-    runner_summarise(runner, count_of_group, &search);
-    return search.count > 0;
+    pthread_mutex_lock(&runner->lock);
+    bool is_known = group.data != NULL && queue_instance_find_group(runner, group) != NULL;
+    pthread_mutex_unlock(&runner->lock);
+    return is_known;
 }
 
 bool runner_has_discovered(const struct runner *runner)
