@@ -140,7 +140,7 @@ queue_defaults:
   read_ahead: 8MiB     # holdfast-priority reorders only so much
 
 queue_limits:
-  count: 256
+  count: 10000
   abandon_after: 10m   # without a worker; the queue is then unloaded, and keeps its state
   memory: 1GiB
 

@@ -84,18 +84,52 @@ static void a_queue_whose_store_is_lost_resumes_at_its_mirror(void **state)
     assert_contains(fake.mirror.metadata, "store=second");
 }
 
+static void write_as_other_store(struct fake_group *group, int64_t age_ms)
+{
+    struct mirror_metadata other = {
+        {{1}}, "other", .written_ms = clock_unix_ms() - age_ms, .is_serving = true};
+    struct slice text = mirror_metadata_format(&other, &fake.arena);
+    memcpy(group->metadata, text.data, text.size);
+    group->offset = 0;
+}
+
 static void a_queue_that_another_store_serves_is_refused(void **state)
 {
     (void)state;
-    struct mirror_metadata other = {
-        {{1}}, "other", .written_ms = clock_unix_ms(), .is_serving = true};
-    struct slice text = mirror_metadata_format(&other, &fake.arena);
-    memcpy(fake.mirror.metadata, text.data, text.size);
-    fake.mirror.offset = 0;
+    write_as_other_store(&fake.mirror, 0);
     start();
     on_runner(open_queue);
     expect_down(RUNNER_REFUSED, "with store other");
     assert_int_equal(fake.mirror.commits + (int)fake.last_token, 0);
+}
+
+static void an_idle_queue_is_refused_while_its_stores_heartbeat_goes_on(void **state)
+{
+    (void)state;
+    write_as_other_store(&fake.mirror, MIRROR_REFRESH_MS);
+    write_as_other_store(&fake.heartbeat, 0);
+    start();
+    on_runner(open_queue);
+    expect_down(RUNNER_REFUSED, "with store other");
+    assert_int_equal(fake.mirror.commits + (int)fake.last_token, 0);
+}
+
+static void an_idle_queue_is_taken_over_once_the_heartbeat_has_ended(void **state)
+{
+    (void)state;
+    write_as_other_store(&fake.mirror, MIRROR_REFRESH_MS);
+    write_as_other_store(&fake.heartbeat, MIRROR_FRESH_MS);
+    serve("a");
+    assert_int_equal(t.downs, 0);
+}
+
+static void a_heartbeat_does_not_keep_a_queue_that_its_store_has_forgotten(void **state)
+{
+    (void)state;
+    write_as_other_store(&fake.mirror, MIRROR_AGE_MS_MAX);
+    write_as_other_store(&fake.heartbeat, 0);
+    serve("a");
+    assert_int_equal(t.downs, 0);
 }
 
 static void a_replaced_topic_is_read_from_its_start(void **state)
@@ -266,6 +300,9 @@ int main(void)
         TEST(a_failed_commit_fails_the_acknowledgement_and_the_record_comes_again),
         TEST(a_queue_whose_store_is_lost_resumes_at_its_mirror),
         TEST(a_queue_that_another_store_serves_is_refused),
+        TEST(an_idle_queue_is_refused_while_its_stores_heartbeat_goes_on),
+        TEST(an_idle_queue_is_taken_over_once_the_heartbeat_has_ended),
+        TEST(a_heartbeat_does_not_keep_a_queue_that_its_store_has_forgotten),
         TEST(a_replaced_topic_is_read_from_its_start),
         TEST(an_expired_lease_is_reported_and_its_record_is_delivered_again),
         TEST(a_rejected_record_is_unfinished_until_it_is_written_and_can_be_redriven),

@@ -506,6 +506,68 @@ static void a_killed_writer_keeps_what_was_confirmed(void **state)
     store_close(store);
 }
 
+static void of_commits_that_go_together_each_has_its_own_outcome(void **state)
+{
+    enum {
+        LARGE_CHANGES = 2500 /* several pieces in Redis */
+    };
+    struct store *store = contract_open(*state);
+    struct store_version stale = contract_claim(store, "stale");
+    struct store_version current = contract_claim(store, "stale");
+    struct store_change put = {slice_of("k"), slice_of("v")};
+    struct store_change nameless = {slice_of(""), slice_of("v")};
+    struct store_change *large = mem_array(LARGE_CHANGES, sizeof *large);
+    for (size_t i = 0; i < LARGE_CHANGES; i++) {
+        large[i] = (struct store_change){slice_of("k"), slice_of(i + 1 < LARGE_CHANGES ? "" : "z")};
+    }
+    struct failure failures[6];
+    struct store_write writes[] = {
+        {slice_of("old"), contract_claim(store, "old"), &put, 1, .failure = &failures[0]},
+        {slice_of("stale"), stale, &put, 1, .failure = &failures[1]},
+        {slice_of("large"), {0}, large, LARGE_CHANGES, .failure = &failures[2]},
+        {slice_of("invalid"), {0}, &nameless, 1, .failure = &failures[3]},
+        {slice_of("new"), {0}, &put, 1, .failure = &failures[4]},
+        {slice_of("empty"), {0}, NULL, 0, .failure = &failures[5]},
+    };
+    store_commit_all(store, writes, COUNT_OF(writes));
+
+    static const struct {
+        enum store_result result;
+        const char *holds;
+    } expected[] = {{STORE_OK, "k=v;"}, {STORE_CONFLICT, ""}, {STORE_OK, "k=z;"},
+                    {STORE_FAILED, ""}, {STORE_OK, "k=v;"},   {STORE_OK, ""}};
+    for (size_t i = 0; i < COUNT_OF(writes); i++) {
+        const char *ns = (const char *)writes[i].ns.data;
+        assert_int_equal(writes[i].result, expected[i].result);
+        contract_assert_holds(store, ns, expected[i].holds);
+        assert_int_equal(contract_put(store, ns, &writes[i].version, "k", "next"),
+                         expected[i].result == STORE_CONFLICT ? STORE_CONFLICT : STORE_OK);
+    }
+    assert_contains(failures[1].cause, "another owner");
+    assert_contains(failures[3].cause, "outside the store's limits");
+    assert_int_equal(contract_put(store, "stale", &current, "k", "v"), STORE_OK);
+    free(large);
+    store_close(store);
+}
+
+size_t contract_put_together(struct store *store, size_t count)
+{
+    struct arena arena = {0};
+    struct store_change put = {slice_of("k"), slice_of("v")};
+    struct store_write *writes = arena_array(&arena, count, sizeof *writes);
+    for (size_t i = 0; i < count; i++) {
+        writes[i] = (struct store_write){slice_of(arena_format(&arena, "s%zu", i)), {0}, &put, 1,
+                                         .failure = arena_array(&arena, 1, sizeof(struct failure))};
+    }
+    store_commit_all(store, writes, count);
+    size_t done = 0;
+    for (size_t i = 0; i < count; i++) {
+        done += writes[i].result == STORE_OK;
+    }
+    arena_fini(&arena);
+    return done;
+}
+
 int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction teardown)
 {
 #define CASE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -516,6 +578,7 @@ int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction
         CASE(spaces_are_apart_and_can_be_listed_and_erased),
         CASE(a_commit_past_a_limit_is_refused_whole),
         CASE(of_writers_with_one_snapshot_only_the_first_commits),
+        CASE(of_commits_that_go_together_each_has_its_own_outcome),
         CASE(a_long_read_sees_one_version_while_another_commits),
         CASE(large_values_and_empty_commits_are_kept),
         CASE(threads_create_and_share_one_store),

@@ -31,3 +31,6 @@ bool contract_collect(void *buffer, struct slice key, struct slice value);
 enum store_result contract_put_many(struct store *store, struct store_version *version, size_t step,
                                     const char *value);
 void contract_assert_holds_many(struct store *store, const char *value);
+
+/* Creates "s0", "s1" and so on with "k=v;", in one call. Returns how many commits succeeded. */
+size_t contract_put_together(struct store *store, size_t count);

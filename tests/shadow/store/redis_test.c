@@ -369,6 +369,34 @@ static void warns_of_each_setting_that_could_lose_a_commit(void **state)
     assert_string_equal(SERVER_RUN(*state, "DBSIZE"), "0");
 }
 
+static long reads_processed(struct settings *settings)
+{
+    static const char field[] = "total_reads_processed:";
+    return strtol(strstr(SERVER_RUN(settings, "INFO", "stats"), field) + strlen(field), NULL, 10);
+}
+
+static void commits_that_go_together_share_a_round_trip(void **state)
+{
+    struct store *store = contract_open(*state);
+    long before = reads_processed(*state);
+    assert_int_equal(contract_put_together(store, 100), 100);
+    assert_in_range(reads_processed(*state) - before, 1, 25);
+    store_close(store);
+}
+
+static void commits_that_go_together_outlast_a_lost_script_and_a_damaged_space(void **state)
+{
+    struct store *store = contract_open(*state);
+    SERVER_RUN(*state, "SCRIPT", "FLUSH");
+    assert_int_equal(contract_put_together(store, 2), 2);
+    SERVER_RUN(*state, "DEL", "hf:values:s0");
+    assert_int_equal(contract_put_together(store, 5), 3); /* and s1 has moved on */
+    store_close(store);
+    store = contract_open(*state);
+    contract_assert_holds(store, "s4", "k=v;");
+    store_close(store);
+}
+
 int main(void)
 {
 #define CASE(test) cmocka_unit_test_setup_teardown(test, server_setup, server_teardown)
@@ -385,6 +413,8 @@ int main(void)
         CASE(the_pieces_of_a_commit_that_ran_out_of_memory_count_for_nothing),
         CASE(a_read_leaves_no_key_and_writes_nothing_to_disk),
         CASE(prefixes_and_databases_keep_stores_apart),
+        CASE(commits_that_go_together_share_a_round_trip),
+        CASE(commits_that_go_together_outlast_a_lost_script_and_a_damaged_space),
         CASE(a_late_answer_is_taken_for_no_other),
         CASE(a_process_backs_off_as_a_whole_and_comes_back),
         CASE(nothing_is_confirmed_by_a_master_that_was_replaced),

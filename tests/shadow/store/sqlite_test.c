@@ -175,6 +175,21 @@ static void only_its_owner_may_read_it(void **state)
     assert_int_equal(status.st_mode & ALLPERMS, S_IRUSR | S_IWUSR);
 }
 
+/* Each transaction appends at least one page to the log. */
+static void commits_that_go_together_are_one_transaction(void **state)
+{
+    enum {
+        COMMITS = 100,
+        PAGE_BYTES = 4096,
+    };
+    struct store *store = contract_open(*state);
+    assert_int_equal(contract_put_together(store, COMMITS), COMMITS);
+    struct stat log;
+    assert_int_equal(stat(scratch_path(*state, "store.db-wal"), &log), 0);
+    assert_in_range(log.st_size, 1, COMMITS * PAGE_BYTES / 4);
+    store_close(store);
+}
+
 int main(void)
 {
 #define CASE(test) cmocka_unit_test_setup_teardown(test, scratch_setup, scratch_teardown)
@@ -187,6 +202,7 @@ int main(void)
         CASE(notices_one_flipped_bit),
         CASE(confirms_nothing_once_its_file_is_deleted),
         CASE(a_write_that_fails_leaves_nothing_and_heals),
+        CASE(commits_that_go_together_are_one_transaction),
         CASE(only_its_owner_may_read_it),
     };
     return contract_run("sqlite", scratch_setup, scratch_teardown) +
