@@ -13,7 +13,6 @@
 #include <stdio.h>
 
 #include "base/format.h"
-#include "base/wire/errors.h"
 #include "shadow/runner/queue_instance.h"
 
 #define HEARTBEAT_GROUP MIRROR_PREFIX "store.%s"
@@ -178,7 +177,7 @@ bool heartbeat_read(struct job *job, const char *store, int64_t *written_ms)
     struct committed_offsets all = {arena_format(&job->arena, HEARTBEAT_GROUP, store),
                                     .arena = &job->arena};
     struct failure ignored;
-    if (!client_fetch_offsets(job->runner->client, &all, &ignored) || all.error_code != ERROR_NONE) {
+    if (!client_fetch_offsets(job->runner->client, &all, &ignored) || !queue_admin_check_code(all.error_code, &ignored)) {
         return false;
     }
     *written_ms = 0;
