@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* A location in the payload cache has 32 bits. */
+#define PAYLOAD_CACHE_BYTES_MAX (UINT64_C(60) * 1024 * 1024 * 1024)
+
 enum queue_order {
     QUEUE_ORDER_NONE,
     QUEUE_ORDER_KEY,
@@ -73,6 +76,7 @@ struct queue_settings {
     uint64_t count_max;
     uint64_t abandon_after_ms; /* 0 for never */
     uint64_t memory_bytes;     /* of all queues together */
+    uint64_t disk_cache_bytes; /* 0 for none */
     const char *lane_suffix;   /* NULL when lanes are off */
     uint64_t lane_count;
     enum share_mode share;

@@ -137,12 +137,13 @@ queue_defaults:
   max_outage: 15m      # while every record fails, none is dead-lettered for so long
   backoff: {first: 1s, max: 5m}
   deduplicate: 10m     # records with the same holdfast-id header, by their timestamps
-  read_ahead: 8MiB     # holdfast-priority reorders only so much
+  read_ahead: 8MiB     # records kept ready in memory
 
 queue_limits:
   count: 10000
   abandon_after: 10m   # without a worker; the queue is then unloaded, and keeps its state
   memory: 1GiB
+  disk_cache: 4GiB     # in the state folder, for the payloads of records that wait; or off
 
 # Each entry starts from queue_defaults. The first match wins.
 # queues:

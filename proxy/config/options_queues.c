@@ -57,7 +57,7 @@ static const struct option behaviour_rows[] = {
     {"prefetch", OPTION_NUMBER, RULE(prefetch), .fallback = "auto", .none = "auto", .min = 1,
      .max = 50000, .help = "Records that a worker may hold. `auto` follows its pace."},
     {"read_ahead", OPTION_SIZE, RULE(read_ahead_bytes), .fallback = "8MiB", .min = 64 * 1024,
-     .help = "Records kept ready for workers. `holdfast-priority` reorders only these."},
+     .help = "Records kept ready in memory for workers."},
     {"delay", OPTION_DURATION, RULE(delay_ms), .fallback = "0",
      .help = "How long after its timestamp a record is first delivered, unless it has "
              "`holdfast-deliver-at`."},
@@ -137,6 +137,10 @@ static const struct option rows[] = {
      .fallback = "1GiB", .min = 1024 * 1024,
      .help = "Memory for the fetched and unfinished records of all queues. At the limit, "
              "reading waits."},
+    {"queue_limits.disk_cache", OPTION_SIZE, OPTION_FIELD(struct queue_settings, disk_cache_bytes),
+     .fallback = "4GiB", .none = "off", .min = 1024 * 1024, .max = PAYLOAD_CACHE_BYTES_MAX,
+     .help = "Disk space in the state folder for the payloads of records that wait, which are "
+             "otherwise read from the log again. It takes at most half of what is free."},
     {"lanes.suffix", OPTION_TEXT, OPTION_FIELD(struct queue_settings, lane_suffix),
      .fallback = ".queue", .none = "off", .needs_restart = true,
      .help = "A consumer that subscribes to a topic's name with this ending becomes a worker."},

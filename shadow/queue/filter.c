@@ -51,25 +51,36 @@ static bool passes_filters(struct queue *queue, const struct record *record,
 
 void filter_offer(struct queue *queue, struct partition *partition, const struct record *fetched)
 {
-    struct record record;
-    if (!filter_unwrap(queue, fetched, &record)) {
-        return;
-    }
+    const struct record *record = fetched;
+    struct record original;
     struct history history = {0};
     if (partition->index == QUEUE_REDRIVE) {
+        if (!filter_unwrap(queue, fetched, &original)) {
+            return;
+        }
+        record = &original;
         table_count(queue, QUEUE_TOTAL_REDRIVEN, 1);
-    } else if (!passes_filters(queue, &record, &history.cause)) {
+    } else if (!passes_filters(queue, record, &history.cause)) {
+        return;
+    }
+    bool is_scanned = queue->read_ahead.is_full && history.cause == QUEUE_CAUSE_NONE;
+    if (is_scanned && read_ahead_defer(queue, partition, record)) {
         return;
     }
     struct queue_entry *entry = table_add(queue, partition, fetched->offset, history);
-    table_set_payload(queue, entry, &record);
+    table_set_payload(queue, entry, record, partition->index != QUEUE_REDRIVE);
     if (history.cause == QUEUE_CAUSE_NONE) {
-        key_order_add(queue, entry, key_order_hash(queue, record.key));
+        key_order_add(queue, entry, key_order_hash(queue, record->key));
         table_put_new(queue, entry);
     } else {
         table_put_due(queue, entry);
     }
     table_touch(queue, entry);
+    if (entry->state == ENTRY_DELAYED) {
+        packed_replace_entry(queue, entry);
+    } else if (is_scanned) {
+        read_ahead_make_room(queue, entry->priority);
+    }
 }
 
 static void forget_oldest_ids(struct queue *queue)

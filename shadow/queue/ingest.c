@@ -6,7 +6,6 @@
 #include "shadow/queue/table_internal.h"
 
 enum {
-    SKIP_BYTES = 2 * 1024 * 1024, /* past this, a seek is cheaper than reading on */
     EPOCH_CHECKS = 2, /* the first check may have begun before the last record was read */
 };
 
@@ -24,9 +23,9 @@ int32_t queue_partition_count(const struct queue *queue)
 struct queue_position queue_position(const struct queue *queue, int32_t partition)
 {
     const struct partition *p = table_partition(queue, partition);
-    const struct queue_entry *first = table_first(p);
+    int64_t first = table_first(p, 0).offset;
     return (struct queue_position){
-        .start_offset = first != NULL ? first->offset : p->fetch_offset,
+        .start_offset = first != QUEUE_NO_OFFSET ? first : p->fetch_offset,
         .fetch_offset = p->fetch_offset,
         .leader_epoch = p->leader_epoch,
     };
@@ -45,34 +44,32 @@ size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int6
         DL_FOREACH2 (page->entries, entry, page_next) {
             count += entry->offset < offset;
         }
+        count += packed_below(page, offset);
     }
     return count;
 }
 
 /* Planning. */
 
-static bool has_room(const struct queue *queue)
-{
-    return !queue->read_ahead_is_full &&
-           queue->unfinished + queue->resting.count < queue->config.limits.unfinished;
-}
-
 static bool has_more(const struct queue *queue, const struct partition *p)
 {
     return p->index != QUEUE_REDRIVE || p->fetch_offset < queue->redrive.end;
 }
 
+static bool takes_new(const struct queue *queue, const struct partition *p)
+{
+    return read_ahead_takes_new(queue, p->index != QUEUE_REDRIVE) && has_more(queue, p);
+}
+
 bool queue_wants_records(const struct queue *queue)
 {
-    return has_room(queue) || queue->counts[ENTRY_WANTED] > 0;
+    return read_ahead_takes_new(queue, true) || queue->counts[ENTRY_WANTED] > 0 ||
+           (queue->packed.counts[PACKED_BACKLOG] > 0 && read_ahead_takes_backlog(queue));
 }
 
 uint64_t ingest_plan(struct queue *queue, uint64_t now_ms)
 {
-    if (queue->bytes[ENTRY_FRESH] <= queue->config.limits.read_ahead_bytes / 2) {
-        queue->read_ahead_is_full = false;
-    }
-    uint64_t next_ms = QUEUE_NEVER;
+    uint64_t next_ms = read_ahead_plan(queue, now_ms);
     for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
         uint64_t due_ms = refetch_plan(queue, table_partition(queue, i), now_ms);
         next_ms = due_ms < next_ms ? due_ms : next_ms;
@@ -89,31 +86,35 @@ static struct queue_entry *first_wanted(const struct partition *p)
 }
 
 /* The lowest offset that the stream has yet to show, whether or not there is room for more. */
-static int64_t next_needed(const struct partition *p)
+static int64_t next_needed(const struct queue *queue, const struct partition *p)
 {
     if (p->refetch.count > 0) {
         return first_wanted(p)->offset;
     }
+    if (p->backlog.count > 0 && read_ahead_needs_backlog(queue, p)) {
+        return p->backlog.offset;
+    }
     return p->validation == VALIDATION_REREADING ? p->last_offset : p->fetch_offset;
 }
 
-static bool is_useful(const struct partition *p)
+static bool is_useful(const struct queue *queue, const struct partition *p)
 {
-    return p->validation < VALIDATION_NEEDS_LEADER && p->stream <= next_needed(p);
+    return p->validation < VALIDATION_NEEDS_LEADER && p->stream <= next_needed(queue, p);
 }
 
 int64_t queue_stream_wanted(const struct queue *queue, int32_t partition)
 {
     const struct partition *p = table_partition(queue, partition);
     bool is_wanted = p->validation < VALIDATION_NEEDS_LEADER &&
-                     (p->refetch.count > 0 || (has_room(queue) && has_more(queue, p)));
-    return is_wanted ? next_needed(p) : QUEUE_NO_OFFSET;
+                     (p->refetch.count > 0 || takes_new(queue, p) ||
+                      (p->backlog.count > 0 && read_ahead_takes_backlog(queue)));
+    return is_wanted ? next_needed(queue, p) : QUEUE_NO_OFFSET;
 }
 
 bool queue_stream_is_useful(const struct queue *queue, int32_t partition)
 {
     const struct partition *p = table_partition(queue, partition);
-    return is_useful(p) && (p->refetch.count > 0 || has_more(queue, p));
+    return is_useful(queue, p) && (p->refetch.count > 0 || has_more(queue, p));
 }
 
 void queue_stream_started(struct queue *queue, int32_t partition, int64_t offset)
@@ -122,7 +123,7 @@ void queue_stream_started(struct queue *queue, int32_t partition, int64_t offset
     CHECK(p->stream == QUEUE_NO_OFFSET && offset >= 0);
     p->stream = offset;
     p->markers = 0;
-    p->skipped_bytes = 0;
+    p->skipped_bytes = p->refill_bytes = 0;
 }
 
 static void require_validation(struct partition *p)
@@ -202,6 +203,9 @@ static void step_over(struct queue *queue, struct partition *p, int64_t offset)
     while (p->refetch.count > 0 && first_wanted(p)->offset < offset) {
         count_gone(queue, first_wanted(p));
     }
+    if (p->backlog.count > 0) {
+        read_ahead_step_over(queue, p, offset);
+    }
     if (p->validation == VALIDATION_REREADING && p->stream <= p->last_offset &&
         p->last_offset < offset) {
         p->validation = VALIDATION_RECORD_MISSING;
@@ -249,9 +253,10 @@ static void check_last_record(struct queue *queue, struct partition *p,
 static void refill(struct queue *queue, struct partition *p, const struct record *fetched)
 {
     struct queue_entry *entry = first_wanted(p);
-    enum refetch_reason reason = table_refetch_reason(entry);
-    if (table_refetch_bytes(queue, reason) >= queue->config.limits.cache_bytes) {
-        table_cancel_refetch(queue, p, reason);
+    if (!table_has_room_when_due(queue, entry)) {
+        if (!cache_refill(queue, p, fetched)) {
+            table_put_back(queue, &p->wanted[table_refetch_reason(entry)], ENTRY_COLD);
+        }
         return;
     }
     struct record record;
@@ -260,15 +265,14 @@ static void refill(struct queue *queue, struct partition *p, const struct record
         return;
     }
     table_unlink(queue, entry);
-    table_set_payload(queue, entry, &record);
+    table_set_payload(queue, entry, &record, false);
     table_put_due(queue, entry);
-    p->skipped_bytes = 0;
 }
 
 static void admit(struct queue *queue, struct partition *p, const struct record *fetched)
 {
     filter_offer(queue, p, fetched);
-    queue->read_ahead_is_full = queue->bytes[ENTRY_FRESH] >= queue->config.limits.read_ahead_bytes;
+    read_ahead_note_fresh(queue);
 
     p->fetch_offset = fetched->offset + 1;
     p->last_offset = fetched->offset;
@@ -277,7 +281,6 @@ static void admit(struct queue *queue, struct partition *p, const struct record 
         queue->unfingerprinted = p;
     }
     record_take_fingerprint_input(fetched, &queue->fingerprint_input);
-    p->skipped_bytes = 0;
     table_touch_partition(queue, p);
     if (p->old_backlog != NULL) {
         old_backlog_compare(p->old_backlog, fetched);
@@ -289,7 +292,7 @@ bool queue_stream_record(struct queue *queue, const struct record *fetched)
 {
     struct partition *p = table_partition(queue, fetched->partition);
     CHECK(p->stream != QUEUE_NO_OFFSET);
-    if (!is_useful(p) || fetched->offset < p->stream || fetched->offset == INT64_MAX) {
+    if (!is_useful(queue, p) || fetched->offset < p->stream || fetched->offset == INT64_MAX) {
         return false;
     }
     step_over(queue, p, fetched->offset);
@@ -301,23 +304,27 @@ bool queue_stream_record(struct queue *queue, const struct record *fetched)
     }
     p->stream++;
     if (fetched->offset >= p->fetch_offset) {
-        if (p->validation != VALIDATION_PASSED || !has_room(queue) || !has_more(queue, p)) {
+        if (p->validation != VALIDATION_PASSED || !takes_new(queue, p)) {
             return false;
         }
         admit(queue, p, fetched);
     } else if (p->refetch.count > 0 && first_wanted(p)->offset == fetched->offset) {
         refill(queue, p, fetched);
-    } else if (fetched->offset != p->last_offset) {
-        p->skipped_bytes += record_size(fetched);
+    } else if (read_ahead_needs_backlog(queue, p) && p->backlog.offset == fetched->offset &&
+               read_ahead_takes_backlog(queue)) {
+        read_ahead_take_backlog(queue, p, fetched);
+    } else {
+        return cache_refill_in_passing(queue, p, fetched) || fetched->offset == p->last_offset;
     }
-    return p->skipped_bytes <= SKIP_BYTES;
+    p->skipped_bytes = p->refill_bytes = 0;
+    return true;
 }
 
 bool queue_stream_end(struct queue *queue, int32_t partition, int64_t offset)
 {
     struct partition *p = table_partition(queue, partition);
     CHECK(p->stream != QUEUE_NO_OFFSET);
-    if (!is_useful(p)) {
+    if (!is_useful(queue, p)) {
         return false;
     }
     if (offset < p->fetch_offset) {
@@ -395,6 +402,9 @@ static void rewind_to(struct queue *queue, struct partition *p, int64_t target, 
             table_count(queue, QUEUE_TOTAL_GONE, are_gone);
             table_remove(queue, page->entries->page_prev);
         }
+        size_t kept = packed_below(page, target);
+        table_count(queue, QUEUE_TOTAL_GONE, are_gone ? packed_count(page) - kept : 0);
+        packed_remove(queue, page, kept, packed_count(page));
     }
     p->fetch_offset = target;
     p->counted_to = 0;
@@ -427,6 +437,9 @@ void queue_observe_start(struct queue *queue, int32_t partition, int64_t start)
                 count_gone(queue, entry);
             }
         }
+        size_t deleted = packed_below(page, start);
+        table_count(queue, QUEUE_TOTAL_GONE, deleted);
+        packed_remove(queue, page, 0, deleted);
     }
     if (p->fetch_offset < start && p->stream == QUEUE_NO_OFFSET) {
         queue_stream_out_of_range(queue, partition);
@@ -541,7 +554,7 @@ struct queue_redrive_source queue_redrive_source(const struct queue *queue)
 bool queue_is_redriving(const struct queue *queue)
 {
     const struct partition *p = table_partition(queue, QUEUE_REDRIVE);
-    return has_more(queue, p) || table_first(p) != NULL;
+    return has_more(queue, p) || p->unfinished > 0;
 }
 
 uint64_t queue_replay_epoch(const struct queue *queue)

@@ -91,6 +91,11 @@ void key_order_add_first(struct queue *queue, struct queue_entry *entry, struct 
     }
 }
 
+static bool needs_log(const struct queue_entry *entry)
+{
+    return entry->record == NULL && entry->location == QUEUE_NOT_CACHED;
+}
+
 /* A refetch for each record would let a long chain move at only a few records a second. */
 static void reread_behind(struct queue *queue, struct queue_entry *first)
 {
@@ -100,7 +105,7 @@ static void reread_behind(struct queue *queue, struct queue_entry *first)
     count = count < REREAD_PER_KEY_MAX ? count : REREAD_PER_KEY_MAX;
     for (struct queue_entry *entry = first->chain_next; entry != NULL && count > 0;
          entry = entry->chain_next, count--) {
-        if (entry->state == ENTRY_BLOCKED && entry->record == NULL) {
+        if (entry->state == ENTRY_BLOCKED && needs_log(entry)) {
             table_unlink(queue, entry);
             table_link(queue, entry, ENTRY_COLD);
         }
@@ -113,7 +118,7 @@ static void unblock(struct queue *queue, struct queue_entry *entry)
     table_unlink(queue, entry);
     entry->is_blocked = false;
     queue->blocked--;
-    if (was == ENTRY_BLOCKED && entry->record == NULL) {
+    if (was == ENTRY_BLOCKED && needs_log(entry)) {
         reread_behind(queue, entry);
     }
     if (was == ENTRY_WANTED) {

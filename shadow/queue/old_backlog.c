@@ -17,35 +17,22 @@ static int64_t later(int64_t a_ms, int64_t b_ms)
     return a_ms > b_ms ? a_ms : b_ms;
 }
 
-static const struct queue_entry *first_from(const struct partition *p, int64_t offset)
-{
-    const struct page *page;
-    DL_FOREACH (p->pages, page) {
-        const struct queue_entry *entry;
-        DL_FOREACH2 (page->entries, entry, page_next) {
-            if (entry->offset >= offset) {
-                return entry;
-            }
-        }
-    }
-    return NULL;
-}
-
 static struct old_backlog *describe(struct queue *queue, const struct partition *p, int64_t from)
 {
     ingest_update_fingerprint(queue);
-    const struct queue_entry *first = first_from(p, from);
+    struct first_unfinished first = table_first(p, from);
+    bool has_first = first.offset != QUEUE_NO_OFFSET;
     bool has_unread = p->log_end > p->fetch_offset;
-    if (first == NULL && !has_unread) {
+    if (!has_first && !has_unread) {
         return NULL;
     }
     struct old_backlog *old = mem_alloc(sizeof *old);
     *old = (struct old_backlog){
-        .start_offset = first != NULL ? first->offset : p->fetch_offset,
+        .start_offset = has_first ? first.offset : p->fetch_offset,
         .fetch_offset = p->fetch_offset,
         .end = has_unread ? p->log_end : p->fetch_offset,
         .unfinished = p->unfinished - queue_unfinished_below(queue, p->index, from),
-        .first_ms = later(first != NULL ? first->timestamp_ms : p->last_content.timestamp_ms, 0),
+        .first_ms = later(has_first ? first.timestamp_ms : p->last_content.timestamp_ms, 0),
         .last_ms = later(p->last_content.timestamp_ms, has_unread ? p->log_end_ms : 0),
         .last_fingerprint = p->last_fingerprint,
         .last_content = p->last_content.fingerprint,
@@ -54,9 +41,7 @@ static struct old_backlog *describe(struct queue *queue, const struct partition 
     };
     const struct page *page;
     DL_FOREACH (p->pages, page) {
-        if (page->entries != NULL) {
-            old->last_ms = later(old->last_ms, page->entries->timestamp_ms);
-        }
+        old->last_ms = later(old->last_ms, table_first_in_page(page, 0).timestamp_ms);
     }
     return old;
 }

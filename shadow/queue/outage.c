@@ -145,7 +145,8 @@ void outage_note_delivery(struct queue *queue, const struct queue_entry *entry, 
 uint64_t outage_advance(struct queue *queue, uint64_t now_ms)
 {
     struct outage *outage = &queue->outage;
-    bool is_empty = queue->unfinished == queue->counts[ENTRY_DELAYED] + queue->dying;
+    size_t delayed = queue->counts[ENTRY_DELAYED] + queue->packed.counts[PACKED_DELAYED];
+    bool is_empty = queue->unfinished == delayed + queue->dying;
     if (outage->is_on && (!is_enabled(queue) || is_empty)) {
         end_streak(queue);
     }

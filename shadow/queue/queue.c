@@ -13,6 +13,10 @@ enum {
     HELD_BYTES_MAX = 128 * MIB,
     CACHE_BYTES_MAX = 8 * MIB,
 
+    /* These parts of the table are kept for the entries that packed records become. */
+    SPARE_BYTES_PART = 8,
+    SPARE_ENTRIES_PART = 16,
+
     REWRITE_FIRST_MS = 1000,
     REWRITE_DOUBLINGS = 4,
 };
@@ -22,17 +26,69 @@ static size_t within(size_t share, size_t most)
     return share < 1 ? 1 : share < most ? share : most;
 }
 
+static size_t entry_bytes(const struct queue_rule *rule)
+{
+    return TABLE_ENTRY_BYTES + (rule->order == QUEUE_ORDER_KEY ? KEY_CHAIN_BYTES : 0);
+}
+
 struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
                                         const struct queue_rule *rule)
 {
-    size_t entry_bytes = TABLE_ENTRY_BYTES + (rule->order == QUEUE_ORDER_KEY ? KEY_CHAIN_BYTES : 0);
-    return (struct queue_limits){
-        .unfinished = within(table_bytes / entry_bytes, UNFINISHED_MAX),
+    struct queue_limits limits = {
+        .unfinished = within(table_bytes / entry_bytes(rule), UNFINISHED_MAX),
+        .table_bytes = table_bytes,
         .read_ahead_bytes = within(other_bytes / 4, rule->read_ahead_bytes),
         .held_bytes = within(other_bytes / 4, HELD_BYTES_MAX),
         .cache_bytes = within(other_bytes / 16, CACHE_BYTES_MAX),
         .ids = within(other_bytes / 4 / sizeof(struct dedup_id), IDS_MAX),
     };
+    queue_limits_share_scans(&limits, table_bytes, 0);
+    return limits;
+}
+
+static size_t left_of(size_t room, size_t taken)
+{
+    return taken < room ? room - taken : 0;
+}
+
+void queue_limits_share_scans(struct queue_limits *limits, size_t table_bytes, size_t others_bytes)
+{
+    limits->scan_bytes = left_of(table_bytes / 2, others_bytes);
+    /* Most such scans find nothing, so they leave room for those that do. */
+    limits->first_scan_bytes = left_of(table_bytes / 4, others_bytes) / 2;
+}
+
+static size_t entry_count(const struct queue *queue)
+{
+    return queue->unfinished - queue->packed.count + queue->resting.count;
+}
+
+static size_t bytes_with_packed(const struct queue *queue)
+{
+    return entry_count(queue) * entry_bytes(&queue->config.rule) + queue->packed.bytes +
+           queue->page_count * sizeof(struct page);
+}
+
+bool table_has_room(const struct queue *queue)
+{
+    const struct queue_limits *limits = &queue->config.limits;
+    return entry_count(queue) < limits->unfinished &&
+           (queue->packed.count == 0 ||
+            bytes_with_packed(queue) <
+                limits->table_bytes - limits->table_bytes / SPARE_BYTES_PART);
+}
+
+size_t table_spare_entries(const struct queue *queue)
+{
+    return queue->config.limits.unfinished / SPARE_ENTRIES_PART + 1;
+}
+
+bool table_has_room_to_unpack(const struct queue *queue)
+{
+    const struct queue_limits *limits = &queue->config.limits;
+    size_t spare = table_spare_entries(queue);
+    return entry_count(queue) < spare || (entry_count(queue) < limits->unfinished + spare &&
+                                          bytes_with_packed(queue) < limits->table_bytes);
 }
 
 struct queue *queue_new(const struct queue_identity *identity, const struct queue_config *config,
@@ -81,7 +137,7 @@ const struct queue_identity *queue_identity(const struct queue *queue)
 /* A few entries that are left over from a burst may keep many slabs. */
 static size_t bytes_of_entries(const struct queue *queue)
 {
-    size_t usual = queue->unfinished * TABLE_ENTRY_BYTES;
+    size_t usual = (queue->unfinished - queue->packed.count) * TABLE_ENTRY_BYTES;
     return usual > queue->slabs.bytes ? usual : queue->slabs.bytes;
 }
 
@@ -90,7 +146,7 @@ struct queue_stats queue_stats(const struct queue *queue)
     struct queue_stats stats = {
         .held = queue->counts[ENTRY_HELD] - queue->finished_held,
         .waiting = queue->counts[ENTRY_WAITING] - queue->waiting_to_die,
-        .delayed = queue->counts[ENTRY_DELAYED],
+        .delayed = queue->counts[ENTRY_DELAYED] + queue->packed.counts[PACKED_DELAYED],
         .blocked = queue->blocked,
         .dying = queue->dying,
         .is_paused = queue->is_paused,
@@ -98,10 +154,14 @@ struct queue_stats queue_stats(const struct queue *queue)
         .excuses_failures = outage_excuses_failures(queue),
         .outage_ms = queue->outage.lasted_ms,
         .unfinished = queue->unfinished,
-        .table_bytes = bytes_of_entries(queue) + key_order_memory_bytes(queue) +
-                       queue->page_count * sizeof(struct page) +
+        .packed = queue->packed.count,
+        .backlog = queue->packed.counts[PACKED_BACKLOG],
+        .table_bytes = bytes_of_entries(queue) + queue->packed.bytes +
+                       key_order_memory_bytes(queue) + queue->page_count * sizeof(struct page) +
                        (size_t)queue->partition_count * sizeof(struct partition),
-        .table_is_full = queue->unfinished >= queue->config.limits.unfinished,
+        .table_is_full = queue->packed.count > 0
+                             ? !table_has_room(queue)
+                             : queue->unfinished >= queue->config.limits.unfinished,
         .inflight_is_full = queue->bytes[ENTRY_HELD] >= queue->config.limits.held_bytes,
     };
     memcpy(stats.totals, queue->totals, sizeof stats.totals);
@@ -120,10 +180,9 @@ int64_t queue_oldest_timestamp(const struct queue *queue)
 {
     int64_t oldest_ms = -1;
     for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
-        const struct queue_entry *first = table_first(table_partition(queue, i));
-        if (first != NULL && first->timestamp_ms > 0 &&
-            (oldest_ms < 0 || first->timestamp_ms < oldest_ms)) {
-            oldest_ms = first->timestamp_ms;
+        int64_t first_ms = table_first(table_partition(queue, i), 0).timestamp_ms;
+        if (first_ms > 0 && (oldest_ms < 0 || first_ms < oldest_ms)) {
+            oldest_ms = first_ms;
         }
     }
     return oldest_ms;
@@ -180,9 +239,11 @@ static void expire_front(struct queue *queue, struct queue_entry *const *list)
 
 uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
 {
+    queue->advanced_ms = now_ms;
     uint64_t rejoin_by_ms = tentative_advance(queue, now_ms);
     end_waits(queue, &queue->waiting, now_ms);
     end_waits(queue, &queue->delayed, (uint64_t)queue->unix_ms);
+    uint64_t due_unix_ms = packed_advance(queue);
     expire_front(queue, &queue->suspects);
     for (size_t level = 0; level < PRIORITY_LEVELS; level++) {
         expire_front(queue, &queue->fresh[level]);
@@ -196,8 +257,11 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
     next_ms = due_ms < next_ms ? due_ms : next_ms;
     due_ms = outage_advance(queue, now_ms);
     next_ms = due_ms < next_ms ? due_ms : next_ms;
-    if (queue->delayed.count > 0) {
-        due_ms = now_ms + (heap_first_key(&queue->delayed) - (uint64_t)queue->unix_ms);
+    if (heap_first_key(&queue->delayed) < due_unix_ms) {
+        due_unix_ms = heap_first_key(&queue->delayed);
+    }
+    if (due_unix_ms != UINT64_MAX) {
+        due_ms = now_ms + (due_unix_ms - (uint64_t)queue->unix_ms);
         next_ms = due_ms < next_ms ? due_ms : next_ms;
     }
     return next_ms;

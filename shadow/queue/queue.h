@@ -3,8 +3,8 @@
  *
  * Each partition has a fetch offset, and a sparse table of the records below it that are
  * unfinished. So state grows with unfinished work and not with distance, and a stuck record stalls
- * nothing. Payloads are only a cache: what does not fit is dropped, and read from the log when it
- * is due.
+ * nothing. A payload that does not fit in memory goes to a cache (cache.h) or is dropped, and is
+ * read from there or from the log when it is due.
  *
  * This header has the workers' side. ingest.h feeds a queue from the log, and rows.h stores it.
  *
@@ -42,10 +42,13 @@ struct queue_identity {
 
 /* Each limit may be passed by one record, so that no record is too large to deliver. */
 struct queue_limits {
-    size_t unfinished;       /* records; at the cap, no new ones are read */
+    size_t unfinished;       /* records that are not packed; at the cap, no new ones are read */
+    size_t table_bytes;      /* the same for those and the packed ones together */
+    size_t scan_bytes;       /* of the table, for what a scan for priorities has passed */
+    size_t first_scan_bytes; /* the same, until the queue has seen a priority */
     size_t read_ahead_bytes; /* never yet delivered; at the cap, reading stops until half is left */
     size_t held_bytes;       /* in flight; above half, only consumers with few get more */
-    size_t cache_bytes;      /* each of: retries, waits, blocked, dead; more are read again */
+    size_t cache_bytes;      /* each of: retries, waits, blocked, dead; more go to the cache */
     size_t ids;              /* for deduplication; at the cap, the oldest are forgotten */
     bool has_fixed_lease;    /* it does not grow with the records that a consumer holds */
 };
@@ -83,6 +86,8 @@ struct queue_stats {
     size_t blocked; /* behind another record of their key */
     size_t dying;   /* bound for the dead-letter topic */
     size_t unfinished;
+    size_t packed;  /* of those: the ones that take 16 bytes */
+    size_t backlog; /* and of these: the ones that a scan has passed */
     size_t table_bytes;
     size_t payload_bytes;
     size_t memory_bytes; /* those two, the rest of pinned batches, and the ids */
@@ -103,6 +108,9 @@ struct queue_dead_letter {
 /* Limits that keep the table within `table_bytes`, and payloads and ids within `other_bytes`. */
 struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
                                         const struct queue_rule *rule);
+
+/* Scans leave half of a table to other uses, however many queues share it. */
+void queue_limits_share_scans(struct queue_limits *limits, size_t table_bytes, size_t others_bytes);
 
 /* A queue with no partitions yet. `seed` drives the jitter. */
 struct queue *queue_new(const struct queue_identity *identity, const struct queue_config *config,

@@ -63,6 +63,28 @@ static void check_page(struct queue *queue, struct page *page, const struct rete
     }
 }
 
+/* Returns false if some have to wait until earlier dead letters have been written. */
+static bool check_packed(struct queue *queue, struct page *page,
+                         const struct retention_facts *facts)
+{
+    for (size_t at = packed_below(page, facts->start); at < packed_count(page);) {
+        struct packed_record record = packed_at(page, at);
+        const struct queue_entry unpacked = {.offset = record.offset,
+                                             .timestamp_ms = record.timestamp_ms,
+                                             .has_own_timestamp = record.has_own_timestamp,
+                                             .state = ENTRY_DELAYED};
+        if (record.kind != PACKED_DELAYED ||
+            !is_doomed(queue, &unpacked, facts, record.due_unix_ms - queue->unix_ms)) {
+            at++;
+        } else if (!table_has_room_to_unpack(queue) && queue->dying >= table_spare_entries(queue)) {
+            return false;
+        } else {
+            table_dead_letter(queue, packed_unpack(queue, page, at), QUEUE_CAUSE_RETENTION);
+        }
+    }
+    return true;
+}
+
 static int64_t higher(int64_t a, int64_t b)
 {
     return a > b ? a : b;
@@ -75,13 +97,17 @@ size_t queue_observe_retention(struct queue *queue, int32_t partition,
     int64_t reach = higher(facts->start, higher(facts->by_time, facts->by_size));
     int64_t unchecked = p->retention_ms == facts->retention_ms ? p->unchecked_delay : 0;
     size_t dying = queue->dying;
+    int64_t postponed = INT64_MAX;
     struct page *page;
     DL_FOREACH (p->pages, page) {
         if (page->first_offset < reach || page->first_offset > unchecked - PAGE_OFFSETS) {
             check_page(queue, page, facts, now_ms);
+            if (postponed == INT64_MAX && !check_packed(queue, page, facts)) {
+                postponed = page->first_offset;
+            }
         }
     }
     p->retention_ms = facts->retention_ms;
-    p->unchecked_delay = INT64_MAX;
+    p->unchecked_delay = postponed;
     return queue->dying - dying;
 }

@@ -167,6 +167,7 @@ static inline struct range range_of(const struct queue *queue, const struct queu
     struct range range = {.first = entry->offset,
                           .count = 1,
                           .history = entry->history,
+                          .priority = entry->priority,
                           .key_hash = entry->chain != NULL ? key_order_hash_of(entry->chain) : 0};
     if (entry->state == ENTRY_DELAYED) {
         range.due_unix_ms = heap_key(&queue->delayed, &entry->node);
@@ -179,41 +180,117 @@ static inline struct range range_of(const struct queue *queue, const struct queu
     return range;
 }
 
-static bool continues(const struct range *a, const struct range *b)
+static bool are_alike(const struct range *a, const struct range *b)
 {
-    return a->first + a->count == b->first && a->due_unix_ms == b->due_unix_ms &&
-           a->history.deliveries == b->history.deliveries &&
+    return a->history.deliveries == b->history.deliveries &&
            a->history.failures == b->history.failures &&
            a->history.isolation_limit == b->history.isolation_limit &&
-           a->history.cause == b->history.cause && a->key_hash == b->key_hash;
+           a->history.cause == b->history.cause && a->key_hash == b->key_hash &&
+           a->priority == b->priority && a->is_backlog == b->is_backlog;
+}
+
+static struct range range_of_packed(const struct page *page, size_t at)
+{
+    struct packed_record record = packed_at(page, at);
+    return (struct range){.first = record.offset,
+                          .count = 1,
+                          .due_unix_ms = (uint64_t)record.due_unix_ms,
+                          .priority = record.priority,
+                          .is_backlog = record.kind == PACKED_BACKLOG};
+}
+
+struct page_writer {
+    struct buffer *out;
+    struct range written; /* the last that was. At first both are empty. */
+    struct range range;   /* the next, which may still grow */
+};
+
+static void put_long_range(struct buffer *out, const struct range *range, uint64_t gap)
+{
+    put(out, gap);
+    put(out, (uint64_t)range->count);
+    put(out, range->history.deliveries);
+    put(out, range->history.failures);
+    put(out, range->history.isolation_limit);
+    put(out, range->history.cause + (uint64_t)range->priority * RANGE_PRIORITY_UNIT +
+                 (range->is_backlog ? RANGE_BACKLOG_FLAG : 0));
+    put(out, range->due_unix_ms);
+    put(out, range->key_hash);
+}
+
+/* Each record that falls due has its whole page written again, so a page of delays must be small.
+ */
+static void put_short_range(struct buffer *out, int64_t later_ms, uint64_t gap)
+{
+    uint64_t small_gap = gap < SHORT_RANGE_GAPS ? gap : SHORT_RANGE_GAPS - 1;
+    put(out, SHORT_RANGE_BASE + zigzag_encode(later_ms) * SHORT_RANGE_GAPS + small_gap);
+    if (small_gap == SHORT_RANGE_GAPS - 1) {
+        put(out, gap);
+    }
+}
+
+static void write_range(struct page_writer *w)
+{
+    const struct range *range = &w->range;
+    uint64_t gap = (uint64_t)(range->first - w->written.first - w->written.count);
+    if (range->count == 1 && w->written.count > 0 && range->due_unix_ms > 0 &&
+        are_alike(&w->written, range)) {
+        put_short_range(w->out, (int64_t)(range->due_unix_ms - w->written.due_unix_ms), gap);
+    } else if (range->count > 0) {
+        put_long_range(w->out, range, gap);
+    }
+    w->written = *range;
+}
+
+static inline void add_to_range(struct page_writer *w, struct range next)
+{
+    if (w->range.first + w->range.count == next.first && w->range.due_unix_ms == next.due_unix_ms &&
+        are_alike(&w->range, &next)) {
+        w->range.count++;
+    } else {
+        write_range(w);
+        w->range = next;
+    }
+}
+
+/* The usual case, which needs no range of its own to tell. */
+static inline bool extends_plainly(const struct range *range, const struct queue_entry *entry)
+{
+    return (entry->state == ENTRY_FRESH || entry->state == ENTRY_HELD) && entry->chain == NULL &&
+           range->first + range->count == entry->offset && range->due_unix_ms == 0 &&
+           range->key_hash == 0 && !range->is_backlog && range->priority == entry->priority &&
+           memcmp(&range->history, &entry->history, sizeof entry->history) == 0;
 }
 
 static struct slice encode_page(struct buffer *out, const struct queue *queue,
                                 const struct page *page, struct queue_moment moment)
 {
-    int64_t end = page->first_offset;
-    put(out, page->entries->timestamp_ms > 0 ? (uint64_t)page->entries->timestamp_ms : 0);
-    for (const struct queue_entry *entry = page->entries; entry != NULL;) {
-        struct range range = range_of(queue, entry, moment);
-        while ((entry = entry->page_next) != NULL) {
-            look_ahead(entry, sizeof *entry);
-            struct range next = range_of(queue, entry, moment);
-            if (!continues(&range, &next)) {
-                break;
-            }
-            range.count++;
+    int64_t timestamp_ms = table_first_in_page(page, 0).timestamp_ms;
+    put(out, timestamp_ms > 0 ? (uint64_t)timestamp_ms : 0);
+    struct page_writer w = {out, {.first = page->first_offset}, {.first = page->first_offset}};
+    size_t packed = packed_count(page);
+    size_t at = 0;
+    for (const struct queue_entry *entry = page->entries; entry != NULL; entry = entry->page_next) {
+        look_ahead(entry, sizeof *entry);
+        for (; at < packed && packed_at(page, at).offset < entry->offset; at++) {
+            add_to_range(&w, range_of_packed(page, at));
         }
-        put(out, (uint64_t)(range.first - end));
-        put(out, (uint64_t)range.count);
-        put(out, range.history.deliveries);
-        put(out, range.history.failures);
-        put(out, range.history.isolation_limit);
-        put(out, range.history.cause);
-        put(out, range.due_unix_ms);
-        put(out, range.key_hash);
-        end = range.first + range.count;
+        if (extends_plainly(&w.range, entry)) {
+            w.range.count++;
+        } else {
+            add_to_range(&w, range_of(queue, entry, moment));
+        }
     }
+    for (; at < packed; at++) {
+        add_to_range(&w, range_of_packed(page, at));
+    }
+    write_range(&w);
     return buffer_slice(out);
+}
+
+static bool is_empty(const struct page *page)
+{
+    return page->entries == NULL && page->packed == NULL;
 }
 
 static struct slice encode_tentative(struct buffer *out, const struct tentative_accept *accept)
@@ -247,7 +324,7 @@ void rows_mark_stored(struct queue *queue)
         queue->changed_pages = page->next_changed;
         page->is_changed = false;
         page->is_stored = true;
-        if (page->entries == NULL) {
+        if (is_empty(page)) {
             table_free_page(queue, page);
         }
     }
@@ -315,7 +392,7 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
                 encode_partition(begin_value(&value), p));
     }
     for (struct page *page = queue->changed_pages; page != NULL; page = page->next_changed) {
-        if (page->entries != NULL) {
+        if (!is_empty(page)) {
             add_row(out, page_key(page), encode_page(begin_value(&value), queue, page, moment));
         } else if (page->is_stored) {
             add_row(out, page_key(page), SLICE_NULL);

@@ -15,10 +15,23 @@ enum {
     KEY_TENTATIVE = 't',
     KEY_PAGE = 'u',
 
+    /* One number holds a range's cause, its priority, and whether it is of a backlog. */
+    RANGE_PRIORITY_UNIT = 32,
+    RANGE_BACKLOG_FLAG = 512,
+    /* A first number that is too large for a gap begins a short range: one record that differs from
+     * the range before it only in its due time. The number holds that difference, and a small gap.
+     * The largest of those says that the gap follows. */
+    SHORT_RANGE_BASE = PAGE_OFFSETS + 1,
+    SHORT_RANGE_GAPS = 4,
+
     PARTITION_BYTES = 4,
     OFFSET_BYTES = 8,
     KEY_SIZE_MAX = 1 + PARTITION_BYTES + OFFSET_BYTES,
 };
+
+_Static_assert((int)QUEUE_CAUSE_COUNT <= (int)RANGE_PRIORITY_UNIT &&
+                   PRIORITY_LEVELS * RANGE_PRIORITY_UNIT <= RANGE_BACKLOG_FLAG,
+               "the parts of that number do not overlap");
 
 /* Consecutive offsets that share all else. */
 struct range {
@@ -27,6 +40,8 @@ struct range {
     struct history history;
     uint64_t due_unix_ms; /* 0 when due at once */
     uint64_t key_hash;    /* 0 when not ordered */
+    uint8_t priority;
+    bool is_backlog;
 };
 
 /* Forgets what has changed. */

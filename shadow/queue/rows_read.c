@@ -182,19 +182,84 @@ static void put_restored(struct load *load, struct queue_entry *entry, uint64_t 
     }
 }
 
+/* Also a delay that has ended, or millions of those would each take an entry. */
+static bool can_be_packed(const struct range *range, bool is_ordered)
+{
+    const struct history *history = &range->history;
+    return (range->is_backlog || range->due_unix_ms > 0) && history->deliveries == 0 &&
+           history->failures == 0 && history->isolation_limit == 0 &&
+           history->cause == QUEUE_CAUSE_NONE && (!is_ordered || range->key_hash == 0);
+}
+
+static void restore_packed(struct queue *queue, struct page *page, const struct range *range,
+                           int64_t timestamp_ms)
+{
+    struct packed_record record = {
+        .timestamp_ms = timestamp_ms,
+        .due_unix_ms = range->is_backlog ? 0 : (int64_t)range->due_unix_ms,
+        .kind = range->is_backlog ? PACKED_BACKLOG : PACKED_DELAYED,
+        .priority = range->priority,
+    };
+    for (record.offset = range->first; record.offset < range->first + range->count;
+         record.offset++) {
+        packed_add(queue, page, record);
+    }
+}
+
 static void restore(struct load *load, struct partition *partition, const struct range *range,
                     int64_t timestamp_ms)
 {
     struct queue *queue = load->queue;
     bool is_ordered =
         queue->config.rule.order == QUEUE_ORDER_KEY && range->history.cause == QUEUE_CAUSE_NONE;
+    struct page *page = table_page_for(queue, partition, range->first);
+    page->is_stored = true;
+    table_note_priority(queue, range->priority);
+    if (can_be_packed(range, is_ordered)) {
+        restore_packed(queue, page, range, timestamp_ms);
+        return;
+    }
     for (int64_t i = 0; i < range->count; i++) {
-        struct queue_entry *entry = table_add(queue, partition, range->first + i, range->history);
-        entry->page->is_stored = true;
+        struct queue_entry *entry =
+            table_add_to_page(queue, page, range->first + i, range->history);
+        entry->priority = range->priority;
         entry->timestamp_ms = timestamp_ms;
         key_order_add(queue, entry, is_ordered ? range->key_hash : 0);
         put_restored(load, entry, range->due_unix_ms);
     }
+}
+
+/* What follows the gap. */
+static void decode_long_range(struct range *range, struct input *in)
+{
+    range->count = (int64_t)get(in, PAGE_OFFSETS);
+    range->history.deliveries = (uint32_t)get(in, UINT32_MAX);
+    range->history.failures = (uint32_t)get(in, UINT32_MAX);
+    range->history.isolation_limit = (uint32_t)get(in, UINT32_MAX);
+    uint64_t flags = get(in, 2 * RANGE_BACKLOG_FLAG - 1);
+    range->history.cause = (enum queue_cause)(flags % RANGE_PRIORITY_UNIT);
+    range->priority = (uint8_t)(flags % RANGE_BACKLOG_FLAG / RANGE_PRIORITY_UNIT);
+    range->is_backlog = flags >= RANGE_BACKLOG_FLAG;
+    require(in, range->history.cause < QUEUE_CAUSE_COUNT && range->priority < PRIORITY_LEVELS,
+            "a number is out of range");
+    range->due_unix_ms = get(in, UINT64_MAX);
+    range->key_hash = get(in, UINT64_MAX);
+}
+
+/* `range` comes in as the one before, and gets all but its first offset. Returns its gap. */
+static uint64_t decode_range(struct range *range, struct input *in)
+{
+    uint64_t number = get(in, UINT64_MAX);
+    if (number < SHORT_RANGE_BASE) {
+        decode_long_range(range, in);
+        return number;
+    }
+    require(in, range->count > 0, "a short range comes first");
+    number -= SHORT_RANGE_BASE;
+    range->count = 1;
+    range->due_unix_ms += (uint64_t)zigzag_decode(number / SHORT_RANGE_GAPS);
+    uint64_t gap = number % SHORT_RANGE_GAPS;
+    return gap < SHORT_RANGE_GAPS - 1 ? gap : get(in, PAGE_OFFSETS);
 }
 
 static void decode_page(struct load *load, uint64_t slot, uint64_t first, struct input *in)
@@ -203,25 +268,24 @@ static void decode_page(struct load *load, uint64_t slot, uint64_t first, struct
     require(in, first % PAGE_OFFSETS == 0 && first <= INT64_MAX, "it does not start a page");
     int64_t timestamp_ms = (int64_t)get(in, INT64_MAX);
     require(in, in->rest.size > 0, "it is empty");
+    struct range range = {0};
     for (uint64_t used = 0; in->error == NULL && in->rest.size > 0;) {
         struct partition *partition = partition_at(load, slot);
-        uint64_t start = used + get(in, PAGE_OFFSETS - used);
-        used = start + get(in, PAGE_OFFSETS - start);
+        uint64_t start = used + decode_range(&range, in);
+        used = start + (uint64_t)range.count;
+        range.first = (int64_t)(first + start);
         require(in, used > start, "a range is empty");
+        require(in, used <= PAGE_OFFSETS, "a range is past its page");
         require(in, first + used <= (uint64_t)partition->fetch_offset,
                 "a range is past the cursor");
-
-        struct range range = {.first = (int64_t)(first + start), .count = (int64_t)(used - start)};
-        range.history.deliveries = (uint32_t)get(in, UINT32_MAX);
-        range.history.failures = (uint32_t)get(in, UINT32_MAX);
-        range.history.isolation_limit = (uint32_t)get(in, UINT32_MAX);
-        range.history.cause = (enum queue_cause)get(in, QUEUE_CAUSE_COUNT - 1);
-        range.due_unix_ms = get(in, UINT64_MAX);
-        range.due_unix_ms = range.due_unix_ms < CONTROL_HEADERS_TIME_MAX ? range.due_unix_ms
-                                                                         : CONTROL_HEADERS_TIME_MAX;
-        range.key_hash = get(in, UINT64_MAX);
+        require(in, !range.is_backlog || partition->index != QUEUE_REDRIVE,
+                "a redrive has a backlog");
         if (in->error == NULL) {
-            restore(load, partition, &range, timestamp_ms);
+            struct range bounded = range;
+            if (bounded.due_unix_ms > CONTROL_HEADERS_TIME_MAX) {
+                bounded.due_unix_ms = CONTROL_HEADERS_TIME_MAX;
+            }
+            restore(load, partition, &bounded, timestamp_ms);
         }
     }
 }
@@ -304,6 +368,7 @@ struct queue *queue_load(const struct queue_rows *rows, const struct queue_confi
         queue_free(load.queue);
         return NULL;
     }
+    packed_advance(load.queue);
     rows_mark_stored(load.queue);
     return load.queue;
 }

@@ -9,7 +9,9 @@
  *
  *     log -> BLOCKED, DELAYED -> RETRY
  *
- * Without its payload it reaches RETRY, SUSPECT or DEAD by way of COLD and WANTED.
+ * Without its payload it reaches RETRY, SUSPECT or DEAD by way of CACHED and LOADING if the cache
+ * has that, and otherwise by way of COLD and WANTED. A record that has never been delivered may be
+ * packed, and have no entry until it is due.
  *
  * An entry that is accepted late, while another consumer holds it, leaves its page at once. It
  * stays HELD, and is otherwise finished, until that consumer lets go of it.
@@ -18,10 +20,12 @@
 
 #include "base/heap.h"
 #include "base/random.h"
+#include "shadow/queue/cache.h"
 #include "shadow/queue/control_headers.h"
 #include "shadow/queue/dead_letter_topics.h"
 #include "shadow/queue/dedup.h"
 #include "shadow/queue/ingest.h"
+#include "shadow/queue/packed_internal.h"
 #include "shadow/queue/pinned_batches.h"
 #include "shadow/queue/rows.h"
 #include "shadow/queue/slab.h"
@@ -32,6 +36,7 @@ enum {
     REFETCH_RECORDS = 16384,
     TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free slots */
     KEY_CHAIN_BYTES = 96,
+    CACHED_DEAD_LETTERS = PRIORITY_LEVELS, /* their list comes after one for each priority */
 };
 
 enum entry_state {
@@ -45,17 +50,24 @@ enum entry_state {
     ENTRY_WAITING, /* until its back-off ends */
     ENTRY_DELAYED, /* until its time on the wall clock */
     ENTRY_BLOCKED, /* until it is first of its key */
-    ENTRY_COLD,    /* due, without its payload */
-    ENTRY_WANTED,  /* the same, and part of the refetch that is under way */
+    ENTRY_COLD,    /* due, without its payload, like all that follow */
+    ENTRY_WANTED,  /* part of the refetch that is under way */
+    ENTRY_CACHED,  /* the cache has it */
+    ENTRY_LOADING, /* part of the read from the cache that is under way */
     ENTRY_STATE_COUNT,
 };
 
 /* Why a payload is fetched again. Each reason has its own room, so none can block another. */
 enum refetch_reason {
-    REFETCH_REASON_WORKER,
     REFETCH_REASON_DEAD_LETTER,
     REFETCH_REASON_BLOCKED,
+    REFETCH_REASON_WORKER,
     REFETCH_REASON_COUNT,
+};
+
+enum {
+    /* One for each reason, and for the last reason one for each priority. */
+    COLD_LISTS = REFETCH_REASON_WORKER + PRIORITY_LEVELS
 };
 
 /* What is stored about an unfinished record, apart from its due time. */
@@ -74,7 +86,10 @@ struct queue_entry {
     struct page *page; /* NULL once it is finished */
     struct queue_entry *page_prev, *page_next;
     struct queue_entry *prev, *next; /* in the list of its state */
-    struct queue_consumer *consumer;
+    union {
+        struct queue_consumer *consumer; /* while it is HELD */
+        uint32_t location;               /* in the cache, while it has no `record` */
+    };
     struct key_chain *chain; /* NULL unless it is ordered by key */
     struct queue_entry *chain_prev, *chain_next;
     struct heap_node node; /* WAITING, DELAYED: by due time. WANTED: by offset. */
@@ -92,6 +107,8 @@ struct page {
     struct partition *partition;
     int64_t first_offset;
     struct queue_entry *entries; /* by offset. An empty page lives until its change is taken. */
+    struct packed_array *packed; /* NULL for none */
+    struct heap_node delayed_node, due_node;
     struct page *prev, *next;
     struct page *next_changed;
     bool is_changed;
@@ -159,14 +176,24 @@ struct partition {
     uint64_t markers;       /* offsets that it has passed since, which were never a job's */
     int64_t counted_to;   /* gaps below this have been counted, though the fetch offset went back */
     size_t skipped_bytes; /* since it last yielded something useful */
+    size_t refill_bytes;  /* since it last yielded something that was needed */
 
     int64_t retention_ms;    /* as last told */
     int64_t unchecked_delay; /* no delay from this offset on has been held against that */
 
-    struct queue_entry *cold[REFETCH_REASON_COUNT];
+    struct {
+        size_t count;
+        struct page *page; /* these two are of its first record */
+        int64_t offset;
+    } backlog;
+    struct page *passed_page; /* near the stream, or NULL, like the next */
+    struct queue_entry *passed_entry;
+
+    struct queue_entry *cold[COLD_LISTS];
     struct queue_entry *wanted[REFETCH_REASON_COUNT];
     struct heap refetch;      /* all that are wanted */
     uint64_t next_refetch_ms; /* QUEUE_NEVER from a refetch's start until its end is noticed */
+    bool is_lowest_next;      /* of the priorities, when a refetch cannot take them all */
 };
 
 /* What it takes to put a record back into the table. See tentative_accept.c. */
@@ -193,6 +220,26 @@ struct outage {
     uint64_t probe_ms;
     bool may_probe;
     bool probes_newest;
+};
+
+struct cache_state {
+    struct queue_cache io; /* zeroed for none */
+    size_t count;          /* of the payloads that it has */
+    struct queue_entry *due[CACHED_DEAD_LETTERS + 1];
+    struct queue_entry *loading;
+    bool is_reading;
+    size_t last_list;
+    size_t losses;
+    uint64_t wait_max_ms;  /* it is not for longer waits */
+    uint64_t passed_bytes; /* that streams have passed and it has not taken, since that was set */
+    uint64_t passed_records;
+};
+
+struct read_ahead {
+    bool is_full;
+    bool is_scanning;
+    uint64_t scan_ms;    /* when a scan starts, or 0 */
+    uint64_t deliveries; /* the queue's total when it became full */
 };
 
 struct queue_consumer {
@@ -224,6 +271,7 @@ struct queue {
     uint64_t replay_epoch;
     bool is_paused;
     int64_t unix_ms;
+    uint64_t advanced_ms; /* as last given to queue_advance() */
     struct prng prng;
 
     struct partition **partitions; /* QUEUE_REDRIVE comes first, and is not counted */
@@ -240,6 +288,8 @@ struct queue {
     size_t page_count;
     size_t unfinished;
     size_t dying;
+    struct packed_state packed;
+    struct cache_state cache;
 
     size_t blocked;
     struct key_chain *chains;
@@ -255,13 +305,16 @@ struct queue {
     struct queue_entry *suspects;
     struct queue_entry *dead;
     uint8_t top_priority;   /* no record has had a higher one */
+    uint16_t priorities;    /* a bit for each that a record has had */
     uint8_t fairness_level; /* the priority that last went out of turn */
     struct heap waiting;
     struct heap delayed;
     size_t waiting_to_die;
+    size_t ready_without_payload;
     size_t counts[ENTRY_STATE_COUNT];
     size_t bytes[ENTRY_STATE_COUNT];
-    bool read_ahead_is_full;
+    size_t retry_bytes[PRIORITY_LEVELS];
+    struct read_ahead read_ahead;
 
     struct queue_consumer *consumers;
     size_t consumer_count;
@@ -285,13 +338,25 @@ void table_add_partition(struct queue *queue, int32_t index, int64_t fetch_offse
                          int32_t leader_epoch);
 /* NULL if the id is of a dead-letter topic that is no longer read, or of no record. */
 struct partition *table_partition_of(const struct queue *queue, struct queue_record_id id);
-/* NULL unless the record is unfinished. */
+/* NULL unless the record is unfinished. No packed record has had an id. */
 struct queue_entry *table_find(const struct queue *queue, struct queue_record_id id);
-/* NULL when the partition has nothing unfinished. */
-struct queue_entry *table_first(const struct partition *partition);
+/* Whether it is unfinished, with an entry or packed. */
+bool table_has(const struct partition *partition, int64_t offset);
+
+struct first_unfinished {
+    int64_t offset; /* QUEUE_NO_OFFSET for none */
+    int64_t timestamp_ms;
+};
+
+/* From that offset on. */
+struct first_unfinished table_first_in_page(const struct page *page, int64_t from);
+struct first_unfinished table_first(const struct partition *partition, int64_t from);
 void table_count(struct queue *queue, enum queue_total total, uint64_t amount);
 void table_touch_partition(struct queue *queue, struct partition *partition);
 void table_touch(struct queue *queue, struct queue_entry *entry);
+void table_touch_page(struct queue *queue, struct page *page);
+/* It is made if need be. */
+struct page *table_page_for(struct queue *queue, struct partition *partition, int64_t offset);
 void table_free_page(struct queue *queue, struct page *page);
 /* Frees all partitions and entries, and records no change. */
 void table_clear(struct queue *queue);
@@ -299,25 +364,36 @@ void table_clear(struct queue *queue);
 /* Adds an unlinked entry. That is quickest above all others of the partition. */
 struct queue_entry *table_add(struct queue *queue, struct partition *partition, int64_t offset,
                               struct history history);
+struct queue_entry *table_add_to_page(struct queue *queue, struct page *page, int64_t offset,
+                                      struct history history);
 /* Frees an entry, wherever it is. The caller counts it. */
 void table_remove(struct queue *queue, struct queue_entry *entry);
 /* The same for a held entry, which is freed only by a later table_remove(). */
 void table_finish_held(struct queue *queue, struct queue_entry *entry);
 
+/* entry_state.c */
+
 /* An entry's payload, consumer and cause may change only while it is unlinked. */
 void table_unlink(struct queue *queue, struct queue_entry *entry);
 void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state state);
-void table_set_payload(struct queue *queue, struct queue_entry *entry,
-                       const struct record *fetched);
+/* A record that `is_fresh` comes in log order, and may point into a copy of its batch. */
+void table_set_payload(struct queue *queue, struct queue_entry *entry, const struct record *fetched,
+                       bool is_fresh);
+/* To the cache, if that takes a payload with so long a wait. */
+void table_drop_payload(struct queue *queue, struct queue_entry *entry, uint64_t wait_ms);
+void table_note_priority(struct queue *queue, uint8_t priority);
 void table_put_new(struct queue *queue, struct queue_entry *entry);
 void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t due_unix_ms);
 void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t now_ms,
                        uint64_t delay_ms);
 /* Links the entry into the state that its history calls for. */
 void table_put_due(struct queue *queue, struct queue_entry *entry);
-/* Undoes the move from COLD to WANTED for one refetch reason's entries. */
-void table_cancel_refetch(struct queue *queue, struct partition *partition,
-                          enum refetch_reason reason);
+/* Whether that would leave it its payload. */
+bool table_has_room_when_due(const struct queue *queue, const struct queue_entry *entry);
+/* What is left of the room for payloads that is kept for one priority's retries. */
+size_t table_room_of_priority(const struct queue *queue, size_t priority);
+/* Returns a list of WANTED or LOADING entries to the state that they came from. */
+void table_put_back(struct queue *queue, struct queue_entry *const *list, enum entry_state state);
 
 /* Sends the entry on its way to the dead-letter topic, from any state but HELD. */
 void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
@@ -326,6 +402,14 @@ void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queu
 bool table_expire(struct queue *queue, struct queue_entry *entry);
 enum refetch_reason table_refetch_reason(const struct queue_entry *entry);
 size_t table_refetch_bytes(const struct queue *queue, enum refetch_reason reason);
+
+/* queue.c */
+
+/* For a new record, and for the entry of a packed one. */
+bool table_has_room(const struct queue *queue);
+bool table_has_room_to_unpack(const struct queue *queue);
+/* So many entries may always come from packed records. */
+size_t table_spare_entries(const struct queue *queue);
 
 /* lease_expiry.c */
 
@@ -425,6 +509,43 @@ void rows_forget_consumer(const struct queue_consumer *consumer);
 
 /* Returns when to call again. */
 uint64_t refetch_plan(struct queue *queue, struct partition *p, uint64_t now_ms);
+
+/* cache.c */
+
+uint32_t cache_put(struct queue *queue, const struct record *record, uint64_t wait_ms);
+/* Clears the location, which may be QUEUE_NOT_CACHED already. */
+void cache_drop(struct queue *queue, uint32_t *location);
+/* Drops the payloads of the records in a delay or a back-off, or of all. */
+void cache_forget(struct queue *queue, bool also_due);
+
+/* cache_refill.c */
+
+/* A record that the stream has no need of. Returns whether the stream is still worth reading. */
+bool cache_refill_in_passing(struct queue *queue, struct partition *p,
+                             const struct record *fetched);
+/* A record below the fetch offset. Returns whether the cache took it. */
+bool cache_refill(struct queue *queue, struct partition *p, const struct record *fetched);
+
+/* read_ahead.c */
+
+/* Whether there is room for a record at the fetch offset, and for one of a backlog. */
+bool read_ahead_takes_new(const struct queue *queue, bool may_scan);
+bool read_ahead_takes_backlog(const struct queue *queue);
+/* Whether the stream is to go back for the backlog, once there is room. */
+bool read_ahead_needs_backlog(const struct queue *queue, const struct partition *p);
+/* After a record may have become FRESH. */
+void read_ahead_note_fresh(struct queue *queue);
+/* Returns when to call again. */
+uint64_t read_ahead_plan(struct queue *queue, uint64_t now_ms);
+/* In a scan: adds a new record to the backlog, unless it is delayed or goes before others. */
+bool read_ahead_defer(struct queue *queue, struct partition *p, const struct record *record);
+/* In a scan: moves that priority's FRESH records, in order, to where its retries wait. */
+void read_ahead_make_room(struct queue *queue, uint8_t priority);
+/* The stream has come to the backlog's first record. */
+void read_ahead_take_backlog(struct queue *queue, struct partition *p,
+                             const struct record *fetched);
+/* The log has nothing from the stream's position up to `offset`. */
+void read_ahead_step_over(struct queue *queue, struct partition *p, int64_t offset);
 
 /* ingest.c */
 

@@ -87,7 +87,7 @@ struct queue_entry *tentative_reopen(struct queue_consumer *consumer)
         consumer->has_tentative ? table_partition_of(queue, accept->id) : NULL;
     struct queue_entry *entry = NULL;
     /* Only damaged rows have a record as both accepted and unfinished. */
-    if (partition != NULL && table_find(queue, accept->id) == NULL) {
+    if (partition != NULL && !table_has(partition, accept->id.offset)) {
         key_order_release(queue, accept->chain);
         entry = table_add(queue, partition, accept->id.offset, accept->history);
         entry->timestamp_ms = accept->timestamp_ms;

@@ -24,7 +24,7 @@ struct load_job {
     struct group_offset *starts; /* the mirror's offsets, or else the plain group's */
     bool has_mirror;
     struct mirror_metadata metadata; /* zeroed when the mirror has none */
-    int64_t heartbeat_ms; /* of the store that the metadata names, as last known */
+    int64_t heartbeat_ms;            /* of the store that the metadata names, as last known */
     bool is_heartbeat_unknown;
     bool is_metadata_fresh;
     bool is_taken; /* by an instance with another store */
@@ -116,8 +116,8 @@ static bool read_cluster(struct job *job)
     }
     l->has_mirror = load_filter_mirror(&l->view.topics[0], l->starts, &l->metadata);
     if (l->has_mirror) {
-        l->is_heartbeat_unknown = l->metadata.is_serving &&
-                                  !heartbeat_read(job, l->metadata.store, &l->heartbeat_ms);
+        l->is_heartbeat_unknown =
+            l->metadata.is_serving && !heartbeat_read(job, l->metadata.store, &l->heartbeat_ms);
         return true;
     }
     struct queue_admin *plain = queue_admin_new(job->runner->client, s->group);
@@ -334,6 +334,8 @@ static void install(struct load_job *l, struct queue *queue)
 {
     struct queue_instance *s = l->job.instance;
     s->queue = queue;
+    s->cache.cache = s->runner->cache;
+    queue_use_cache(queue, payload_cache_interface(&s->cache));
     s->row = l->row;
     s->runner->loaded_count++;
     queue_instance_add_partitions(s, QUEUE_REDRIVE);

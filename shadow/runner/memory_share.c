@@ -38,9 +38,11 @@ struct queue_limits memory_share_limits(size_t memory_bytes, size_t queue_count,
     memory_use_update(&others, &own, (struct memory_use){0});
     size_t queues = queue_count > others.working_queues ? queue_count : others.working_queues + 1;
 
-    /* One queue may need most of the tables' half. */
+    /* One queue may need most of the tables' half, which also pays for the cache's writes. */
     size_t half = memory_bytes / 2;
-    size_t table_bytes = left_of(half - half / 4, others.table_bytes, half / 4 / queues);
+    size_t reserved = half / 4 - memory_bytes / CACHE_MEMORY_PART;
+    size_t tables = half - half / 4;
+    size_t table_bytes = left_of(tables, others.table_bytes, reserved / queues);
 
     /* Payloads take three quarters of a share. A queue keeps what it has read when its share
      * shrinks, so a share is also no more than what the others have left. */
@@ -51,6 +53,7 @@ struct queue_limits memory_share_limits(size_t memory_bytes, size_t queue_count,
     size_t even = rest / (has_workers ? others.working_queues + 1 : queues);
 
     struct queue_limits limits = queue_limits_within(table_bytes, even < left ? even : left, rule);
+    queue_limits_share_scans(&limits, tables, others.table_bytes);
     limits.ids = queue_limits_within(table_bytes, rest / (others.id_queues + 1), rule).ids;
     if (!has_workers && limits.read_ahead_bytes > IDLE_READ_AHEAD_BYTES) {
         limits.read_ahead_bytes = IDLE_READ_AHEAD_BYTES;

@@ -10,7 +10,8 @@
 #include "shadow/queue/queue.h"
 
 enum {
-    FETCH_MEMORY_PART = 8 /* one in so many bytes of queue_limits.memory */
+    FETCH_MEMORY_PART = 8,  /* one in so many bytes of queue_limits.memory */
+    CACHE_MEMORY_PART = 32, /* the same, for payloads on their way to the disk */
 };
 
 /* Of one queue, whose counts are then 0 or 1, or the sum over several. */

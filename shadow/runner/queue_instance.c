@@ -243,7 +243,8 @@ void queue_instance_add_partitions(struct queue_instance *s, int32_t first)
     s->partition_states = mem_resize(s->partition_states, (size_t)(count - QUEUE_REDRIVE),
                                      sizeof *s->partition_states);
     for (int32_t i = first; i < count; i++) {
-        *queue_instance_partition(s, i) = (struct partition_io){.stuck_at = QUEUE_NO_OFFSET, .mirrored_offset = QUEUE_NO_OFFSET};
+        *queue_instance_partition(s, i) =
+            (struct partition_io){.stuck_at = QUEUE_NO_OFFSET, .mirrored_offset = QUEUE_NO_OFFSET};
     }
 }
 
@@ -346,10 +347,12 @@ static void serve(struct queue_instance *s)
         dead_letters_step(s);
     }
     handles_step(s);
+    cache_reads_step(s);
     wake_by_queue_time(s, queue_next_expiry(s->queue));
 
     struct queue_stats stats = queue_stats(s->queue);
-    memory_use_update(&s->runner->memory, &s->memory, memory_use_of(&stats, s->handles.all != NULL));
+    memory_use_update(&s->runner->memory, &s->memory,
+                      memory_use_of(&stats, s->handles.all != NULL));
 }
 
 static bool is_needed(const struct queue_instance *s)

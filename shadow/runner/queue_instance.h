@@ -10,6 +10,7 @@
  *     retire.c            and one whose topic is gone
  *     group_config.c      a share group's own settings at the broker
  *     reading.c           the log -> the queue
+ *     cache_reads.c       the payload cache -> the queue
  *     handles.c           the queue -> the front ends
  *     commit.c            the queue -> the store -> the mirror
  *     heartbeat.c         what stands in for those two while a queue is idle
@@ -35,6 +36,7 @@
 #include "base/executor.h"
 #include "base/hash.h"
 #include "base/heap.h"
+#include "shadow/cache/payload_cache.h"
 #include "shadow/client/consumer.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/queue_admin.h"
@@ -100,6 +102,8 @@ struct runner {
     struct batchers batchers;
     struct topic_lookups *lookups;
     struct batcher group_configs;
+    struct cache_file *cache_file;
+    struct payload_cache *cache;
 
     pthread_mutex_t wake_lock; /* for the next, and for the instances' part in it */
     struct queue_instance *woken;
@@ -109,8 +113,8 @@ struct runner {
     struct queue_instance *groups; /* one instance of each, by its group */
     struct queue_instance *scheduled;
     size_t loaded_count;
-    uint64_t background_load_ms; /* the last turn given to a load that nobody waits for */
-    struct memory_use memory;    /* of all queues */
+    uint64_t background_load_ms;      /* the last turn given to a load that nobody waits for */
+    struct memory_use memory;         /* of all queues */
     struct consumer_pool *fetch_pool; /* NULL until the start */
 };
 
@@ -128,7 +132,7 @@ struct partition_io {
     uint64_t open_since_ms;     /* since when it has stayed there */
     int64_t mirrored_offset;    /* as last written, like the next */
     int32_t mirrored_epoch;
-    struct log_size *size;      /* NULL until something has been read */
+    struct log_size *size; /* NULL until something has been read */
 };
 
 struct shown_partition;
@@ -161,6 +165,7 @@ struct queue_instance {
     unsigned failed_loads;
     struct runner_row row; /* as last loaded, with the changes since */
     bool row_is_changed;
+    struct payload_cache_user cache;
 
     struct {
         bool has_run;      /* so it is not new, whatever becomes of its store and its mirror */
@@ -231,10 +236,10 @@ struct queue_instance {
         uint64_t mirrored_generation;
         bool is_marked_serving;
         bool is_mirroring;
-        bool is_mirror_behind; /* a commit has begun since it was last written */
-        uint64_t mirror_ms;    /* it is not written before; 0 has it written in any case */
-        uint64_t refresh_ms;   /* when all of it is written again */
-        struct mirror_metadata written;     /* what this instance last wrote there */
+        bool is_mirror_behind;          /* a commit has begun since it was last written */
+        uint64_t mirror_ms;             /* it is not written before; 0 has it written in any case */
+        uint64_t refresh_ms;            /* when all of it is written again */
+        struct mirror_metadata written; /* what this instance last wrote there */
         struct mirror_metadata predecessor; /* what the mirror had at the load */
         int64_t predecessor_heartbeat_ms;
         uint64_t predecessor_since_ms; /* since when those two have stayed the same */
@@ -435,8 +440,8 @@ bool commit_is_mirrored(const struct queue_instance *s);
 
 void heartbeat_init(struct runner *runner);
 void heartbeat_step(struct queue_instance *s);
-/* On a job's thread: when an instance with that store last wrote one, or 0 for never. If the cluster
- * does not say, this returns false and sets nothing. */
+/* On a job's thread: when an instance with that store last wrote one, or 0 for never. If the
+ * cluster does not say, this returns false and sets nothing. */
 MUST_USE bool heartbeat_read(struct job *job, const char *store, int64_t *written_ms);
 
 void reading_step(struct queue_instance *s);
@@ -446,6 +451,8 @@ void reading_observe_epoch(struct queue_instance *s, int32_t partition, int32_t 
 void reading_close(struct queue_instance *s);
 /* The callback of the instance's Kafka consumers, on their threads. */
 void reading_on_fetched(void *context);
+
+void cache_reads_step(struct queue_instance *s);
 
 void log_check_step(struct queue_instance *s);
 

@@ -118,6 +118,8 @@ static void adopt_settings(struct runner *runner, const struct settings *setting
 {
     settings_release(runner->settings);
     runner->settings = settings;
+    payload_cache_set_limits(runner->cache, settings->queues.disk_cache_bytes,
+                             settings->queues.memory_bytes / CACHE_MEMORY_PART);
 }
 
 static size_t fetch_bytes(const struct settings *settings)
@@ -237,6 +239,8 @@ struct runner *runner_new(const struct context *env)
     runner->producers = dlq_producers_new();
     runner->lookups = topic_lookups_new();
     runner->group_configs.work = group_config_describe_all;
+    runner->cache_file = cache_file_new(env->log, cache_file_free_space);
+    runner->cache = payload_cache_new(runner->cache_file, env->metrics);
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
     pthread_mutex_init(&runner->wake_lock, NULL);
@@ -260,7 +264,8 @@ void runner_start(struct runner *runner, const struct client *client)
     runner->client = client;
     queue_clock_init(&runner->time, read_clocks());
     adopt_settings(runner, settings_acquire(runner->env->settings));
-    runner->fetch_pool = consumer_pool_new(runner->env, client, fetch_bytes(runner->settings),
+    runner->fetch_pool =
+        consumer_pool_new(runner->env, client, fetch_bytes(runner->settings),
                           metrics_limit(runner->env->metrics, "queue_limits.memory"));
     if (!runner->is_discovered) {
         runner_timer_set(runner->discovery, 0);
@@ -268,6 +273,7 @@ void runner_start(struct runner *runner, const struct client *client)
     runner->initial_lags = initial_lags_new(runner);
     executor_start(runner->store_executor);
     executor_start(runner->dlq_executor);
+    cache_file_start(runner->cache_file, runner->settings->state_dir);
     for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
         executor_start(runner->cluster_executors[i]);
     }
@@ -295,6 +301,7 @@ void runner_stop(struct runner *runner)
     }
     executor_stop(runner->store_executor);
     executor_stop(runner->dlq_executor);
+    cache_file_stop(runner->cache_file);
     for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
         executor_stop(runner->cluster_executors[i]);
     }
@@ -314,6 +321,8 @@ void runner_free(struct runner *runner)
     dlq_producers_free(runner->producers);
     batchers_fini(&runner->batchers);
     topic_lookups_free(runner->lookups);
+    payload_cache_free(runner->cache);
+    cache_file_free(runner->cache_file);
     store_close(runner->store);
     initial_lags_free(runner->initial_lags);
     runner_timer_free(runner->discovery);

@@ -26,7 +26,8 @@ def resident_mib(queue):
 
 @pytest.mark.parametrize("count", SIZES)
 def test_one_record_stays_unacked_while_all_behind_it_are_accepted(queue, count):
-    queue.send({"value": b"%d" % n} for n in range(count + 1))
+    queue.send([{"value": b"0"}])  # alone, since a held record keeps its batch in memory
+    queue.send({"value": b"%d" % n} for n in range(1, count + 1))
     with queue.worker() as stuck, queue.worker() as worker:
         first, *rest = stuck.take(1)
         for start in range(0, len(rest), 200):

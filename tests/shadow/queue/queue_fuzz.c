@@ -54,6 +54,8 @@ static void run(struct world *w)
                 (void)(round == 0 ? world_answer_doubt(w, i) : world_read_one(w, i));
             }
         }
+        while (world_cache_step(&w->cache, w->queue)) {
+        }
         struct queue_delivery delivery;
         while (queue_acquire(consumer, NULL, SIZE_MAX, w->time.now_ms, &delivery)) {
             queue_acknowledge(consumer, delivery.entry, QUEUE_RELEASE, w->time.now_ms);
@@ -74,9 +76,11 @@ static void try_state(struct slice rest)
     config.rule.order = QUEUE_ORDER_KEY;
     struct world w;
     world_init(&w, 1, config);
+    w.cache.room_bytes = 1000;
     world_append(&w, 0, "k", "a", "holdfast-id=1");
     world_append(&w, 0, "k", "b", NULL);
     world_append(&w, 0, NULL, "c", "holdfast-deliver-at=1800000009000");
+    world_append(&w, 0, NULL, "d", "holdfast-deliver-at=1800000070000");
     world_settle(&w);
     world_commit(&w);
     for (int i = 0; i < EDITS_MAX && rest.size > 0; i++) {

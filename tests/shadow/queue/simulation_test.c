@@ -19,9 +19,10 @@ struct seeds {
 static void promises_hold_under_faults(void **state)
 {
     const struct seeds *seeds = *state;
-    uint64_t totals[QUEUE_TOTAL_COUNT] = {0};
+    struct sim_coverage coverage = {0};
+    const uint64_t *totals = coverage.totals;
     for (uint64_t i = 0; i < seeds->count; i++) {
-        sim_run(seeds->first + i, totals);
+        sim_run(seeds->first + i, &coverage);
     }
     for (enum queue_total total = 0; total < QUEUE_TOTAL_COUNT; total++) {
         printf("%20s %" PRIu64 "\n", queue_total_name(total), totals[total]);
@@ -29,6 +30,13 @@ static void promises_hold_under_faults(void **state)
         assert_true(totals[total] > 0 || total == QUEUE_TOTAL_SKIPPED ||
                     seeds->count < USUAL_SEEDS || total == QUEUE_TOTAL_IDS_EVICTED);
     }
+    printf("the cache gave %" PRIu64 " payloads and lost %" PRIu64 "; %" PRIu64
+           " steps had packed delays, and %" PRIu64 " a backlog\n",
+           coverage.cache_reads, coverage.cache_losses, coverage.steps_with_packed_delays,
+           coverage.steps_with_backlog);
+    assert_true(seeds->count < USUAL_SEEDS ||
+                (coverage.cache_reads > 0 && coverage.cache_losses > 0 &&
+                 coverage.steps_with_packed_delays > 0 && coverage.steps_with_backlog > 0));
 }
 
 static void outages_and_poison_are_told_apart(void **state)

@@ -7,7 +7,7 @@
 #include "base/settings.h"
 
 enum {
-    STEPS = 1500,
+    STEPS = 1700,
     DRAIN_ROUNDS_MAX = 20000,
 };
 
@@ -171,6 +171,9 @@ static void save(struct sim *sim)
         sim->is_committing = true;
         sim->commits++;
         queue_take_changes(w->queue, w->time, &sim->commit);
+        if (sim_one_in(sim, 10)) {
+            sim_check_store(sim);
+        }
         for (int32_t i = 0; i < w->partition_count; i++) {
             sim->commit_floors[i] = queue_position(w->queue, i);
         }
@@ -258,6 +261,18 @@ static void harm_log(struct sim *sim)
     }
 }
 
+static void harm_cache(struct sim *sim)
+{
+    struct world_cache *cache = &sim->world.cache;
+    cache->is_refusing = sim_strikes(sim, FAULT_CACHE, 6);
+    cache->loses_writes = sim_strikes(sim, FAULT_CACHE, 6);
+    if (sim_strikes(sim, FAULT_CACHE, 20)) {
+        world_cache_lose_all(cache);
+    } else if (sim_strikes(sim, FAULT_CACHE, 1)) {
+        world_cache_corrupt(cache, sim_below(sim, UINT32_MAX));
+    }
+}
+
 static void give_orders(struct sim *sim)
 {
     struct world *w = &sim->world;
@@ -280,14 +295,16 @@ static void give_orders(struct sim *sim)
 
 static void step(struct sim *sim)
 {
-    uint64_t roll = sim_below(sim, 100);
+    uint64_t roll = sim_below(sim, 112);
     struct sim_worker *worker = &sim->workers[sim_below(sim, SIM_WORKERS)];
     if (roll < 15) {
         produce(sim);
     } else if (roll < 30) {
         read_some(sim);
     } else if (roll < 45) {
-        sim_fetch(sim, worker);
+        if (sim_one_in(sim, sim->slowness)) {
+            sim_fetch(sim, worker);
+        }
     } else if (roll < 67) {
         sim_work(sim, worker);
     } else if (roll < 68) {
@@ -302,8 +319,12 @@ static void step(struct sim *sim)
         harm_store(sim);
     } else if (roll < 98) {
         harm_log(sim);
-    } else {
+    } else if (roll < 100) {
         give_orders(sim);
+    } else if (roll < 102) {
+        harm_cache(sim);
+    } else {
+        world_cache_step(&sim->world.cache, sim->world.queue);
     }
     sim_check_limits(sim);
 }
@@ -327,16 +348,20 @@ static void set_up(struct sim *sim, struct property *filter)
     config.rule.match_headers = filter;
     config.rule.match_header_count = 1;
     config.limits.unfinished = tight_or_ample(sim, 40);
+    config.limits.table_bytes = tight_or_ample(sim, 20000);
+    queue_limits_share_scans(&config.limits, config.limits.table_bytes, 0);
     config.limits.read_ahead_bytes = tight_or_ample(sim, 3000);
     config.limits.held_bytes = tight_or_ample(sim, 3000);
     config.limits.cache_bytes = tight_or_ample(sim, 2000);
     sim->faults = (unsigned)sim_below(sim, FAULT_END);
     sim->faults &= sim_one_in(sim, 2) ? (unsigned)sim_below(sim, FAULT_END) : ~0U;
     sim->is_steered = sim_one_in(sim, 2);
+    sim->slowness = sim_one_in(sim, 3) ? 8 : 1;
     sim->latest_unix_ms = WORLD_BEGINS_MS;
 
     world_init(&sim->world, 1 + (int32_t)sim_below(sim, WORLD_PARTITIONS_MAX), config);
     sim->world.recall = before_rewind;
+    sim->world.cache.room_bytes = sim_one_in(sim, 5) ? 0 : tight_or_ample(sim, 5000);
     sim->world.retention_ms = SIM_RETENTION_MS;
     world_settle(&sim->world);
     world_commit(&sim->world);
@@ -375,10 +400,11 @@ static void drain(struct sim *sim)
     world_commit(&sim->world);
 }
 
-void sim_run(uint64_t seed, uint64_t totals[QUEUE_TOTAL_COUNT])
+void sim_run(uint64_t seed, struct sim_coverage *coverage)
 {
     struct sim *sim = mem_alloc(sizeof *sim);
     sim->seed = sim->prng.state = seed;
+    sim->coverage = coverage;
     struct property filter = {"kind", "o*s"};
     set_up(sim, &filter);
     for (size_t i = 0; i < STEPS; i++) {
@@ -389,8 +415,10 @@ void sim_run(uint64_t seed, uint64_t totals[QUEUE_TOTAL_COUNT])
 
     struct queue_stats stats = queue_stats(sim->world.queue);
     for (size_t i = 0; i < QUEUE_TOTAL_COUNT; i++) {
-        totals[i] += stats.totals[i];
+        coverage->totals[i] += stats.totals[i];
     }
+    coverage->cache_reads += sim->world.cache.read;
+    coverage->cache_losses += sim->world.cache.lost;
     queue_rows_fini(&sim->backup);
     world_fini(&sim->world);
     free(sim);

@@ -38,7 +38,8 @@ enum sim_fault {
     FAULT_FAILOVER = 1 << 15,    /* to a complete copy */
     FAULT_AUTO_COMMIT = 1 << 16, /* which may cover a running job */
     FAULT_LATE_ACCEPT = 1 << 17,
-    FAULT_END = 1 << 18,
+    FAULT_CACHE = 1 << 18, /* it refuses, loses or corrupts payloads */
+    FAULT_END = 1 << 19,
 };
 
 /* A record's value is its index among these. */
@@ -81,6 +82,15 @@ struct sim_late_job {
     struct queue_record_id id;
 };
 
+/* How often the runs have reached each mechanism. */
+struct sim_coverage {
+    uint64_t totals[QUEUE_TOTAL_COUNT];
+    uint64_t cache_reads;
+    uint64_t cache_losses;
+    uint64_t steps_with_packed_delays;
+    uint64_t steps_with_backlog;
+};
+
 struct sim {
     struct world world;
     uint64_t seed;
@@ -88,7 +98,9 @@ struct sim {
     unsigned faults;
     unsigned suffered; /* those that have occurred */
     bool is_steered;   /* records have headers */
+    uint64_t slowness; /* workers take one in so many of their turns to fetch */
     int64_t latest_unix_ms;
+    struct sim_coverage *coverage;
 
     struct sim_record records[SIM_RECORDS_MAX];
     size_t record_count;
@@ -109,8 +121,8 @@ struct sim {
     int64_t confirmed_to[WORLD_PARTITIONS_MAX][SIM_KEYS];
 };
 
-/* Adds the queue's final totals to `totals`. */
-void sim_run(uint64_t seed, uint64_t totals[QUEUE_TOTAL_COUNT]);
+/* Adds to `coverage`. */
+void sim_run(uint64_t seed, struct sim_coverage *coverage);
 
 uint64_t sim_below(struct sim *sim, uint64_t bound);
 bool sim_one_in(struct sim *sim, uint64_t odds);
@@ -133,6 +145,8 @@ void sim_require(const struct sim *sim, bool condition, const char *promise);
 void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery);
 void sim_check_letter(struct sim *sim, const struct queue_dead_letter *dead);
 void sim_check_limits(const struct sim *sim);
+/* What is stored loads as the same records. */
+void sim_check_store(struct sim *sim);
 void sim_check_end(struct sim *sim);
 /* The commit under way has landed, and the workers have been told. */
 void sim_confirm(struct sim *sim);

@@ -52,6 +52,11 @@ void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery)
     /* Until a truncation is noticed, a re-read may bring another record than was asked for. */
     bool is_forked = (sim->suffered & FAULT_TRUNCATION) != 0;
     sim_require(sim, r->deliver_at_ms <= sim->latest_unix_ms, "no record comes early");
+    struct queue_record_id id = queue_record_id(delivery->entry);
+    sim_require(sim,
+                id.partition == QUEUE_REDRIVE ||
+                    (id.partition == r->partition && id.offset == r->offset),
+                "a payload is its own record's");
     if (!r->may_return) {
         sim_require(sim, !r->is_malformed, "a malformed record is not delivered");
         /* Behind a redriven record of its key, it is not known to be delayed. */
@@ -104,10 +109,42 @@ void sim_check_limits(const struct sim *sim)
     }
     sim_require(sim, stats.held == held && stats.ready <= stats.unfinished, "the figures add up");
     size_t reopened = stats.totals[QUEUE_TOTAL_REOPENED];
-    sim_require(sim, stats.unfinished <= limits->unfinished + reopened, "P8: the table is bounded");
+    /* Packed records may become entries in a full table: some when due, and some as dead letters.
+     */
+    size_t unpacked = 2 * (limits->unfinished / 16 + 1);
+    sim_require(sim, stats.unfinished - stats.packed <= limits->unfinished + unpacked + reopened,
+                "P8: the table is bounded");
+    sim_require(sim, stats.packed * 16 <= limits->table_bytes + 16 * limits->unfinished,
+                "P8: packed records are bounded");
+    sim->coverage->steps_with_packed_delays += stats.packed > stats.backlog;
+    sim->coverage->steps_with_backlog += stats.backlog > 0;
     size_t allowed = limits->read_ahead_bytes + limits->held_bytes + 4 * limits->cache_bytes +
                      6 * RECORD_BYTES_MAX;
     sim_require(sim, stats.payload_bytes <= allowed, "P8: payloads are bounded");
+}
+
+void sim_check_store(struct sim *sim)
+{
+    struct world *w = &sim->world;
+    struct queue_rows rows = {0};
+    world_apply(&rows, &w->store);
+    world_apply(&rows, &sim->commit);
+    struct failure failure;
+    struct queue *copy = queue_load(&rows, &w->config, 1, w->time, &failure);
+    sim_require(sim, copy != NULL, "what is stored loads");
+    sim_require(sim, queue_stats(copy).backlog == queue_stats(w->queue).backlog,
+                "a backlog is stored");
+    for (int32_t i = QUEUE_REDRIVE; i < w->partition_count; i++) {
+        struct queue_position position = queue_position(w->queue, i);
+        int64_t offset = (int64_t)sim_below(sim, (uint64_t)position.fetch_offset + 1);
+        sim_require(sim,
+                    queue_position(copy, i).start_offset == position.start_offset &&
+                        queue_unfinished_below(copy, i, offset) ==
+                            queue_unfinished_below(w->queue, i, offset),
+                    "each unfinished record is stored");
+    }
+    queue_free(copy);
+    queue_rows_fini(&rows);
 }
 
 void sim_confirm(struct sim *sim)
@@ -234,6 +271,7 @@ void sim_check_end(struct sim *sim)
                     "P6: no record is lost");
     }
     check_totals(sim);
+    sim_require(sim, sim->world.cache.bytes == 0, "a drained queue has nothing in the cache");
     for (size_t i = 0; i < sim->world.store.count; i++) {
         sim_require(sim, sim->world.store.items[i].key.data[0] != 'u',
                     "a drained queue stores no page");

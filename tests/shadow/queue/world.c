@@ -52,6 +52,7 @@ static void erase(struct world_log *log, int64_t from, int64_t to)
 void world_fini(struct world *w)
 {
     queue_free(w->queue);
+    world_cache_fini(&w->cache);
     queue_rows_fini(&w->store);
     for (size_t i = 0; i < COUNT_OF(w->logs); i++) {
         erase(&w->logs[i], 0, w->logs[i].end);
@@ -261,8 +262,8 @@ void world_survey(struct world *w, int32_t partition)
 void world_settle(struct world *w)
 {
     for (bool is_busy = true; is_busy;) {
-        is_busy = false;
         queue_advance(w->queue, w->time.now_ms);
+        is_busy = world_cache_step(&w->cache, w->queue);
         for (int32_t i = QUEUE_REDRIVE; i < queue_partition_count(w->queue); i++) {
             while (world_answer_doubt(w, i) || world_read_one(w, i)) {
                 is_busy = true;
@@ -335,6 +336,8 @@ void world_commit(struct world *w)
 void world_restart(struct world *w, const struct queue_position *starts)
 {
     queue_free(w->queue);
+    world_cache_abandon_read(&w->cache);
+    CHECK(w->cache.bytes == 0);
     for (size_t i = 0; i < COUNT_OF(w->logs); i++) {
         w->logs[i].stream = QUEUE_NO_OFFSET;
         w->logs[i].has_facts = false;
@@ -343,10 +346,12 @@ void world_restart(struct world *w, const struct queue_position *starts)
         struct failure failure;
         w->queue = queue_load(&w->store, &w->config, w->time.now_ms, w->time, &failure);
         CHECK(w->queue != NULL);
+        queue_use_cache(w->queue, world_cache_interface(&w->cache));
         return;
     }
     queue_rows_fini(&w->store);
     w->queue = queue_new(&(struct queue_identity){"cluster", {{7}}}, &w->config, w->time.now_ms);
+    queue_use_cache(w->queue, world_cache_interface(&w->cache));
     queue_set_wall_clock(w->queue, w->time.unix_ms);
     for (int32_t i = 0; i < w->partition_count; i++) {
         queue_add_partition(w->queue, starts[i].start_offset, starts[i].leader_epoch);

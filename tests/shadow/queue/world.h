@@ -1,12 +1,13 @@
 /*
- * world: a queue with a log, a store and a clock in memory. It plays the runner's part, in steps
- * as small as a test likes.
+ * world: a queue with a log, a store, a cache and a clock in memory. It plays the runner's part,
+ * in steps as small as a test likes.
  */
 #pragma once
 
 #include "shadow/queue/ingest.h"
 #include "shadow/queue/retention.h"
 #include "shadow/queue/rows.h"
+#include "tests/shadow/queue/world_cache.h"
 
 enum {
     WORLD_PARTITIONS_MAX = 4,
@@ -39,6 +40,7 @@ struct world {
     struct world_log logs[1 + WORLD_PARTITIONS_MAX]; /* the dead-letter topic first */
     int32_t partition_count;
     struct queue_rows store; /* in key order */
+    struct world_cache cache;
     size_t records_read;
     int64_t retention_ms; /* or QUEUE_NO_RETENTION. Nothing deletes by it but the test. */
 

@@ -58,12 +58,28 @@ static void queues_that_fill_one_by_one_stay_within_the_limit_and_none_gets_noth
             struct queue_limits limits = limits_among(QUEUES, total, i < with_workers);
             assert_true(limits.read_ahead_bytes >= 4096 && limits.held_bytes >= 4096);
             struct queue_stats stats = {.payload_bytes = limits.read_ahead_bytes +
-                                                         limits.held_bytes + 4 * limits.cache_bytes};
+                                                         limits.held_bytes +
+                                                         4 * limits.cache_bytes};
             memory_use_update(&total, &(struct memory_use){0},
                               memory_use_of(&stats, i < with_workers));
         }
         assert_in_range(total.payload_bytes, REST_BYTES / 2, REST_BYTES / 4 * 3);
     }
+}
+
+static void scans_leave_room_for_other_queues(void **state)
+{
+    (void)state;
+    size_t alone = limits_among(1, (struct memory_use){0}, true).table_bytes;
+    struct memory_use total = {0};
+    for (size_t i = 0; i < QUEUES; i++) {
+        total.table_bytes += limits_among(QUEUES, total, true).first_scan_bytes;
+    }
+    assert_in_range(total.table_bytes, alone / 8, alone / 4);
+    for (size_t i = 0; i < QUEUES; i++) {
+        total.table_bytes += limits_among(QUEUES, total, true).scan_bytes;
+    }
+    assert_int_equal(limits_among(QUEUES, total, true).table_bytes, alone / 2);
 }
 
 int main(void)
@@ -73,6 +89,7 @@ int main(void)
         cmocka_unit_test(busy_queues_share_evenly),
         cmocka_unit_test(a_queues_own_use_does_not_count_against_it),
         cmocka_unit_test(queues_that_fill_one_by_one_stay_within_the_limit_and_none_gets_nothing),
+        cmocka_unit_test(scans_leave_room_for_other_queues),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -220,6 +220,7 @@ static void fake_read(struct fetch_conn_read *read, struct arena *arena)
     struct batch_writer batch = batch_writer_start(&bytes);
     pthread_mutex_lock(&fake_lock);
     read->outcome = read->offset > topic->end ? FETCH_CONN_OUT_OF_RANGE : FETCH_CONN_READ;
+    read->cause = "the offset is out of range";
     read->stable_end = topic->end;
     for (int64_t offset = read->offset; offset < topic->end; offset++) {
         batch_writer_add(&batch, offset, topic->records[offset], NULL, 0);

@@ -177,6 +177,7 @@ static inline void on_runner(void (*run)(void))
 static inline void configure(uint64_t lease_ms)
 {
     struct settings *settings = settings_new();
+    settings->state_dir = "."; /* nothing is written there, since the payload cache is off */
     settings->queues = (struct queue_settings){
         .defaults = {.lease_ms = lease_ms, .max_deliveries = 3, .read_ahead_bytes = 1 << 20},
         .count_max = 10,
