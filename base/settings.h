@@ -47,6 +47,14 @@ struct listener_tls_settings {
     const char *sni; /* such as "b{id}.kafka.example": all brokers share the listen port */
 };
 
+/* A CA that signs for each client's own subject: on when `certificate` is set. */
+struct issuer_settings {
+    const char *certificate;
+    const char *key;
+    const char **reserved; /* subjects and common names that it never signs for */
+    size_t reserved_count;
+};
+
 /* TLS to brokers, on relayed connections. */
 struct upstream_tls_settings {
     bool enabled;
@@ -54,6 +62,7 @@ struct upstream_tls_settings {
     const char *ca_pem;      /* in place of `ca`, the certificates themselves */
     const char *certificate; /* the relay certificate, whose principal all clients share */
     const char *key;
+    struct issuer_settings issuer; /* in place of the relay certificate */
     bool verify_hostname;
     enum tls_version min_version;
 };

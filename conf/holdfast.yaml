@@ -35,6 +35,8 @@ upstream:
   #   # that do not use SASL share its principal.
   #   certificate: /etc/holdfast/relay.pem
   #   key: /etc/holdfast/relay.key
+  #   # Or, with tls.client_ca, give holdfast a CA that the brokers trust, as issuer.certificate and
+  #   # issuer.key. They then see each client's own subject.
 
 # Clients bootstrap here. Broker N is at this port + 1 + (N mod 1000): 17094 for broker 1.
 listen: 127.0.0.1:17092

@@ -63,6 +63,11 @@ static SSL_CTX *new_context(const SSL_METHOD *method, enum tls_version min_versi
     return context;
 }
 
+SSL_CTX *tls_identity_context(const char *certificate, const char *key, struct failure *failure)
+{
+    return new_context(TLS_client_method(), TLS_VERSION_1_2, certificate, key, failure);
+}
+
 SSL_CTX *tls_listener_context(const struct listener_tls_settings *settings, struct failure *failure)
 {
     SSL_CTX *context = new_context(TLS_server_method(), settings->min_version,
@@ -180,12 +185,38 @@ char *tls_peer_subject(const SSL *session)
     return tls_subject(certificate);
 }
 
+bool tls_verify_client_again(const SSL *session, SSL_CTX *listener, struct failure *failure)
+{
+    X509 *certificate = SSL_get0_peer_certificate(session);
+    if (SSL_get_SSL_CTX(session) == listener && SSL_get_verify_result(session) == X509_V_OK &&
+        X509_cmp_current_time(X509_get0_notAfter(certificate)) > 0) {
+        return true;
+    }
+    X509_STORE_CTX *check = X509_STORE_CTX_new();
+    CHECK(check != NULL &&
+          X509_STORE_CTX_init(check, SSL_CTX_get_cert_store(listener), certificate,
+                              SSL_get_peer_cert_chain(session)) == 1 &&
+          X509_STORE_CTX_set_default(check, "ssl_client") == 1 &&
+          X509_VERIFY_PARAM_set1(X509_STORE_CTX_get0_param(check), SSL_CTX_get0_param(listener)) ==
+              1);
+    bool ok =
+        X509_verify_cert(check) == 1 ||
+        failure_set(failure, "%s", X509_verify_cert_error_string(X509_STORE_CTX_get_error(check)));
+    X509_STORE_CTX_free(check);
+    ERR_clear_error();
+    return ok;
+}
+
 char *tls_subject(const X509 *certificate)
+{
+    return tls_name_text(X509_get_subject_name(certificate));
+}
+
+char *tls_name_text(const X509_NAME *name)
 {
     BIO *text = BIO_new(BIO_s_mem());
     CHECK(text != NULL);
-    X509_NAME_print_ex(text, X509_get_subject_name(certificate), 0,
-                       XN_FLAG_RFC2253 & ~(unsigned long)ASN1_STRFLGS_ESC_MSB);
+    X509_NAME_print_ex(text, name, 0, XN_FLAG_RFC2253 & ~(unsigned long)ASN1_STRFLGS_ESC_MSB);
     char *data = NULL;
     long size = BIO_get_mem_data(text, &data);
     char *subject =

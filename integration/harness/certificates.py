@@ -28,36 +28,42 @@ class Authority:
     def __init__(self, folder: Path, parent: "Authority | None" = None) -> None:
         self.folder = folder
         self.cert = folder / "ca.pem"
-        self._key = folder / "ca.key"
+        self.key = folder / "ca.key"
         if not self.cert.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            signer = ["-CA", parent.cert, "-CAkey", parent._key] if parent else []
+            signer = ["-CA", parent.cert, "-CAkey", parent.key] if parent else []
             run(
                 ["openssl", "req", "-x509", *NEW_KEY, "-days", 30, "-subj", f"/CN={unique('ca')}"]
                 + ["-addext", "keyUsage=critical,keyCertSign", *signer]
-                + ["-keyout", self._key, "-out", self.cert]
+                + ["-keyout", self.key, "-out", self.cert]
             )
 
     def as_intermediate(self, parent: "Authority") -> Path:
         """This authority's certificate, signed by `parent` in place of itself."""
         signed = parent.folder / f"{unique('intermediate')}.pem"
         run(
-            ["openssl", "x509", "-in", self.cert, "-CA", parent.cert, "-CAkey", parent._key]
+            ["openssl", "x509", "-in", self.cert, "-CA", parent.cert, "-CAkey", parent.key]
             + ["-out", signed]
         )
         return signed
 
-    def issue(self, name: str, hosts: Sequence[str] = LOOPBACK, days: int = 30) -> Certificate:
-        """A certificate for CN=`name`, as server or client. With `days=-1` it has expired."""
+    def issue(
+        self, name: str, hosts: Sequence[str] = LOOPBACK, days: int = 30, subject: str = ""
+    ) -> Certificate:
+        """A certificate for CN=`name`, as server or client. With `days=-1` it has expired.
+
+        `subject`, such as /O=Example/CN=billing, takes the place of the name.
+        """
         stem = self.folder / unique("leaf")
         issued = Certificate(*(stem.with_suffix(end) for end in (".pem", ".key", ".bundle")))
         names = ["-addext", f"subjectAltName={','.join(hosts)}"] if hosts else []
         request = run(
-            ["openssl", "req", "-new", *NEW_KEY, "-subj", f"/CN={name}", "-keyout", issued.key]
+            ["openssl", "req", "-new", *NEW_KEY, "-keyout", issued.key]
+            + ["-utf8", "-subj", subject or f"/CN={name}"]
             + ["-addext", "extendedKeyUsage=serverAuth,clientAuth", *names]
         )
         run(
-            ["openssl", "x509", "-req", "-CA", self.cert, "-CAkey", self._key, "-days", days]
+            ["openssl", "x509", "-req", "-CA", self.cert, "-CAkey", self.key, "-days", days]
             + ["-copy_extensions", "copy", "-out", issued.cert],
             stdin=request.stdout,
         )

@@ -1,6 +1,7 @@
 """Workers for lanes: one that does only what it is told, and stock librdkafka ones."""
 
 import secrets
+import ssl
 import subprocess
 import sys
 import time
@@ -92,8 +93,9 @@ class RawWorker:
         max_poll_ms: int = 300_000,
         software: str = "apache-kafka-java",
         login: tuple[str, str] | None = None,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
-        self.connection = Connection(address)
+        self.connection = Connection(address, tls=tls)
         if login:
             self.connection.log_in(*login)
         self.group = group

@@ -9,6 +9,7 @@
 #include "base/wire/share_group_heartbeat.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/commands.h"
+#include "proxy/cli/doctor_issuer.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/client/acls.h"
 #include "shadow/client/producer.h"
@@ -56,6 +57,7 @@ static void check_brokers(struct doctor *d, const struct metadata_response *clus
 static bool check_address(struct doctor *d, const char *subject, const struct address *address,
                           enum check_outcome if_unreachable, const struct metadata_response *first,
                           struct metadata_response *response);
+static void check_issuer(struct doctor *d);
 static void check_guard(struct doctor *d);
 static void check_reading(struct doctor *d);
 static void check_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot);
@@ -97,6 +99,7 @@ enum exit_code doctor_run(struct invocation *call)
     struct metadata_response cluster = {0};
     if (check_bootstrap(&d, &cluster)) {
         check_brokers(&d, &cluster);
+        check_issuer(&d);
         check_guard(&d);
         if (invocation_flag(call, "no-queues") == NULL) {
             check_producer(&d);
@@ -193,6 +196,17 @@ static bool check_address(struct doctor *d, const char *subject, const struct ad
     }
     note(d, OUTCOME_OK, subject, text);
     return true;
+}
+
+static void check_issuer(struct doctor *d)
+{
+    const struct upstream_tls_settings *tls = &d->settings->upstream.tls;
+    if (tls->issuer.certificate != NULL) {
+        struct call_ctx ctx = new_call_ctx(d);
+        bool ok = doctor_try_issuer(tls, &d->broker, &ctx);
+        note(d, ok ? OUTCOME_OK : OUTCOME_FAILED, "issuer",
+             ok ? "the broker accepts the certificates that it signs" : ctx.failure.cause);
+    }
 }
 
 static void check_guard(struct doctor *d)

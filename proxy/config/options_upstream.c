@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/net/issuer.h"
 #include "base/net/tls.h"
 #include "proxy/config/credentials/client_file.h"
 #include "proxy/config/option.h"
@@ -91,13 +92,23 @@ static const struct option rows[] = {
      .flag = "client-properties",
      .help = "A Kafka client's properties, for what credentials and upstream.tls leave unset."},
     {"upstream.tls.enabled", OPTION_BOOL, UPSTREAM(tls.enabled),
-     .help = "TLS to the brokers. Without it, on if ca or certificate is set."},
+     .help = "TLS to the brokers. Without it, on if ca, certificate or issuer is set."},
     {"upstream.tls.ca", OPTION_TEXT, UPSTREAM(tls.ca), .form = "FILE",
      .help = "The authorities that sign the brokers' certificates. Without it, the system's."},
     {"upstream.tls.certificate", OPTION_TEXT, UPSTREAM(tls.certificate), .form = "FILE",
      .help = "Shown to brokers on relayed connections, so all clients share its principal."},
     {"upstream.tls.key", OPTION_TEXT, UPSTREAM(tls.key), .form = "FILE",
      .help = "Its private key, unless that is in the same file."},
+    {"upstream.tls.issuer.certificate", OPTION_TEXT, UPSTREAM(tls.issuer.certificate),
+     .form = "FILE",
+     .help = "A CA that the brokers trust. With it, they are shown each client's own subject."},
+    {"upstream.tls.issuer.key", OPTION_TEXT, UPSTREAM(tls.issuer.key), .form = "FILE",
+     .help = "Its private key, unless that is in the same file."},
+    {"upstream.tls.issuer.reserved", OPTION_VALUES,
+     OPTION_ARRAY(struct settings, upstream.tls.issuer.reserved,
+                  upstream.tls.issuer.reserved_count),
+     .parse = option_parse_principal, .keeps_commas = true, .form = "NAME,...",
+     .help = "Subjects and common names that no client may have, such as the super users'."},
     {"upstream.tls.verify_hostname", OPTION_BOOL, UPSTREAM(tls.verify_hostname), .fallback = "true",
      .help = "A broker's certificate must hold the name that was dialled."},
     {"upstream.tls.min_version", OPTION_CHOICE, UPSTREAM(tls.min_version),
@@ -136,6 +147,30 @@ static bool check_files(const struct upstream_tls_settings *tls, const char *sou
     return context != NULL;
 }
 
+static void check_issuer(const struct upstream_tls_settings *tls, struct option_scope *scope)
+{
+    static const char name[] = "upstream.tls.issuer.certificate";
+    if (tls->issuer.certificate == NULL) {
+        option_require(scope, "upstream.tls.issuer.key", false, name);
+        option_require(scope, "upstream.tls.issuer.reserved", false, name);
+        return;
+    }
+    option_require(scope, name, option_given(scope, "tls.client_ca"),
+                   "tls.client_ca, which says whose subjects it signs for");
+    option_require(scope, name, tls->enabled, "TLS to the brokers, which is turned off");
+    if (tls->certificate != NULL) {
+        option_error(scope, name, "set either this or upstream.tls.certificate");
+    }
+    if (option_reads_files(scope)) {
+        struct failure failure;
+        struct issuer *issuer = issuer_new(&tls->issuer, &(struct metric){0}, &failure);
+        if (issuer == NULL) {
+            option_error(scope, name, "%s", failure.cause);
+        }
+        issuer_release(issuer);
+    }
+}
+
 /* Brokers know a mechanism only in capitals. */
 static void capitalise_mechanism(struct settings *s)
 {
@@ -157,12 +192,14 @@ static void check_upstream(void *target, struct option_scope *scope)
     struct upstream_tls_settings *tls = &s->upstream.tls;
     check_bootstrap(s, scope);
     if (!option_given(scope, "upstream.tls.enabled")) {
-        tls->enabled = tls->ca != NULL || tls->certificate != NULL;
+        tls->enabled =
+            tls->ca != NULL || tls->certificate != NULL || tls->issuer.certificate != NULL;
     }
     option_require(scope, "upstream.tls.key", tls->certificate != NULL, "upstream.tls.certificate");
 
     bool has_file = s->upstream.client_properties != NULL;
     if (has_file && !option_reads_files(scope)) {
+        check_issuer(tls, scope);
         return; /* only a part of the login is known */
     }
     const char *source = has_file ? "upstream.client_properties" : "upstream.credentials";
@@ -174,6 +211,7 @@ static void check_upstream(void *target, struct option_scope *scope)
     };
     struct failure failure;
     bool ok = !has_file || client_file_apply(s, &use, &failure);
+    check_issuer(tls, scope);
     capitalise_mechanism(s);
     ok = ok && security_config_check(s, &failure);
     if (ok && tls->enabled && option_reads_files(scope) && check_files(tls, source, scope)) {

@@ -69,6 +69,7 @@ static struct kept_producer *producer_new(struct accumulator *a, struct slice ke
     producer->identity.host = (const char *)reader_bytes(&r).data;
     producer->identity.principal = (const char *)reader_nullable_bytes(&r).data;
     producer->identity.client_id = reader_nullable_string(&r);
+    producer->identity.subject = reader_bytes(&r);
     list_init(&producer->closing);
     HASH_ADD_KEYPTR(hh, a->producers, producer->key, key.size, producer);
     charge(a, producer_bytes(producer));
@@ -105,6 +106,7 @@ static struct kept_producer *producer_of(struct accumulator *a,
     write_text(&w, identity->host);
     write_text(&w, identity->principal);
     writer_nullable_string(&w, identity->client_id);
+    writer_bytes(&w, identity->subject);
     writer_int16(&w, identity->version);
     writer_int8(&w, (int8_t)identity->login);
     writer_int64(&w, identity->acks == ACKS_NONE ? -1 : (int64_t)a->conns_opened);

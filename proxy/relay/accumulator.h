@@ -29,7 +29,7 @@ enum {
 /* What a connection's login says of its rights. On any other connection than those named here, a
  * batch goes out only once a broker has shown that its client may write to the partition. */
 enum login {
-    LOGIN_NONE,  /* any connection without a login has them */
+    LOGIN_NONE,  /* any connection without a login has them, if it shows the same subject */
     LOGIN_NAMED, /* PLAIN or SCRAM: any connection of that user has them */
     LOGIN_OTHER, /* only this connection is known to have them */
 };
@@ -41,6 +41,7 @@ struct producer_identity {
     enum login login;
     int16_t version; /* of Produce */
     int16_t acks;
+    struct slice subject; /* that its brokers are shown, or empty: see client_subject.h */
 };
 
 struct kept_batch {

@@ -101,20 +101,26 @@ static void misdirect(struct accumulator_conn *conn, struct partition_link *link
 static const char own_denial[] =
     "holdfast's own principal may not write to the topic, so the records wait for their client";
 
+/* For a client without a login, holdfast's connection has that client's rights, and not its own. */
+static bool is_own_denial(const struct accumulator_conn *conn, int16_t error_code)
+{
+    return error_code == ERROR_TOPIC_AUTHORIZATION_FAILED && conn->is_own &&
+           conn->producer->identity.login != LOGIN_NONE;
+}
+
 /* Returns whether the batches stay for another try. */
 static bool retry(struct accumulator_conn *conn, struct partition_link *link,
                   struct write_result result, uint64_t now_ms)
 {
     struct kept_partition *p = link->partition;
     int16_t code = result.error_code;
-    bool is_own_denial = code == ERROR_TOPIC_AUTHORIZATION_FAILED && conn->is_own &&
-                         conn->producer->identity.login != LOGIN_NONE;
+    bool is_denial = is_own_denial(conn, code);
     bool needs_leader =
-        produce_error_is_stale_metadata(code) || code == ERROR_DISCONNECTED || is_own_denial;
+        produce_error_is_stale_metadata(code) || code == ERROR_DISCONNECTED || is_denial;
     if (!needs_leader && !produce_error_is_lagging_replicas(code)) {
         return false;
     }
-    note_error(p, code, is_own_denial ? slice_of(own_denial) : result.error_message, now_ms);
+    note_error(p, code, is_denial ? slice_of(own_denial) : result.error_message, now_ms);
     if (code == ERROR_DISCONNECTED) {
         p->conns_lost = ++conn->producer->accumulator->conns_lost;
         return true; /* accumulator_disconnect follows */
@@ -262,8 +268,7 @@ static void learn_leader(struct accumulator_conn *conn, struct partition_link *l
     if (code == ERROR_NONE) {
         code = found != NULL ? ERROR_LEADER_NOT_AVAILABLE : ERROR_UNKNOWN_TOPIC_OR_PARTITION;
     }
-    note_error(p, code, slice_of(code == ERROR_TOPIC_AUTHORIZATION_FAILED ? own_denial : NULL),
-               now_ms);
+    note_error(p, code, slice_of(is_own_denial(conn, code) ? own_denial : NULL), now_ms);
     misdirect(conn, link, now_ms);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "proxy/relay/client_subject.h"
 #include "proxy/relay/remote_conn.h"
 #include "proxy/relay/write_failures.h"
 
@@ -61,6 +62,7 @@ void connection_open_own(struct io_thread *w, struct own_conn own)
     struct connection *c = connection_new(w, &peer);
     c->is_own = c->client_has_sent = c->admission.is_admitted = c->is_half_closed = true;
     c->login = client->login;
+    buffer_append(&c->subject, client->subject);
     c->phase = PHASE_RELAYING;
     c->intake = INTAKE_DISCARDING;
     conn_side_close(&c->client);
@@ -91,6 +93,7 @@ static void connection_free(struct connection *c)
     admission_end(c);
     probe_forget(c);
     sasl_observer_fini(&c->sasl);
+    buffer_fini(&c->subject);
     free(c->peer.principal);
     free(c);
     metric_add(shared->metrics.connections, is_own ? 0 : -1);
@@ -374,10 +377,11 @@ bool connection_awaits_client_end(const struct connection *c)
 static uint64_t half_close_limit_ms(const struct connection *c)
 {
     const struct limit_settings *limits = connection_limits(c);
-    if (!c->has_kept_writes) {
+    if (!c->has_kept_writes || !c->is_half_closed) {
         return limits->frame_timeout_ms;
     }
-    uint64_t limit_ms = c->login == LOGIN_NONE ? UINT64_MAX : HALF_CLOSE_LOGGED_IN_MS;
+    bool is_unlimited = c->login == LOGIN_NONE && !client_subject_has_lapsed(c);
+    uint64_t limit_ms = is_unlimited ? UINT64_MAX : HALF_CLOSE_LOGGED_IN_MS;
     /* The other half is for writing what has been read by then. */
     bool must_stop = c->thread->stopping != STOPPING_NO && limits->drain_timeout_ms / 2 < limit_ms;
     return must_stop ? limits->drain_timeout_ms / 2 : limit_ms;

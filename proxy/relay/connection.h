@@ -94,7 +94,8 @@ struct connection {
 
     struct admission admission;
     struct sasl_observer sasl;
-    enum login login; /* on a connection of holdfast's own, that of the writes' client */
+    struct buffer subject; /* that the broker is shown, or empty: see client_subject.h */
+    enum login login;      /* on a connection of holdfast's own, that of the writes' client */
     struct next_write next_write;
     struct acl_grant *acl_cache; /* what probes have shown the client to have */
     struct versions versions;

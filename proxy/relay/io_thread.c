@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/net/issuer.h"
 #include "proxy/relay/connection.h"
 
 enum {
@@ -23,6 +24,7 @@ struct setup setup_retain(const struct setup *setup)
     (void)settings_retain(setup->settings);
     CHECK(setup->listener_tls == NULL || SSL_CTX_up_ref(setup->listener_tls) == 1);
     CHECK(setup->upstream_tls == NULL || SSL_CTX_up_ref(setup->upstream_tls) == 1);
+    issuer_retain(setup->issuer);
     return *setup;
 }
 
@@ -31,6 +33,7 @@ void setup_release(struct setup *setup)
     settings_release(setup->settings);
     SSL_CTX_free(setup->listener_tls);
     SSL_CTX_free(setup->upstream_tls);
+    issuer_release(setup->issuer);
     *setup = (struct setup){0};
 }
 

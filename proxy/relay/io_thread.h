@@ -28,6 +28,7 @@ struct setup {
     const struct settings *settings;
     SSL_CTX *listener_tls; /* NULL for plaintext */
     SSL_CTX *upstream_tls;
+    struct issuer *issuer; /* NULL without upstream.tls.issuer */
 };
 
 struct shared {
@@ -45,10 +46,11 @@ struct shared {
     _Atomic uint64_t gate_changes;  /* stays 0 without a gate hook */
     _Atomic uint64_t gate_closings; /* those of them that end all connections */
     bool listens_on_loopback;
-    int descriptor_limit;              /* connections leave the ones from here up to the rest */
-    _Atomic uint32_t bootstrap_to_try; /* moves on when a bootstrap address fails */
-    _Atomic bool cluster_is_doubted;   /* it may not be upstream.expect_cluster_id */
-    _Atomic bool brokers_enable_share; /* as probe_share_support last found */
+    int descriptor_limit;                 /* connections leave the ones from here up to the rest */
+    _Atomic uint32_t bootstrap_to_try;    /* moves on when a bootstrap address fails */
+    _Atomic bool cluster_is_doubted;      /* it may not be upstream.expect_cluster_id */
+    _Atomic bool brokers_enable_share;    /* as probe_share_support last found */
+    _Atomic bool broker_ignores_subjects; /* the last that was offered one asked for none */
 };
 
 enum stopping {

@@ -7,6 +7,7 @@
 #include "base/net/resolver.h"
 #include "base/net/tls.h"
 #include "proxy/relay/broker_map.h"
+#include "proxy/relay/client_subject.h"
 #include "proxy/relay/io_thread.h"
 #include "proxy/relay/write_failures.h"
 
@@ -27,7 +28,8 @@ struct relay {
     struct failure cluster_trouble;
 };
 
-static bool setup_init(struct setup *setup, const struct settings *s, struct failure *failure)
+static bool setup_init(struct setup *setup, const struct context *env, const struct settings *s,
+                       struct failure *failure)
 {
     *setup = (struct setup){.settings = settings_retain(s)};
     bool loaded = true;
@@ -38,6 +40,10 @@ static bool setup_init(struct setup *setup, const struct settings *s, struct fai
     if (loaded && s->upstream.tls.enabled) {
         setup->upstream_tls = tls_upstream_context(&s->upstream.tls, failure);
         loaded = setup->upstream_tls != NULL || failure_wrap(failure, "upstream.tls");
+    }
+    if (loaded && s->upstream.tls.issuer.certificate != NULL) {
+        setup->issuer = client_subject_load_issuer(s, env->metrics, failure);
+        loaded = setup->issuer != NULL || failure_wrap(failure, "upstream.tls.issuer");
     }
     if (!loaded) {
         setup_release(setup);
@@ -62,7 +68,7 @@ struct relay *relay_new(const struct context *env, struct loop *main_loop,
 {
     struct setup setup;
     const struct settings *s = settings_acquire(env->settings);
-    bool loaded = setup_init(&setup, s, failure);
+    bool loaded = setup_init(&setup, env, s, failure);
     settings_release(s);
     if (!loaded) {
         return NULL;
@@ -217,7 +223,7 @@ void relay_start(struct relay *r, struct cluster_monitor *cluster_monitor)
 bool relay_reload(struct relay *r, const struct settings *settings, struct failure *failure)
 {
     struct setup setup;
-    if (!setup_init(&setup, settings, failure)) {
+    if (!setup_init(&setup, r->shared.env, settings, failure)) {
         return false;
     }
     setup_release(&r->setup);
@@ -268,6 +274,7 @@ json_t *relay_status(void *relay)
         "tls", r->setup.listener_tls != NULL, "connections", (json_int_t)relay_connections(r),
         "memory_bytes", (json_int_t)atomic_load(&r->shared.budget.used_bytes->value));
     broker_map_status(r->shared.broker_map, section, warnings);
+    client_subject_add_warnings(&r->shared, r->setup.issuer, warnings);
     if (budget_is_tight(&r->shared.budget)) {
         json_array_append_new(warnings,
                               json_string("Connections hold more than half of limits.memory, so "

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/wire/sasl.h"
+#include "proxy/relay/client_subject.h"
 #include "proxy/relay/connection.h"
 #include "proxy/relay/write_failures.h"
 
@@ -374,7 +375,7 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
     if (!reader_ok(&f.reader)) {
         return plan_unreadable(c, &f);
     }
-    if (!check_api(c, &f.header)) {
+    if (!check_api(c, &f.header) || (!c->client_has_sent && !client_subject_take(c))) {
         return discard;
     }
     if (!c->client_has_sent) {

@@ -65,8 +65,9 @@ static void open_sender(struct connection *c, const struct request_header *heade
     if (port != NULL) {
         *port = '\0';
     }
-    const struct producer_identity identity = {host,     c->peer.principal, header->client_id,
-                                               c->login, header->version,   acks};
+    const struct producer_identity identity = {
+        host, c->peer.principal,        header->client_id, c->login, header->version,
+        acks, buffer_slice(&c->subject)};
     sender_adopt(c, accumulator_open(c->thread->shared->accumulator, &identity));
     if (c->broker.ended) {
         sender_lose_broker(c);

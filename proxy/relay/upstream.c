@@ -5,6 +5,7 @@
 #include "base/net/tls.h"
 #include "base/random.h"
 #include "proxy/relay/broker_map.h"
+#include "proxy/relay/client_subject.h"
 #include "proxy/relay/connection.h"
 
 enum upstream_phase {
@@ -26,6 +27,7 @@ struct upstream {
     struct endpoints endpoints;
     size_t endpoints_tried;
     uint64_t waited_ms; /* in this phase */
+    struct subject_offer offer;
     enum close_reason reason;
     struct failure failure; /* of the last try */
 };
@@ -177,6 +179,12 @@ static void choose(struct connection *c)
         log_in_as_holdfast(c);
         return;
     }
+    if (c->subject.size > 0 && d->setup.issuer == NULL) {
+        connection_lose_broker(c, CLOSE_REFUSED,
+                               "upstream.tls.issuer was removed, so no connection has the rights "
+                               "of the client whose writes are kept");
+        return;
+    }
     d->addresses_tried++;
     d->endpoints_tried = 0;
     if (endpoints_of_literal(d->address.host, &d->endpoints)) {
@@ -223,6 +231,7 @@ static void finish_connecting(struct connection *c)
         return;
     }
     transport_secure(t, setup->upstream_tls);
+    client_subject_offer(c, setup->issuer, &d->offer);
     if (!tls_expect_host(t->tls, d->address.host, setup->settings->upstream.tls.verify_hostname)) {
         tls_failure(NULL, &d->failure);
         fail_try(c, CLOSE_TLS);
@@ -237,7 +246,11 @@ static void shake_hands(struct connection *c)
     struct transport *t = &c->broker.transport;
     enum io_result result = transport_handshake(t, &c->thread->loop, &c->upstream->failure);
     if (result == IO_DONE) {
+        client_subject_see_handshake(c);
         succeed(c);
+    } else if (c->upstream->offer.is_refused) {
+        connection_lose_broker(c, CLOSE_REFUSED, "the client's certificate cannot be passed on: %s",
+                               c->upstream->offer.refusal.cause);
     } else if (result != IO_BLOCKED) {
         failure_wrap(&c->upstream->failure, "TLS handshake");
         fail_try(c, CLOSE_TLS);

@@ -56,10 +56,16 @@ static void finish(struct fixture *f)
     metrics_free(f->metrics);
 }
 
+static struct accumulator_conn *connect_showing(struct fixture *f, const char *host,
+                                                enum login login, const char *subject)
+{
+    return accumulator_open(f->a, &(struct producer_identity){host, "alice", slice_of("app"), login,
+                                                              9, ACKS_NONE, slice_of(subject)});
+}
+
 static struct accumulator_conn *connect_as(struct fixture *f, const char *host, enum login login)
 {
-    return accumulator_open(
-        f->a, &(struct producer_identity){host, "alice", slice_of("app"), login, 9, ACKS_NONE});
+    return connect_showing(f, host, login, "");
 }
 
 static void hang_up(struct fixture *f, struct accumulator_conn *conn)
@@ -143,6 +149,27 @@ static void a_batch_is_given_up_only_when_its_time_is_over(void **state)
     assert_int_equal(f.last_error, ERROR_NOT_ENOUGH_REPLICAS);
     assert_int_equal(send_with(&f, conn, ERROR_NONE), 1);
     hang_up(&f, conn);
+    finish(&f);
+}
+
+static void subjects_that_read_alike_share_no_batches(void **state)
+{
+    (void)state;
+    struct fixture f;
+    start(&f);
+    struct accumulator_conn *gone = connect_showing(&f, "a", LOGIN_NONE, "one");
+    append_small(&f, gone);
+    hang_up(&f, gone);
+    struct accumulator_conn *other = connect_showing(&f, "a", LOGIN_NONE, "two");
+    append_small(&f, other);
+    assert_int_equal(send_with(&f, other, ERROR_NONE), 1);
+    assert_int_equal(send_with(&f, other, ERROR_NONE), 0);
+    hang_up(&f, other);
+
+    struct own_conn wanted[OWN_CONNS_PER_SWEEP];
+    assert_int_equal(accumulator_sweep(f.a, f.now_ms, TIMEOUT_MS, wanted), 1);
+    assert_slice_is(accumulator_identity(wanted[0].conn)->subject, "one");
+    hang_up(&f, wanted[0].conn);
     finish(&f);
 }
 
@@ -445,6 +472,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_batch_is_given_up_only_when_its_time_is_over),
+        cmocka_unit_test(subjects_that_read_alike_share_no_batches),
         cmocka_unit_test(an_unknown_topic_is_given_up_after_half_a_minute),
         cmocka_unit_test(a_right_that_was_shown_long_ago_is_not_used),
         cmocka_unit_test(stalled_producers_leave_room_for_others_up_to_a_bound),
