@@ -14,6 +14,7 @@ struct context {
     struct metrics *metrics;
     struct settings_source *settings;
     struct store_health *store_health;  /* what the store's handles share; may be NULL */
+    struct logins *logins;              /* see shadow/client/logins.h; may be NULL */
     char instance_id[INSTANCE_ID_SIZE]; /* "HOST-RANDOM" in ASCII, new at each start */
 };
 

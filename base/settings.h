@@ -75,6 +75,8 @@ struct upstream_settings {
     const char *client_properties; /* a file, whose contents are in `tls` and `credentials` */
     struct property *credentials;  /* holdfast's own, under librdkafka's names; never logged */
     size_t credential_count;
+    struct property *relay_credentials; /* with which it logs in for clients; never logged */
+    size_t relay_credential_count;
 };
 
 struct limit_settings {

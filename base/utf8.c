@@ -43,3 +43,9 @@ void utf8_append_repaired(struct buffer *out, struct slice text)
         text = slice_skip(text, is_good ? length : 1);
     }
 }
+
+struct slice utf8_without_mark(struct slice text)
+{
+    struct slice mark = slice_of("\xef\xbb\xbf");
+    return slice_skip(text, slice_starts_with(text, mark) ? mark.size : 0);
+}

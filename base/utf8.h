@@ -13,6 +13,9 @@ static inline bool utf8_is_control(uint32_t character)
            character == 0x2029;
 }
 
+/* Skips the byte-order mark with which some editors begin a file. */
+struct slice utf8_without_mark(struct slice text);
+
 void utf8_append(struct buffer *out, uint32_t character);
 
 /* Appends `text`, with U+FFFD for each byte that is NUL or not UTF-8. */

@@ -22,6 +22,10 @@ upstream:
   #   sasl.username: holdfast
   #   sasl.password: ${file:/run/secrets/kafka-password}
 
+  # A login that a sidecar makes for each client that makes none. docs/logins.md has the mechanisms.
+  # relay_credentials:
+  #   sasl.mechanism: AWS_MSK_IAM
+
   # Or take that login, and TLS, from the file that Kafka's own tools use.
   # client_properties: /etc/holdfast/client.properties
 

@@ -60,3 +60,10 @@ bool call_ctx_wait(struct call_ctx *ctx, int fd, short events, const char *await
     }
     return call_ctx_fail(ctx, ERROR_KIND_TIMED_OUT, "timed out waiting for %s", awaited);
 }
+
+bool call_ctx_pause(const struct call_ctx *ctx, uint64_t pause_ms)
+{
+    struct call_ctx pause = call_ctx_within(pause_ms, ctx->stop_fd);
+    return pause.deadline_ms <= ctx->deadline_ms && !call_ctx_wait(&pause, -1, 0, "") &&
+           pause.error_kind == ERROR_KIND_TIMED_OUT;
+}

@@ -50,3 +50,6 @@ MUST_USE bool call_ctx_check_stop(struct call_ctx *ctx);
 
 /* Waits for poll's `events`. `awaited` completes the sentence "timed out waiting for ...". */
 MUST_USE bool call_ctx_wait(struct call_ctx *ctx, int fd, short events, const char *awaited);
+
+/* Waits that long, and is false if the deadline or a stop comes first. It sets no error. */
+MUST_USE bool call_ctx_pause(const struct call_ctx *ctx, uint64_t pause_ms);

@@ -33,6 +33,14 @@ groups:
           summary: "holdfast at {{ $labels.instance }} cannot reach or log in to the cluster."
           description: Guarded changes are refused, and queues wait. Run holdfast doctor.
 
+      - alert: HoldfastLoginProviderDown
+        expr: holdfast_login_provider_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "holdfast at {{ $labels.instance }} cannot renew its {{ $labels.login }} login."
+          description: The last credential serves until it expires. holdfast status has the cause.
+
       - alert: HoldfastBrokerWithoutPort
         expr: holdfast_brokers_without_port > 0
         for: 2m

@@ -23,6 +23,12 @@ SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "handle_abort=1:detect_stack_use_after_return=1",
     "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
 }
+NO_CREDENTIALS = {
+    "AWS_CONFIG_FILE": "/nonexistent",
+    "AWS_SHARED_CREDENTIALS_FILE": "/nonexistent",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "KRB5_CONFIG": os.devnull,
+}
 
 
 @functools.cache
@@ -34,9 +40,10 @@ def holdfast_binary() -> Path:
 
 
 def environment(added: Mapping[str, str]) -> dict[str, str]:
-    """holdfast reads HOLDFAST_* as settings, so it gets none but those that a test gives it."""
-    kept = {key: value for key, value in os.environ.items() if not key.startswith("HOLDFAST_")}
-    return {**SANITIZER_OPTIONS, **kept, **added}
+    """holdfast gets no settings and no credentials but those that a test gives it."""
+    withheld = ("HOLDFAST_", "AWS_", "KRB5")
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(withheld)}
+    return {**SANITIZER_OPTIONS, **kept, **NO_CREDENTIALS, **added}
 
 
 def run_holdfast(

@@ -228,16 +228,19 @@ def test_kept_writes_are_sent_with_the_rights_of_their_client(
 def test_kept_writes_do_not_pass_to_a_relay_certificate(
     secure_kafka, start_holdfast, config, showing
 ):
-    topic = secure_kafka.create_topic()
+    topic = unique()
+    secure_kafka.allow("carol", ["describe"], topic=topic)
     with Link(secure_kafka.address("MTLS")) as link:
         settings = config()
         relay = start_holdfast(link.address, settings)
         leave_writes_behind(relay, link, [(showing("carol"), topic, numbered(0, 5))])
-        relay.wait_for_log("keeping acks=0 writes", error="TOPIC_AUTHORIZATION_FAILED")
+        relay.wait_for_log("keeping acks=0 writes", error="UNKNOWN_TOPIC_OR_PARTITION")
         del settings["upstream"]["tls"]["issuer"]
         settings["upstream"]["tls"] |= serving(secure_kafka.authority.issue("admin"))
         assert "reloaded" in reload(relay, settings).text
-        assert "was removed" in relay.wait_for_log(CLOSED, reason="refused")["cause"]
+        secure_kafka.create_topic(topic)
+        closed = relay.wait_for_log(CLOSED, since=len(relay.logs()), reason="refused")
+        assert "was removed" in closed["cause"]
         reload(relay, settings | {"limits": {"delivery_timeout": "1ms"}})
         wait_for_metric(relay, LOST, 5)
     assert secure_kafka.read_all(topic) == []

@@ -480,6 +480,7 @@ components:
         holdfast: {$ref: "#/components/schemas/InstanceStatus"}
         traffic: {$ref: "#/components/schemas/TrafficStatus"}
         cluster: {$ref: "#/components/schemas/ClusterStatus"}
+        login: {$ref: "#/components/schemas/LoginStatus"}
         relay: {$ref: "#/components/schemas/RelayStatus"}
         store: {$ref: "#/components/schemas/StoreStatus"}
         gate: {$ref: "#/components/schemas/GateStatus"}
@@ -516,6 +517,22 @@ components:
         id: {type: [string, "null"]}
         brokers: {type: array, items: {$ref: "#/components/schemas/Broker"}}
         warnings: {$ref: "#/components/schemas/Warnings"}
+    LoginStatus:
+      type: object
+      description: Present when holdfast has a SASL login, for itself or for clients.
+      required: [warnings]
+      properties:
+        own: {$ref: "#/components/schemas/Login"}
+        relay: {$ref: "#/components/schemas/Login"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Login:
+      type: object
+      required: [mechanism]
+      properties:
+        mechanism: {type: string}
+        principal: {type: string, description: Absent when only the brokers can tell it.}
+        source: {type: string, description: "Where the token, the keys or the ticket came from."}
+        expires_in_ms: {type: integer}
     Broker:
       type: object
       required: [node, address]

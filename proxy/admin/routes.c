@@ -8,6 +8,7 @@
 #include "proxy/fleet/queue_json.h"
 #include "proxy/gate/commands.h"
 #include "proxy/relay/relay.h"
+#include "shadow/client/logins.h"
 #include "shadow/ledger/catalog_peek.h"
 #include "shadow/ledger/command.h"
 #include "shadow/store/monitor.h"
@@ -59,6 +60,10 @@ static void get_status(const struct services *s, struct admin_request *request)
     json_t *status = json_pack("{s:o}", "holdfast", own);
     json_object_set_new(status, "traffic", process_stats_traffic(s->env->metrics));
     json_object_set_new(status, "cluster", cluster_monitor_status(s->cluster_monitor));
+    json_t *login = logins_status(s->env->logins);
+    if (login != NULL) {
+        json_object_set_new(status, "login", login);
+    }
     json_object_set_new(status, "relay", relay_status(s->relay));
     json_object_set_new(status, "store", store_monitor_status(s->store_monitor));
     json_object_set_new(status, "gate", gate_status(s->gate));

@@ -13,6 +13,7 @@
 #include "proxy/cli/terminal.h"
 #include "shadow/client/acls.h"
 #include "shadow/client/producer.h"
+#include "shadow/client/sasl_client.h"
 #include "shadow/client/security_config.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/store/store.h"
@@ -58,6 +59,7 @@ static bool check_address(struct doctor *d, const char *subject, const struct ad
                           enum check_outcome if_unreachable, const struct metadata_response *first,
                           struct metadata_response *response);
 static void check_issuer(struct doctor *d);
+static void check_relay_login(struct doctor *d);
 static void check_guard(struct doctor *d);
 static void check_reading(struct doctor *d);
 static void check_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot);
@@ -73,7 +75,7 @@ static void note(struct doctor *d, enum check_outcome outcome, const char *subje
                  const char *detail);
 static struct call_ctx new_call_ctx(const struct doctor *d);
 static void print_report(json_t *report);
-static const char *principal_of(struct invocation *call, const struct settings *settings);
+static const char *principal_of(const struct doctor *d);
 
 enum exit_code doctor_run(struct invocation *call)
 {
@@ -88,18 +90,20 @@ enum exit_code doctor_run(struct invocation *call)
         .env = {.log = log_new(STDERR_FILENO),
                 .metrics = metrics_new(),
                 .settings = settings_source_new(settings)},
-        .principal = principal_of(call, settings),
         .checks = json_array(),
         .commands = json_array(),
         .recovery_commands = json_array(),
     };
     log_set_level(d.env.log, settings->log_level);
-    d.client = client_new(d.env.settings, -1);
+    d.env.logins = logins_new(&d.env);
+    d.principal = principal_of(&d);
+    d.client = client_new(d.env.settings, d.env.logins, -1);
 
     struct metadata_response cluster = {0};
     if (check_bootstrap(&d, &cluster)) {
         check_brokers(&d, &cluster);
         check_issuer(&d);
+        check_relay_login(&d);
         check_guard(&d);
         if (invocation_flag(call, "no-queues") == NULL) {
             check_producer(&d);
@@ -113,6 +117,7 @@ enum exit_code doctor_run(struct invocation *call)
                                d.commands, "recovery_commands", d.recovery_commands);
 
     client_free(d.client);
+    logins_free(d.env.logins);
     settings_source_free(d.env.settings);
     metrics_free(d.env.metrics);
     log_free(d.env.log);
@@ -207,6 +212,21 @@ static void check_issuer(struct doctor *d)
         note(d, ok ? OUTCOME_OK : OUTCOME_FAILED, "issuer",
              ok ? "the broker accepts the certificates that it signs" : ctx.failure.cause);
     }
+}
+
+static void check_relay_login(struct doctor *d)
+{
+    struct provider *provider = logins_acquire(d->env.logins, LOGIN_ROLE_RELAY);
+    if (provider == NULL) {
+        return;
+    }
+    struct call_ctx ctx = new_call_ctx(d);
+    struct broker_conn *conn = broker_conn_open(d->settings, &d->broker, &ctx);
+    bool ok = conn != NULL && broker_conn_log_in(conn, provider, &d->broker, &ctx);
+    note(d, ok ? OUTCOME_OK : OUTCOME_FAILED, "relay login",
+         ok ? provider_config(provider)->mechanism : ctx.failure.cause);
+    broker_conn_close(conn);
+    provider_release(provider);
 }
 
 static void check_guard(struct doctor *d)
@@ -518,14 +538,19 @@ static void print_report(json_t *report)
     terminal_line("another name than %s, give it as --principal.", field_text(report, "principal"));
 }
 
-static const char *principal_of(struct invocation *call, const struct settings *settings)
+static const char *principal_of(const struct doctor *d)
 {
-    const char *given = invocation_flag(call, "principal");
-    if (slice_starts_with(slice_of(given), slice_of("User:"))) {
-        return given;
+    const char *given = invocation_flag(d->call, "principal");
+    if (given != NULL) {
+        bool has_type = slice_starts_with(slice_of(given), slice_of("User:"));
+        return has_type ? given : arena_format(d->arena, "User:%s", given);
     }
-    char *own = security_config_principal(settings);
-    const char *principal = arena_format(&call->arena, "User:%s", given != NULL ? given : own);
+    struct provider *provider = logins_acquire(d->env.logins, LOGIN_ROLE_OWN);
+    struct call_ctx ctx = new_call_ctx(d);
+    char *own = provider != NULL ? sasl_client_await_principal(provider, &ctx)
+                                 : security_config_principal(d->settings);
+    const char *principal = arena_format(d->arena, "User:%s", own != NULL ? own : "UNKNOWN");
     free(own);
+    provider_release(provider);
     return principal;
 }

@@ -12,6 +12,7 @@
 #include "proxy/cli/serve_services.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/fleet/fleet.h"
+#include "shadow/client/logins.h"
 #include "shadow/store/health.h"
 
 enum {
@@ -101,6 +102,7 @@ enum exit_code serve_run(struct invocation *call)
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);
     log_config_warnings(&s, config_warnings(&s.config, s.settings));
+    s.env.logins = logins_new(&s.env);
     loop_init(&s.loop);
     s.signals = loop_watch(&s.loop, signals, on_signal, &s);
     s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);
@@ -113,6 +115,7 @@ enum exit_code serve_run(struct invocation *call)
         loop_run(&s.loop);
     }
     free_services(&s);
+    logins_free(s.env.logins);
     if (!s.has_failed) {
         log_info(s.env.log, "stopped");
     }
@@ -311,6 +314,7 @@ static void reload(struct server *s)
     enum log_level level = next->log_level;
     log_set_format(s->env.log, next->log_format);
     log_config_warnings(s, config_warnings(NULL, next));
+    logins_update(s->env.logins, next);
     settings_publish(s->env.settings, next);
     cluster_monitor_hurry(s->services.cluster_monitor);
     log_info(s->env.log, "reloaded the configuration");

@@ -9,6 +9,7 @@
 #include "proxy/config/sources.h"
 #include "proxy/config/suggest.h"
 #include "proxy/config/value.h"
+#include "shadow/client/security_config.h"
 
 enum {
     FILE_BYTES_MAX = 4 * 1024 * 1024
@@ -140,14 +141,10 @@ static void warn_of_variables(const char *path, json_t *warnings)
     buffer_fini(&file);
 }
 
-/* The credentials that shadow/client/security_config.c reads for holdfast's own connections, and
- * then those that librdkafka applies to a connection that it is handed. */
+/* Besides those of the login: the credentials that shadow/client/security_config.c reads for
+ * holdfast's own connections, and then those that librdkafka applies to one that it is handed. */
 static const char *const effective_credentials[] = {
     "security.protocol",
-    "sasl.mechanism",
-    "sasl.mechanisms",
-    "sasl.username",
-    "sasl.password",
     "ssl.ca.location",
     "ssl.ca.pem",
     "ssl.crl.location",
@@ -166,20 +163,35 @@ static const char *const effective_credentials[] = {
     NULL,
 };
 
+static void warn_of_credentials(const char *setting, const struct property *credentials,
+                                size_t count, struct login_config login, json_t *warnings)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *name = credentials[i].name;
+        if (!matches_any(name, effective_credentials) && !login_config_uses(login.kind, name)) {
+            field_append_format(warnings, "%s in %s has no effect: %s", name, setting,
+                                login_config_knows(name)
+                                    ? "it belongs to another kind of login"
+                                    : "holdfast connects to the brokers itself, and does not "
+                                      "apply it");
+        }
+    }
+}
+
 json_t *config_warnings(const struct config_input *input, const struct settings *settings)
 {
     json_t *warnings = json_array();
     if (input != NULL) {
         warn_of_variables(input->path, warnings);
     }
-    for (size_t i = 0; settings != NULL && i < settings->upstream.credential_count; i++) {
-        const char *name = settings->upstream.credentials[i].name;
-        if (!matches_any(name, effective_credentials)) {
-            field_append_format(warnings,
-                                "%s in upstream.credentials has no effect: holdfast connects "
-                                "to the brokers itself, and does not apply it",
-                                name);
-        }
+    if (settings != NULL) {
+        const struct upstream_settings *upstream = &settings->upstream;
+        warn_of_credentials("upstream.credentials", upstream->credentials,
+                            upstream->credential_count, security_config_of(settings).login,
+                            warnings);
+        warn_of_credentials("upstream.relay_credentials", upstream->relay_credentials,
+                            upstream->relay_credential_count, security_config_relay_login(settings),
+                            warnings);
     }
     return warnings;
 }

@@ -10,11 +10,13 @@
 #include "proxy/config/suggest.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/security_config.h"
+#include "shadow/login/kerberos.h"
 
 #define UPSTREAM(member) OPTION_FIELD(struct settings, upstream.member)
 
 enum {
-    BOOTSTRAP_MAX = 1000
+    BOOTSTRAP_MAX = 1000,
+    CA_FILE_BYTES_MAX = 4 * 1024 * 1024,
 };
 
 static bool parse_bootstrap(const char *text, void *field, struct arena *arena,
@@ -48,15 +50,25 @@ static bool is_about_connecting(const char *name)
     return false;
 }
 
+static void suggest_login_property(struct suggestion *suggestion)
+{
+    for (size_t i = 0; login_config_property(i) != NULL; i++) {
+        suggest_consider(suggestion, login_config_property(i));
+    }
+}
+
 static bool parse_credential(struct property entry, void *item, struct failure *failure)
 {
     static const char *const usual[] = {
-        "security.protocol", "sasl.mechanism",           "sasl.username",    "sasl.password",
-        "ssl.ca.location",   "ssl.certificate.location", "ssl.key.location", "ssl.key.password",
+        "security.protocol", "ssl.ca.location",  "ssl.certificate.location",
+        "ssl.key.location",  "ssl.key.password",
     };
     *(struct property *)item = entry;
     if (entry.value[0] == '\0') {
         return failure_set(failure, "the value is empty");
+    }
+    if (login_config_knows(entry.name)) {
+        return true;
     }
     if (strcmp(entry.name, "sasl.jaas.config") == 0) {
         return failure_set(failure, "this is Java's; set sasl.username and sasl.password, or name "
@@ -68,12 +80,27 @@ static bool parse_credential(struct property entry, void *item, struct failure *
         return true;
     }
     struct suggestion suggestion = {.typed = entry.name};
+    suggest_login_property(&suggestion);
     for (size_t i = 0; i < COUNT_OF(usual); i++) {
         suggest_consider(&suggestion, usual[i]);
     }
     bool is_known = suggestion.best != NULL && strcmp(suggestion.best, entry.name) == 0;
     return failure_set(failure, "%s%s", failure->cause,
                        is_known ? "" : suggest_text(&suggestion, ""));
+}
+
+static bool parse_relay_credential(struct property entry, void *item, struct failure *failure)
+{
+    if (login_config_knows(entry.name)) {
+        return parse_credential(entry, item, failure);
+    }
+    struct suggestion suggestion = {.typed = entry.name};
+    suggest_login_property(&suggestion);
+    return slice_starts_with(slice_of(entry.name), slice_of("sasl."))
+               ? failure_set(failure, "holdfast's logins have no such property%s",
+                             suggest_text(&suggestion, ""))
+               : failure_set(failure, "only a SASL login belongs here; upstream.tls secures "
+                                      "relayed connections");
 }
 
 static const struct option rows[] = {
@@ -88,6 +115,10 @@ static const struct option rows[] = {
      OPTION_ARRAY(struct settings, upstream.credentials, upstream.credential_count),
      .parse_entry = parse_credential, .form = "PROPERTY: VALUE", .is_secret = true,
      .help = "holdfast's own login, under librdkafka's property names. Never used for a client."},
+    {"upstream.relay_credentials", OPTION_MAP,
+     OPTION_ARRAY(struct settings, upstream.relay_credentials, upstream.relay_credential_count),
+     .parse_entry = parse_relay_credential, .form = "PROPERTY: VALUE", .is_secret = true,
+     .help = "A SASL login that holdfast makes for each client that makes none itself."},
     {"upstream.client_properties", OPTION_TEXT, UPSTREAM(client_properties), .form = "FILE",
      .flag = "client-properties",
      .help = "A Kafka client's properties, for what credentials and upstream.tls leave unset."},
@@ -172,10 +203,10 @@ static void check_issuer(const struct upstream_tls_settings *tls, struct option_
 }
 
 /* Brokers know a mechanism only in capitals. */
-static void capitalise_mechanism(struct settings *s)
+static void capitalise_mechanism(struct settings *s, struct property *credentials, size_t count)
 {
-    for (size_t i = 0; i < s->upstream.credential_count; i++) {
-        struct property *credential = &s->upstream.credentials[i];
+    for (size_t i = 0; i < count; i++) {
+        struct property *credential = &credentials[i];
         if (slice_starts_with(slice_of(credential->name), slice_of("sasl.mechanism"))) {
             char *value = arena_string(&s->arena, slice_of(credential->value));
             for (char *c = value; *c != '\0'; c++) {
@@ -183,6 +214,46 @@ static void capitalise_mechanism(struct settings *s)
             }
             credential->value = value;
         }
+    }
+}
+
+/* A token's file is not among them, since another program may be about to write it. */
+static bool check_login_files(const struct login_config *login, struct failure *failure)
+{
+    struct buffer authorities = {0};
+    bool ok = login->https_ca_location == NULL ||
+              file_read(login->https_ca_location, CA_FILE_BYTES_MAX, &authorities, failure);
+    buffer_fini(&authorities);
+    return ok && (login->kind != LOGIN_KIND_KERBEROS || kerberos_check_keytab(login, failure));
+}
+
+static void check_relay_credentials(struct settings *s, struct option_scope *scope)
+{
+    const char *name = "upstream.relay_credentials";
+    if (s->upstream.relay_credential_count == 0) {
+        return;
+    }
+    capitalise_mechanism(s, s->upstream.relay_credentials, s->upstream.relay_credential_count);
+    struct login_config relay = security_config_relay_login(s);
+    struct login_config own = security_config_of(s).login;
+    struct failure failure;
+    if (!login_config_check(&relay, &failure) ||
+        (option_reads_files(scope) && !check_login_files(&relay, &failure))) {
+        option_error(scope, name, "%s", failure.cause);
+    } else if (login_config_is_same_identity(&relay, &own)) {
+        option_error(scope, name,
+                     "this is holdfast's own identity, whose rights no client may have; %s",
+                     relay.kind == LOGIN_KIND_AWS ? "give one of the two a sasl.aws.role.arn"
+                                                  : "give the clients another");
+    }
+    if (s->upstream.tls.issuer.certificate != NULL) {
+        option_error(scope, name,
+                     "set either this or upstream.tls.issuer, since a broker goes by the login");
+    }
+    if (s->listen.port != 0 && !address_is_loopback(&s->listen) && s->tls.client_ca == NULL) {
+        option_error(
+            scope, name,
+            "listen is beyond loopback, so anyone could use this login; set tls.client_ca");
     }
 }
 
@@ -200,6 +271,7 @@ static void check_upstream(void *target, struct option_scope *scope)
     bool has_file = s->upstream.client_properties != NULL;
     if (has_file && !option_reads_files(scope)) {
         check_issuer(tls, scope);
+        check_relay_credentials(s, scope);
         return; /* only a part of the login is known */
     }
     const char *source = has_file ? "upstream.client_properties" : "upstream.credentials";
@@ -212,8 +284,11 @@ static void check_upstream(void *target, struct option_scope *scope)
     struct failure failure;
     bool ok = !has_file || client_file_apply(s, &use, &failure);
     check_issuer(tls, scope);
-    capitalise_mechanism(s);
-    ok = ok && security_config_check(s, &failure);
+    capitalise_mechanism(s, s->upstream.credentials, s->upstream.credential_count);
+    check_relay_credentials(s, scope);
+    struct login_config login = security_config_of(s).login;
+    ok = ok && security_config_check(s, &failure) &&
+         (!option_reads_files(scope) || check_login_files(&login, &failure));
     if (ok && tls->enabled && option_reads_files(scope) && check_files(tls, source, scope)) {
         SSL_CTX *own = security_config_tls_context(s, &failure);
         ok = own != NULL;

@@ -15,7 +15,8 @@ void target_cluster_init(struct target_cluster *target, const struct context *en
         aimed->upstream.bootstrap_count = 1;
         aimed->upstream.expect_cluster_id = NULL;
         target->other_settings = settings_source_new(aimed);
-        target->client = target->other_client = client_new(target->other_settings, stop_fd);
+        target->client = target->other_client =
+            client_new(target->other_settings, env->logins, stop_fd);
     }
 }
 

@@ -269,7 +269,7 @@ static void append_batch(struct accumulator_conn *conn, struct kept_batch *batch
     struct kept_partition *p = partition_of(producer, &batch->data);
     struct partition_link *link = partition_link_use(conn, p, now_ms);
     batch->is_authorized =
-        producer->identity.login == LOGIN_NONE || now_ms < link->authorized_until_ms;
+        login_is_repeatable(producer->identity.login) || now_ms < link->authorized_until_ms;
     batch->is_unsendable =
         !batch->is_authorized && conn->is_disconnected && producer->identity.login == LOGIN_OTHER;
     kept_partition_append(p, batch);

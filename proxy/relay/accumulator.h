@@ -32,7 +32,14 @@ enum login {
     LOGIN_NONE,  /* any connection without a login has them, if it shows the same subject */
     LOGIN_NAMED, /* PLAIN or SCRAM: any connection of that user has them */
     LOGIN_OTHER, /* only this connection is known to have them */
+    LOGIN_RELAY, /* any connection that logs in with upstream.relay_credentials has them */
 };
+
+/* Whether holdfast can open a connection with the same rights. If not, it sends as itself. */
+static inline bool login_is_repeatable(enum login login)
+{
+    return login == LOGIN_NONE || login == LOGIN_RELAY;
+}
 
 struct producer_identity {
     const char *host;

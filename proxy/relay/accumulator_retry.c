@@ -101,11 +101,11 @@ static void misdirect(struct accumulator_conn *conn, struct partition_link *link
 static const char own_denial[] =
     "holdfast's own principal may not write to the topic, so the records wait for their client";
 
-/* For a client without a login, holdfast's connection has that client's rights, and not its own. */
+/* With a login that can be repeated, holdfast's connection has the client's rights, not its own. */
 static bool is_own_denial(const struct accumulator_conn *conn, int16_t error_code)
 {
     return error_code == ERROR_TOPIC_AUTHORIZATION_FAILED && conn->is_own &&
-           conn->producer->identity.login != LOGIN_NONE;
+           !login_is_repeatable(conn->producer->identity.login);
 }
 
 /* Returns whether the batches stay for another try. */
@@ -240,6 +240,18 @@ void accumulator_hold(struct accumulator_conn *conn, const char *cause)
     pthread_mutex_unlock(&a->lock);
 }
 
+/* Gives up the first batches. The caller tidies the partition. */
+static void give_up(struct kept_partition *p, size_t count, const char *why)
+{
+    int16_t error_code = p->error_code != ERROR_NONE ? p->error_code : (int16_t)ERROR_DISCONNECTED;
+    bool has_cause = p->error_code != ERROR_NONE && p->cause != NULL;
+    char *cause = mem_format("%s%s%s", why, has_cause ? ": " : "", has_cause ? p->cause : "");
+    struct kept_batch *list = kept_partition_remove(p, count);
+    report(p, error_code, slice_of(cause), kept_batches_count_records(list));
+    kept_batches_free(p->producer->accumulator, list);
+    free(cause);
+}
+
 /* Leaders and rights, from Metadata. */
 
 struct topic_ref *accumulator_topics(struct accumulator_conn *conn, struct arena *arena,
@@ -269,6 +281,10 @@ static void learn_leader(struct accumulator_conn *conn, struct partition_link *l
         code = found != NULL ? ERROR_LEADER_NOT_AVAILABLE : ERROR_UNKNOWN_TOPIC_OR_PARTITION;
     }
     note_error(p, code, slice_of(is_own_denial(conn, code) ? own_denial : NULL), now_ms);
+    if (code == ERROR_TOPIC_AUTHORIZATION_FAILED && !is_own_denial(conn, code) &&
+        p->first != NULL && !p->is_in_flight) {
+        give_up(p, p->appended - p->removed, "the client may not write to the topic");
+    }
     misdirect(conn, link, now_ms);
 }
 
@@ -300,18 +316,6 @@ void accumulator_learn(struct accumulator_conn *conn, const struct metadata_resp
 static struct kept_partition *waiting_partition(struct list_link *waiting)
 {
     return CONTAINER_OF(waiting, struct kept_partition, waiting);
-}
-
-/* Gives up the first batches. The caller tidies the partition. */
-static void give_up(struct kept_partition *p, size_t count, const char *why)
-{
-    int16_t error_code = p->error_code != ERROR_NONE ? p->error_code : (int16_t)ERROR_DISCONNECTED;
-    bool has_cause = p->error_code != ERROR_NONE && p->cause != NULL;
-    char *cause = mem_format("%s%s%s", why, has_cause ? ": " : "", has_cause ? p->cause : "");
-    struct kept_batch *list = kept_partition_remove(p, count);
-    report(p, error_code, slice_of(cause), kept_batches_count_records(list));
-    kept_batches_free(p->producer->accumulator, list);
-    free(cause);
 }
 
 static bool has_expired(const struct kept_batch *batch, uint64_t now_ms, uint64_t timeout_ms)

@@ -8,7 +8,8 @@
  * would have for the client's request.
  *
  * Invariants  Until a connection is admitted, no other connection waits for the memory it holds.
- *             A port beyond loopback lends the relay certificate only to an authenticated client.
+ *             A port beyond loopback lends the relay certificate only to an authenticated client,
+ *             and the relay credentials only to one that has shown a certificate.
  * Limits      Until it is admitted, a connection holds 8 KiB, or one login frame of 512 KiB. Those
  *             that hold over 8 KiB share a sixteenth of limits.memory, and the largest is closed
  *             when that is full.
@@ -111,9 +112,11 @@ void admission_begin(struct connection *c)
     SSL_CTX *upstream = c->thread->setup.upstream_tls;
     const SSL *client = c->client.transport.tls;
     bool is_local = c->thread->shared->listens_on_loopback && !c->admission.has_remote_source;
-    c->admission.needs_login = upstream != NULL && SSL_CTX_get0_certificate(upstream) != NULL &&
-                               !is_local &&
-                               (client == NULL || SSL_get0_peer_certificate(client) == NULL);
+    bool is_trusted = is_local || (client != NULL && SSL_get0_peer_certificate(client) != NULL);
+    bool lends_certificate = upstream != NULL && SSL_CTX_get0_certificate(upstream) != NULL;
+    c->admission.is_denied_credentials = relay_login_offer(c, is_trusted) && !is_trusted;
+    c->admission.needs_login =
+        c->admission.is_denied_credentials || (lends_certificate && !is_trusted);
 }
 
 static bool precedes_login(enum api_key key)
@@ -126,8 +129,10 @@ bool admission_check(struct connection *c, enum api_key key)
     if (c->admission.needs_login && !precedes_login(key)) {
         connection_refuse(c, CLOSE_REFUSED,
                           "the client has neither shown a certificate nor logged in, and beyond "
-                          "loopback that would give anyone the rights of upstream.tls.certificate; "
-                          "set tls.client_ca, or have clients use SASL");
+                          "loopback that would give anyone the rights of %s; "
+                          "set tls.client_ca, or have clients use SASL",
+                          c->admission.is_denied_credentials ? "upstream.relay_credentials"
+                                                             : "upstream.tls.certificate");
         return false;
     }
     return true;

@@ -68,6 +68,9 @@ void connection_open_own(struct io_thread *w, struct own_conn own)
     conn_side_close(&c->client);
     sender_adopt(c, own.conn);
     upstream_begin(c);
+    if (c->login == LOGIN_RELAY) {
+        relay_login_require(c);
+    }
 }
 
 void connection_leave_filters(struct connection *c)
@@ -116,6 +119,13 @@ void connection_expect(struct connection *c, const struct request_header *header
                                                   (uint32_t)clock_monotonic_us()});
     if (c->inflight.count == connection_limits(c)->requests_in_flight) {
         metric_add(c->thread->shared->metrics.pipeline_waits, 1);
+    }
+}
+
+void connection_send_request(struct connection *c, struct iobuf *frame)
+{
+    if (!relay_login_holds(c, frame)) {
+        conn_side_give(&c->broker, frame);
     }
 }
 
@@ -177,6 +187,7 @@ void connection_cut(struct connection *c, enum close_reason reason, const char *
 static void close_broker(struct connection *c)
 {
     upstream_end(c);
+    relay_login_end(c);
     flow_abandon(&c->responses);
     conn_side_close(&c->broker);
     c->responses_are_cut |= c->responses.body_left > 0 || c->inflight.owed > 0;
@@ -291,7 +302,13 @@ static void step(struct connection *c)
             conn_side_flush(&c->client, false);
             sender_refresh(c);
         }
+        if (c->relay_login != NULL) {
+            relay_login_step(c);
+        }
         flow_run(&c->requests);
+        if (c->relay_login != NULL) {
+            relay_login_step(c);
+        }
         if (c->sender != NULL) {
             sender_send(c);
         }
@@ -380,7 +397,7 @@ static uint64_t half_close_limit_ms(const struct connection *c)
     if (!c->has_kept_writes || !c->is_half_closed) {
         return limits->frame_timeout_ms;
     }
-    bool is_unlimited = c->login == LOGIN_NONE && !client_subject_has_lapsed(c);
+    bool is_unlimited = login_is_repeatable(c->login) && !client_subject_has_lapsed(c);
     uint64_t limit_ms = is_unlimited ? UINT64_MAX : HALF_CLOSE_LOGGED_IN_MS;
     /* The other half is for writing what has been read by then. */
     bool must_stop = c->thread->stopping != STOPPING_NO && limits->drain_timeout_ms / 2 < limit_ms;
@@ -433,6 +450,9 @@ void connection_tick(struct connection *c)
     request_ctx_tick(c);
     if (c->sender != NULL) {
         sender_tick(c);
+    }
+    if (c->relay_login != NULL) {
+        relay_login_tick(c);
     }
     if (c->upstream != NULL) {
         upstream_tick(c);

@@ -6,6 +6,7 @@
  *     handshake    the PROXY header and TLS, up to the client's first request
  *     upstream     reaching the broker
  *     admission    bounds a client until the broker has shown that it serves it
+ *     relay_login  logs in for the client, where holdfast has credentials for that
  *     flow         moves frames one way; asks requests.c or responses.c what to do with each
  *     sender       merges the writes whose acks are forced, and keeps those with acks=0
  *     gate_hook    asks the recovery gate, and tells it which cluster the broker is of
@@ -31,6 +32,7 @@
 #include "proxy/relay/flow.h"
 #include "proxy/relay/inflight.h"
 #include "proxy/relay/io_thread.h"
+#include "proxy/relay/relay_login.h"
 #include "proxy/relay/request_ctx.h"
 #include "proxy/relay/sasl_observer.h"
 #include "proxy/relay/sender.h"
@@ -54,7 +56,8 @@ struct admission {
     size_t held_bytes;
     bool is_admitted;       /* the broker serves this connection, and the rest no longer counts */
     bool has_remote_source; /* by its PROXY header */
-    bool needs_login;       /* before it may use the relay certificate */
+    bool needs_login;       /* since it may not use the relay's certificate or credentials */
+    bool is_denied_credentials;
     bool has_begun_login;
 };
 
@@ -94,8 +97,9 @@ struct connection {
 
     struct admission admission;
     struct sasl_observer sasl;
-    struct buffer subject; /* that the broker is shown, or empty: see client_subject.h */
-    enum login login;      /* on a connection of holdfast's own, that of the writes' client */
+    struct relay_login *relay_login; /* NULL unless holdfast may log in for the client */
+    struct buffer subject;           /* that the broker is shown, or empty: see client_subject.h */
+    enum login login; /* on a connection of holdfast's own, that of the writes' client */
     struct next_write next_write;
     struct acl_grant *acl_cache; /* what probes have shown the client to have */
     struct versions versions;
@@ -147,6 +151,15 @@ void connection_tick(struct connection *c);
 /* Notes that the broker is being sent this request, and will answer it. */
 void connection_expect(struct connection *c, const struct request_header *header,
                        enum disposition disposition);
+
+/* Sends a whole request, which takes over the frame. It waits for a login that is under way. */
+void connection_send_request(struct connection *c, struct iobuf *frame);
+
+/* Whether the broker would take the next bytes for the rest of a request. */
+static inline bool connection_is_within_request(const struct connection *c)
+{
+    return c->has_cut_request || (c->requests.body_left > 0 && !c->requests.drops_body);
+}
 
 /* Asks the client to reconnect, once it has its responses. */
 void connection_drain(struct connection *c);

@@ -66,3 +66,11 @@ struct expected inflight_pop_newest(struct inflight *ring)
     CHECK(ring->count > 0);
     return forget(ring, *item_at(ring, ring->count - 1));
 }
+
+void inflight_move_newest_to_front(struct inflight *ring)
+{
+    CHECK(ring->count > 0);
+    struct expected item = *item_at(ring, ring->count - 1);
+    ring->first--;
+    *item_at(ring, 0) = item;
+}

@@ -18,6 +18,7 @@ enum disposition {
     DISPOSITION_SWALLOW, /* the client sent acks=0, and expects nothing */
     DISPOSITION_SENDER,  /* the sender has made it, of requests that it took */
     DISPOSITION_FILTER,  /* a filter asked */
+    DISPOSITION_LOGIN,   /* holdfast is logging in for the client */
     DISPOSITION_TOKEN,   /* a bare SASL token, with no header, that the client waits for */
 };
 
@@ -39,7 +40,8 @@ struct inflight {
 
 void inflight_push(struct inflight *ring, struct expected item);
 
-/* These three need a ring that is not empty. */
+/* These four need a ring that is not empty. */
 struct expected inflight_oldest(const struct inflight *ring);
 struct expected inflight_pop_oldest(struct inflight *ring);
 struct expected inflight_pop_newest(struct inflight *ring);
+void inflight_move_newest_to_front(struct inflight *ring);

@@ -49,6 +49,7 @@ static const char *const reason_names[CLOSE_REASON_COUNT] = {
     [CLOSE_MEMORY] = "memory",
     [CLOSE_LIMIT] = "limit",
     [CLOSE_REFUSED] = "refused",
+    [CLOSE_LOGIN] = "login",
 };
 
 static void init_by_api(struct relay_metrics *t)

@@ -17,6 +17,7 @@ enum close_reason {
     CLOSE_MEMORY,
     CLOSE_LIMIT,
     CLOSE_REFUSED,
+    CLOSE_LOGIN,
     CLOSE_REASON_COUNT,
 };
 

@@ -129,7 +129,7 @@ static void send_to_broker(struct request_ctx *ctx, bool forced)
                               : acks0         ? DISPOSITION_SWALLOW
                                               : DISPOSITION_RELAY);
         }
-        conn_side_give(&c->broker, &ctx->frame);
+        connection_send_request(c, &ctx->frame);
     }
     release(ctx);
     if (c->broker.ended && awaits_response) {
@@ -375,7 +375,7 @@ void request_ctx_probe(struct request_ctx *ctx, enum api_key key, int16_t versio
     }
     struct iobuf frame = request_frame(c, &header, body);
     connection_expect(c, &header, DISPOSITION_FILTER);
-    conn_side_give(&c->broker, &frame);
+    connection_send_request(c, &frame);
     connection_wake(c);
 }
 

@@ -306,6 +306,9 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     if (key != API_PRODUCE && !sender_lets_pass(c)) {
         return act(f, FRAME_WAIT);
     }
+    if (c->relay_login != NULL && !relay_login_lets_pass(c, key)) {
+        return act(f, c->intake == INTAKE_DISCARDING ? FRAME_DROP : FRAME_WAIT);
+    }
     if (!c->admission.is_admitted) {
         if (!admission_check(c, key)) {
             return act(f, FRAME_DROP);
@@ -400,7 +403,7 @@ static bool is_discarding(const struct connection *c)
 static bool is_paused(const struct connection *c)
 {
     return !is_discarding(c) && (c->ctx != NULL || c->reply.data != NULL || c->awaits_login_step ||
-                                 sender_pauses_requests(c) ||
+                                 sender_pauses_requests(c) || relay_login_is_busy(c) ||
                                  c->inflight.count >= connection_limits(c)->requests_in_flight);
 }
 

@@ -143,7 +143,9 @@ static const char *digest(struct connection *c, struct response *a)
 {
     struct reader r = a->reader;
     if (is_login_step(a->expected)) {
-        follow_login(c, a, &r);
+        if (a->expected.disposition != DISPOSITION_LOGIN) {
+            follow_login(c, a, &r);
+        }
     } else if (a->key == API_PRODUCE) {
         edit_produce(c, a, &r);
     } else if (a->key == API_API_VERSIONS) {
@@ -163,6 +165,8 @@ static enum frame_action dispatch(struct connection *c, const struct response *a
         sender_see_response(c, body);
     } else if (a->expected.disposition == DISPOSITION_FILTER) {
         request_ctx_deliver(c, &body);
+    } else if (a->expected.disposition == DISPOSITION_LOGIN) {
+        relay_login_see_response(c, a->key, a->reader);
     } else if (a->is_edited) {
         const struct request_header request = {a->key, a->expected.version,
                                                a->expected.correlation_id, SLICE_NULL};
@@ -284,7 +288,8 @@ static bool is_urgent(const struct connection *c)
         return false;
     }
     enum disposition next = inflight_oldest(&c->inflight).disposition;
-    return next == DISPOSITION_FILTER || (next == DISPOSITION_SENDER && !sender_owes_client(c));
+    return next == DISPOSITION_FILTER || next == DISPOSITION_LOGIN ||
+           (next == DISPOSITION_SENDER && !sender_owes_client(c));
 }
 
 static enum claim claim_for(size_t frame_size)

@@ -1,15 +1,12 @@
 #include "proxy/relay/sasl_observer.h"
 
-#include <jansson.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/buffer.h"
+#include "shadow/login/jwt.h"
 
 enum {
     NAME_BYTES_MAX = 1024,
-    CLAIMS_BYTES_MAX = 64 * 1024,
     SCRAM_ROUNDS = 2
 };
 
@@ -86,37 +83,11 @@ static char *scram_name(struct slice token)
     return name;
 }
 
-static bool decode_base64url(struct slice text, struct buffer *out)
-{
-    struct buffer padded = {0};
-    for (size_t i = 0; i < text.size && text.data[i] != '='; i++) {
-        uint8_t c = text.data[i];
-        buffer_append_byte(&padded, c == '-' ? '+' : c == '_' ? '/' : c);
-    }
-    size_t size = padded.size * 3 / 4;
-    while (padded.size % 4 != 0) {
-        buffer_append_byte(&padded, '=');
-    }
-    int decoded = EVP_DecodeBlock(buffer_reserve(out, padded.size), buffer_slice(&padded).data,
-                                  (int)padded.size);
-    buffer_fini(&padded);
-    out->size = decoded >= (int)size ? size : 0;
-    return out->size > 0;
-}
-
-/* The "sub" claim of a JWT. The signature is the broker's to check. */
 static char *jwt_subject(struct slice jwt)
 {
-    (void)slice_split(&jwt, '.');
-    struct slice encoded = slice_split(&jwt, '.');
-    struct buffer text = {0};
-    json_t *claims = NULL;
-    if (encoded.size <= CLAIMS_BYTES_MAX && decode_base64url(encoded, &text)) {
-        claims = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
-    }
+    json_t *claims = jwt_claims(jwt);
     char *name = name_of(slice_of(json_string_value(json_object_get(claims, "sub"))));
     json_decref(claims);
-    buffer_fini(&text);
     return name;
 }
 

@@ -163,10 +163,9 @@ void sender_refresh(struct connection *c)
 static bool can_send(const struct connection *c)
 {
     const struct sender *s = c->sender;
-    bool is_within_request =
-        c->has_cut_request || (c->requests.body_left > 0 && !c->requests.drops_body);
     return s->state == SENDER_IDLE && accumulator_status(s->kept).has_work && c->broker.connected &&
-           !c->broker.ended && !is_within_request && !c->awaits_login_step && !c->sasl.under_way &&
+           !c->broker.ended && !connection_is_within_request(c) && !relay_login_is_busy(c) &&
+           !c->awaits_login_step && !c->sasl.under_way &&
            (s->identity->acks == ACKS_NONE ? c->ctx == NULL : c->inflight.count == 0);
 }
 

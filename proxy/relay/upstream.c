@@ -146,6 +146,7 @@ static void give_up(struct connection *c)
 
 static void succeed(struct connection *c)
 {
+    relay_login_connect(c, c->upstream->address.host);
     upstream_end(c);
     c->broker.connected = true;
 }
@@ -175,7 +176,7 @@ static void choose(struct connection *c)
         give_up(c);
         return;
     }
-    if (c->is_own && c->login != LOGIN_NONE) {
+    if (c->is_own && !login_is_repeatable(c->login)) {
         log_in_as_holdfast(c);
         return;
     }

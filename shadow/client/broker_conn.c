@@ -1,11 +1,13 @@
 #include "shadow/client/broker_conn.h"
 
+#include "base/clock.h"
 #include "base/net/stream.h"
 #include "base/net/tls.h"
 #include "base/wire/api_versions.h"
 #include "base/wire/errors.h"
 #include "base/wire/header.h"
 #include "shadow/client/security_config.h"
+#include "shadow/login/sasl_session.h"
 
 enum {
     RESPONSE_BYTES_MAX = 128 * 1024 * 1024,
@@ -17,6 +19,7 @@ struct broker_conn {
     bool was_asked_for_certificate;
     uint16_t correlation_id;
     struct versions versions;
+    struct sasl_session *session; /* NULL without a login */
 };
 
 static bool start_tls(struct broker_conn *conn, const struct settings *settings, const char *host,
@@ -51,9 +54,54 @@ struct broker_conn *broker_conn_open(const struct settings *settings, const stru
     return NULL;
 }
 
+static bool run_login(struct broker_conn *conn, struct call_ctx *ctx)
+{
+    struct failure failure;
+    enum credential_state state;
+    do {
+        state = sasl_session_begin(conn->session, &conn->versions, &failure);
+    } while (state == CREDENTIAL_PENDING && call_ctx_pause(ctx, CREDENTIAL_POLL_MS));
+
+    struct arena arena = {0};
+    enum sasl_progress progress = state == CREDENTIAL_READY ? SASL_SEND_NEXT : SASL_FAILED;
+    bool ok = call_ctx_check_stop(ctx);
+    while (ok && progress == SASL_SEND_NEXT) {
+        struct sasl_request next = sasl_session_request(conn->session);
+        struct kafka_request request = {next.key, .version = next.version, .arena = &arena,
+                                        .body = next.body};
+        ok = round_trip(conn, &request, ctx);
+        progress = ok ? sasl_session_take(conn->session, &request.response, &failure) : SASL_FAILED;
+    }
+    arena_fini(&arena);
+    return ok && (progress == SASL_LOGGED_IN ||
+                  call_ctx_fail(ctx, ERROR_KIND_LOCKED_OUT, "%s", failure.cause));
+}
+
+bool broker_conn_log_in(struct broker_conn *conn, struct provider *provider,
+                        const struct address *address, struct call_ctx *ctx)
+{
+    conn->session = sasl_session_new(provider, address->host);
+    return run_login(conn, ctx);
+}
+
+bool broker_conn_login_is_due(const struct broker_conn *conn)
+{
+    return conn->session != NULL && sasl_session_is_due(conn->session, clock_monotonic_ms());
+}
+
+bool broker_conn_renew_login(struct broker_conn *conn, struct call_ctx *ctx)
+{
+    bool ok = run_login(conn, ctx);
+    if (!ok && ctx->error_kind == ERROR_KIND_LOCKED_OUT) {
+        ctx->error_kind = ERROR_KIND_CLOSED;
+    }
+    return ok;
+}
+
 void broker_conn_close(struct broker_conn *conn)
 {
     if (conn != NULL) {
+        sasl_session_free(conn->session);
         stream_close(&conn->stream);
         free(conn);
     }
@@ -87,7 +135,8 @@ bool broker_conn_request(struct broker_conn *conn, struct kafka_request *request
     }
     request->version = newest < request->max_version ? newest : request->max_version;
     request->error_code = ERROR_NONE;
-    return round_trip(conn, request, ctx);
+    return (!broker_conn_login_is_due(conn) || broker_conn_renew_login(conn, ctx)) &&
+           round_trip(conn, request, ctx);
 }
 
 static int on_certificate_request(SSL *session, void *context)

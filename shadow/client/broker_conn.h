@@ -11,6 +11,8 @@
 #include "base/settings.h"
 #include "base/wire/api.h"
 
+struct provider;
+
 enum {
     KAFKA_NEWEST_VERSION = INT16_MAX /* as `max_version`: the newest in holdfast's table of APIs */
 };
@@ -41,6 +43,16 @@ struct kafka_request {
  * in: see sasl_client.h. */
 MUST_USE struct broker_conn *broker_conn_open(const struct settings *settings,
                                               const struct address *address, struct call_ctx *ctx);
+
+/* Waits for the provider's credential, and logs in. From then on, each request first renews the
+ * login if that is due. */
+MUST_USE bool broker_conn_log_in(struct broker_conn *conn, struct provider *provider,
+                                 const struct address *address, struct call_ctx *ctx);
+
+/* For a caller that speaks the protocol itself, and is owed no response when it renews. A renewal
+ * that fails is ERROR_KIND_CLOSED, since a new connection may do better. */
+bool broker_conn_login_is_due(const struct broker_conn *conn);
+MUST_USE bool broker_conn_renew_login(struct broker_conn *conn, struct call_ctx *ctx);
 
 /* `conn` may be NULL. */
 void broker_conn_close(struct broker_conn *conn);

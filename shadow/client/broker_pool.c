@@ -17,6 +17,7 @@ struct idle {
 
 struct broker_pool {
     struct settings_source *source;
+    struct logins *logins;
 
     pthread_mutex_t lock;            /* over all below */
     const struct settings *settings; /* those that the idle connections were opened with */
@@ -60,10 +61,11 @@ static void start_afresh(struct broker_pool *pool)
     pool->answered_last = (struct address){0};
 }
 
-struct broker_pool *broker_pool_new(struct settings_source *settings)
+struct broker_pool *broker_pool_new(struct settings_source *settings, struct logins *logins)
 {
     struct broker_pool *pool = mem_alloc(sizeof *pool);
     pool->source = settings;
+    pool->logins = logins;
     pool->settings = settings_acquire(settings);
     pthread_mutex_init(&pool->lock, NULL);
     return pool;
@@ -164,7 +166,7 @@ static bool try_broker(const struct failover *failover, struct candidate *candid
     }
     uint64_t deadline_ms = ctx->deadline_ms;
     ctx->deadline_ms = login_deadline_ms < deadline_ms ? login_deadline_ms : deadline_ms;
-    conn = sasl_client_open(failover->settings, &candidate->address, ctx);
+    conn = sasl_client_open(failover->settings, failover->pool->logins, &candidate->address, ctx);
     ctx->deadline_ms = deadline_ms;
     if (conn == NULL) {
         return false;

@@ -12,7 +12,9 @@
 
 #include "shadow/client/broker_conn.h"
 
-struct broker_pool *broker_pool_new(struct settings_source *settings);
+struct logins;
+
+struct broker_pool *broker_pool_new(struct settings_source *settings, struct logins *logins);
 void broker_pool_free(struct broker_pool *pool);
 
 /* Sends to the broker at `address`, or to any when that is NULL. The request may be sent more than

@@ -18,10 +18,10 @@ static bool find_coordinator(const struct client *client, const char *group,
 static bool find_controller(const struct client *client, struct address *address,
                             int16_t *error_code, struct call_ctx *ctx);
 
-struct client *client_new(struct settings_source *settings, int stop_fd)
+struct client *client_new(struct settings_source *settings, struct logins *logins, int stop_fd)
 {
     struct client *client = mem_alloc(sizeof *client);
-    *client = (struct client){settings, broker_pool_new(settings), stop_fd};
+    *client = (struct client){settings, logins, broker_pool_new(settings, logins), stop_fd};
     return client;
 }
 
@@ -35,7 +35,7 @@ struct broker_conn *client_connect(const struct client *client, const struct add
                                    struct call_ctx *ctx)
 {
     const struct settings *settings = settings_acquire(client->settings);
-    struct broker_conn *conn = sasl_client_open(settings, address, ctx);
+    struct broker_conn *conn = sasl_client_open(settings, client->logins, address, ctx);
     settings_release(settings);
     return conn;
 }
@@ -60,11 +60,8 @@ bool client_request(const struct client *client, struct client_target target,
 
 bool client_pause_before_retry(const struct call_ctx *ctx)
 {
-    if (clock_monotonic_ms() + RETRY_MS + LEAST_TRY_MS > ctx->deadline_ms) {
-        return false;
-    }
-    struct call_ctx pause = call_ctx_within(RETRY_MS, ctx->stop_fd);
-    return !call_ctx_wait(&pause, -1, 0, "") && pause.error_kind == ERROR_KIND_TIMED_OUT;
+    return clock_monotonic_ms() + RETRY_MS + LEAST_TRY_MS <= ctx->deadline_ms &&
+           call_ctx_pause(ctx, RETRY_MS);
 }
 
 static bool send_with_lookup(const struct client *client, struct client_target target,

@@ -19,9 +19,10 @@
 
 struct admin_part;
 struct client;
+struct logins;
 
 /* Does no I/O. Calls fail once `stop_fd` is readable; it is borrowed, and may be -1. */
-struct client *client_new(struct settings_source *settings, int stop_fd);
+struct client *client_new(struct settings_source *settings, struct logins *logins, int stop_fd);
 void client_free(struct client *client);
 
 struct client_target {

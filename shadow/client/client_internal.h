@@ -11,6 +11,7 @@ enum {
 
 struct client {
     struct settings_source *settings;
+    struct logins *logins;
     struct broker_pool *pool;
     int stop_fd;
 };

@@ -204,7 +204,7 @@ struct cluster_monitor *cluster_monitor_new(const struct context *env,
         .thread = executor_new((struct executor_config){"cluster-monitor", monitor, .tick = tick}),
         .latest.report.cause = "no broker has answered yet",
     };
-    monitor->client = client_new(env->settings, executor_stop_fd(monitor->thread));
+    monitor->client = client_new(env->settings, env->logins, executor_stop_fd(monitor->thread));
     pthread_mutex_init(&monitor->lock, NULL);
     return monitor;
 }

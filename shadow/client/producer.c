@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "shadow/client/producer_conn.h"
+#include "shadow/login/login_config.h"
 
 enum {
     CLOSE_POLL_MS = 100
@@ -127,7 +128,8 @@ static rd_kafka_t *new_handle(struct producer_conn_set *conns, enum producer_sty
               set(conf, "socket.nagle.disable", "true", failure) &&
               set(conf, "reconnect.backoff.max.ms", "2000", failure);
     for (size_t i = 0; ok && i < upstream->credential_count; i++) {
-        ok = set(conf, upstream->credentials[i].name, upstream->credentials[i].value, failure);
+        const struct property *given = &upstream->credentials[i];
+        ok = login_config_knows(given->name) || set(conf, given->name, given->value, failure);
     }
     for (size_t i = 0; ok && i < COUNT_OF(tuning); i++) {
         ok = set(conf, tuning[i].name, tuning[i].value, failure);

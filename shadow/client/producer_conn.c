@@ -7,16 +7,26 @@
 #include <unistd.h>
 
 #include "base/net/stream.h"
+#include "base/wire/header.h"
 #include "shadow/client/sasl_client.h"
 
 enum {
     COPY_BYTES = 64 * 1024
 };
 
+/* A place in a run of frames. */
+struct copy_position {
+    uint64_t frames_ended;
+    uint32_t prefix_seen; /* of the current frame; 0 between two */
+    uint32_t body_left;
+};
+
 /* Bytes on their way in one direction. It is filled only when empty. */
 struct copy_direction {
     uint8_t bytes[COPY_BYTES];
     struct slice pending;
+    struct copy_position written;
+    bool is_blocked; /* the last write took nothing */
 };
 
 struct producer_conn {
@@ -27,6 +37,24 @@ struct producer_conn {
     struct producer_conn *next;
 };
 
+/* Moves over the bytes, but not past the end of a frame. Returns how many that were. */
+static size_t follow_frame(struct copy_position *at, struct slice bytes)
+{
+    size_t count = 0;
+    for (; count < bytes.size && at->prefix_seen < FRAME_PREFIX_BYTES; at->prefix_seen++) {
+        at->body_left = at->body_left << 8 | bytes.data[count++];
+    }
+    if (at->prefix_seen < FRAME_PREFIX_BYTES) {
+        return count;
+    }
+    size_t body = at->body_left < bytes.size - count ? at->body_left : bytes.size - count;
+    at->body_left -= (uint32_t)body;
+    if (at->body_left == 0) {
+        *at = (struct copy_position){.frames_ended = at->frames_ended + 1};
+    }
+    return count + body;
+}
+
 /* Writes the direction's bytes on if it has any, and else reads more. */
 static struct stream_result advance(struct copy_direction *direction, struct stream *from,
                                     struct stream *to, struct pollfd *awaited, struct call_ctx *ctx)
@@ -36,25 +64,63 @@ static struct stream_result advance(struct copy_direction *direction, struct str
         result = stream_try_read(from, direction->bytes, COPY_BYTES, ctx);
         direction->pending = (struct slice){direction->bytes, result.size};
         *awaited = (struct pollfd){.fd = from->fd, .events = result.events};
-    } else {
-        result = stream_try_write(to, direction->pending, ctx);
-        direction->pending = slice_skip(direction->pending, result.size);
-        *awaited = (struct pollfd){.fd = to->fd, .events = result.events};
+        return result;
     }
+    /* A write stops at the end of a frame, or else a busy connection might never be between two. */
+    struct copy_position after = direction->written;
+    struct slice part = slice_head(direction->pending, follow_frame(&after, direction->pending));
+    result = stream_try_write(to, part, ctx);
+    (void)follow_frame(&direction->written, slice_head(part, result.size));
+    direction->pending = slice_skip(direction->pending, result.size);
+    direction->is_blocked = result.size == 0;
+    *awaited = (struct pollfd){.fd = to->fd, .events = result.events};
     return result;
 }
 
-static void copy(const struct producer_conn *conn, struct stream *broker, struct call_ctx *ctx)
+/* TLS may have taken a part of a write that it says is blocked. */
+static bool is_before_request(const struct copy_direction *requests)
 {
+    return requests->pending.size > 0 && requests->written.prefix_seen == 0 &&
+           !requests->is_blocked;
+}
+
+static bool renew_login(const struct producer_conn *conn, struct broker_conn *upstream)
+{
+    const struct context *env = conn->set->env;
+    const struct settings *settings = settings_acquire(env->settings);
+    struct call_ctx ctx = call_ctx_within(settings->limits.connect_timeout_ms, conn->set->stop_fd);
+    settings_release(settings);
+    bool ok = broker_conn_renew_login(upstream, &ctx);
+    if (!ok) {
+        log_debug(env->log, "cannot renew a tunnel's login", log_text("host", conn->broker.host),
+                  log_text("cause", ctx.failure.cause));
+    }
+    return ok;
+}
+
+static void copy(const struct producer_conn *conn, struct broker_conn *upstream,
+                 struct call_ctx *ctx)
+{
+    struct stream *broker = broker_conn_stream(upstream);
     struct stream library = {.fd = conn->library_fd};
-    struct copy_direction *directions = mem_array(2, sizeof *directions);
+    struct copy_direction *requests = mem_alloc(sizeof *requests);
+    struct copy_direction *responses = mem_alloc(sizeof *responses);
     struct pollfd fds[4] = {
         {.fd = conn->set->stop_fd, .events = POLLIN},
         {.fd = library.fd}, /* for its closing, even while the broker takes nothing */
     };
     for (;;) {
-        struct stream_result out = advance(&directions[0], &library, broker, &fds[2], ctx);
-        struct stream_result in = advance(&directions[1], broker, &library, &fds[3], ctx);
+        struct stream_result out = {.events = POLLOUT};
+        fds[2].fd = -1;
+        if (!is_before_request(requests) || !broker_conn_login_is_due(upstream)) {
+            out = advance(requests, &library, broker, &fds[2], ctx);
+        } else if (requests->written.frames_ended == responses->written.frames_ended) {
+            if (!renew_login(conn, upstream)) {
+                break;
+            }
+            out = advance(requests, &library, broker, &fds[2], ctx);
+        }
+        struct stream_result in = advance(responses, broker, &library, &fds[3], ctx);
         if ((out.size == 0 && out.events == 0) || (in.size == 0 && in.events == 0)) {
             break;
         }
@@ -66,7 +132,8 @@ static void copy(const struct producer_conn *conn, struct stream *broker, struct
             break;
         }
     }
-    free(directions);
+    free(requests);
+    free(responses);
 }
 
 static void *run(void *context)
@@ -75,10 +142,10 @@ static void *run(void *context)
     const struct context *env = conn->set->env;
     const struct settings *settings = settings_acquire(env->settings);
     struct call_ctx ctx = call_ctx_within(settings->limits.connect_timeout_ms, conn->set->stop_fd);
-    struct broker_conn *upstream = sasl_client_open(settings, &conn->broker, &ctx);
+    struct broker_conn *upstream = sasl_client_open(settings, env->logins, &conn->broker, &ctx);
     settings_release(settings);
     if (upstream != NULL) {
-        copy(conn, broker_conn_stream(upstream), &ctx);
+        copy(conn, upstream, &ctx);
     } else { /* the cluster monitor meets the same trouble, and says so once */
         log_debug(env->log, "cannot open a tunnel", log_text("host", conn->broker.host),
                   log_text("cause", ctx.failure.cause));

@@ -3,7 +3,9 @@
  * keep-alive, trust and login, whichever librdkafka is installed.
  *
  * librdkafka speaks plaintext into one end of a socket pair. A thread opens a broker_conn, logs in,
- * and copies bytes between the two until either closes.
+ * and copies bytes between the two until either closes. It counts their frames, so that it can
+ * renew the login between two requests, when no response is owed. Every request must have a
+ * response.
  *
  * Limits   A thread and 128 KiB for each connection, of which librdkafka has one for each broker.
  * Threads  Any may open one.

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "base/net/tls.h"
-#include "shadow/client/scram.h"
+#include "shadow/login/kerberos.h"
 
 /* The value that holdfast's own connections use for a librdkafka property, or NULL. */
 static const char *property_of(const struct settings *settings, const char *name)
@@ -14,9 +14,6 @@ static const char *property_of(const struct settings *settings, const char *name
     const struct upstream_tls_settings *tls = &settings->upstream.tls;
     if (given != NULL) {
         return given;
-    }
-    if (strcmp(name, "sasl.mechanism") == 0) {
-        return settings_credential(settings, "sasl.mechanisms");
     }
     if (strcmp(name, "security.protocol") == 0) {
         if (settings_credential(settings, "sasl.mechanism") != NULL ||
@@ -56,43 +53,34 @@ struct security_config security_config_of(const struct settings *settings)
                          !property_is(settings, "ssl.endpoint.identification.algorithm", "none"),
     };
     if (sasl_ssl || property_is(settings, "security.protocol", "sasl_plaintext")) {
-        const char *mechanism = property_of(settings, "sasl.mechanism");
-        config.mechanism = mechanism != NULL ? mechanism : "";
-        config.username = property_of(settings, "sasl.username");
-        config.password = property_of(settings, "sasl.password");
+        config.login =
+            login_config_of(settings->upstream.credentials, settings->upstream.credential_count);
+        config.login.mechanism = config.login.mechanism != NULL ? config.login.mechanism : "";
     }
     return config;
 }
 
-static bool check_sasl(const struct security_config *config, struct failure *failure)
+struct login_config security_config_relay_login(const struct settings *settings)
 {
-    const char *known = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
-    if (config->mechanism[0] == '\0') {
-        return failure_set(failure, "sasl.mechanism is missing; set it to %s", known);
-    }
-    if (strcmp(config->mechanism, "PLAIN") != 0 && !scram_knows(config->mechanism)) {
-        return failure_set(failure,
-                           "holdfast itself cannot log in with %s, though its clients can; "
-                           "give it %s, or a certificate",
-                           config->mechanism, known);
-    }
-    if (config->username == NULL || config->password == NULL) {
-        return failure_set(failure, "%s is missing, and %s needs it",
-                           config->username == NULL ? "sasl.username" : "sasl.password",
-                           config->mechanism);
-    }
-    return true;
+    return login_config_of(settings->upstream.relay_credentials,
+                           settings->upstream.relay_credential_count);
 }
 
 bool security_config_check(const struct settings *settings, struct failure *failure)
 {
+    static const char *const identities[] = {"sasl.username", "sasl.oauthbearer.token.endpoint.url",
+                                             "sasl.aws.role.arn", "sasl.kerberos.keytab"};
     struct security_config config = security_config_of(settings);
-    if (config.mechanism != NULL && !check_sasl(&config, failure)) {
+    if (config.login.mechanism != NULL && !login_config_check(&config.login, failure)) {
         return false;
     }
-    if (config.mechanism == NULL && property_of(settings, "sasl.username") != NULL) {
-        return failure_set(failure, "sasl.username would not be used; set sasl.mechanism, and "
-                                    "leave out security.protocol or make it a SASL one");
+    for (size_t i = 0; config.login.mechanism == NULL && i < COUNT_OF(identities); i++) {
+        if (property_of(settings, identities[i]) != NULL) {
+            return failure_set(failure,
+                               "%s would not be used; set sasl.mechanism, and leave out "
+                               "security.protocol or make it a SASL one",
+                               identities[i]);
+        }
     }
     if (config.uses_tls != settings->upstream.tls.enabled) {
         return failure_set(failure,
@@ -219,8 +207,11 @@ SSL_CTX *security_config_tls_context(const struct settings *settings, struct fai
 char *security_config_principal(const struct settings *settings)
 {
     struct security_config config = security_config_of(settings);
-    if (config.mechanism != NULL) {
-        return mem_string(config.username);
+    if (config.login.kind == LOGIN_KIND_PASSWORD) {
+        return mem_string(config.login.username);
+    }
+    if (config.login.kind == LOGIN_KIND_KERBEROS) {
+        return slice_to_string(kerberos_short_name(&config.login));
     }
     struct failure ignored;
     SSL_CTX *context = config.uses_tls ? security_config_tls_context(settings, &ignored) : NULL;

@@ -9,24 +9,25 @@
 
 #include <openssl/ssl.h>
 
-#include "base/settings.h"
+#include "shadow/login/login_config.h"
 
 struct security_config {
     bool uses_tls;
     bool verifies_host;
-    const char *mechanism; /* NULL without SASL */
-    const char *username;
-    const char *password;
+    struct login_config login; /* its mechanism is NULL without SASL */
 };
 
 /* Its strings are the settings'. */
 struct security_config security_config_of(const struct settings *settings);
 
+/* The login of `upstream.relay_credentials`, whose kind is LOGIN_KIND_NONE without them. */
+struct login_config security_config_relay_login(const struct settings *settings);
+
 /* Whether the credentials are complete, and of a kind that the client has. Opens no file. */
 MUST_USE bool security_config_check(const struct settings *settings, struct failure *failure);
 
-/* The name that ACLs know holdfast by, unless the brokers map it: its SASL user, else its
- * certificate's subject, else ANONYMOUS. The caller frees it. */
+/* The name that ACLs know holdfast by as far as the settings tell, unless the brokers map it: its
+ * user or Kerberos name, else its certificate's subject, else ANONYMOUS. The caller frees it. */
 MUST_USE char *security_config_principal(const struct settings *settings);
 
 /* A context with holdfast's own certificate, if it has one. Release with SSL_CTX_free. */

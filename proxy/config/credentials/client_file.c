@@ -2,10 +2,12 @@
 
 #include <strings.h>
 
+#include "base/format.h"
 #include "proxy/config/credentials/jaas.h"
 #include "proxy/config/credentials/key_store.h"
 #include "proxy/config/credentials/properties.h"
 #include "proxy/config/suggest.h"
+#include "shadow/login/login_config.h"
 
 #define PROVIDER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
@@ -31,7 +33,15 @@ static const struct {
     {"ssl.keystore.location", BOTH},
     {"ssl.keystore.password", BOTH},
     {"ssl.key.password", BOTH},
+    {"sasl.kerberos.service.name", BOTH},
+    {"sasl.oauthbearer.token.endpoint.url", BOTH},
+    {"sasl.oauthbearer.scope", BOTH},
+    {"sasl.oauthbearer.client.credentials.client.id", BOTH},
+    {"sasl.oauthbearer.client.credentials.client.secret", BOTH},
     {"sasl.jaas.config", JAVA},
+    {"sasl.login.callback.handler.class", JAVA},
+    {"sasl.oauthbearer.jwt.retriever.class", JAVA},
+    {"sasl.oauthbearer.header.urlencode", JAVA},
     {"ssl.enabled.protocols", JAVA},
     {"ssl.keystore.type", JAVA},
     {"ssl.keystore.key", JAVA},
@@ -44,6 +54,14 @@ static const struct {
     {"sasl.mechanisms", LIBRDKAFKA},
     {"sasl.username", LIBRDKAFKA},
     {"sasl.password", LIBRDKAFKA},
+    {"sasl.kerberos.principal", LIBRDKAFKA},
+    {"sasl.kerberos.keytab", LIBRDKAFKA},
+    {"sasl.oauthbearer.method", LIBRDKAFKA},
+    {"sasl.oauthbearer.client.id", LIBRDKAFKA},
+    {"sasl.oauthbearer.client.secret", LIBRDKAFKA},
+    {"sasl.oauthbearer.extensions", LIBRDKAFKA},
+    {"https.ca.location", LIBRDKAFKA},
+    {"https.ca.pem", LIBRDKAFKA},
     {"ssl.ca.location", LIBRDKAFKA},
     {"ssl.ca.pem", LIBRDKAFKA},
     {"ssl.crl.location", LIBRDKAFKA},
@@ -58,6 +76,7 @@ struct client_file_reader {
     struct settings *settings;
     const struct client_file_use *use;
     struct name_map entries;
+    enum login_kind login_kind; /* once the mechanism is known */
     struct arena scratch;
     struct failure *failure;
 };
@@ -84,7 +103,14 @@ static bool refuse(const struct client_file_reader *r, const char *name, const c
 
 static bool is_set(const struct client_file_reader *r, const char *credential)
 {
-    return settings_credential(r->settings, credential) != NULL;
+    const struct upstream_settings *upstream = &r->settings->upstream;
+    for (size_t i = 0; i < upstream->credential_count; i++) {
+        if (strcmp(login_config_usual_name(upstream->credentials[i].name),
+                   login_config_usual_name(credential)) == 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Refuses a ${PROVIDER:...} in `text`, which is the value of the key `name`, a part of it, or NULL.
@@ -194,59 +220,148 @@ static bool check_spelling(const struct client_file_reader *r)
     return ok;
 }
 
-static bool take_jaas(struct client_file_reader *r)
-{
-    const char *name = "sasl.jaas.config";
-    const char *line = value_of(r, name);
-    bool has_user = is_set(r, "sasl.username");
-    bool has_password = is_set(r, "sasl.password");
-    struct jaas_login login;
-    if (line == NULL || (has_user && has_password)) {
-        return true;
-    }
-    if (!jaas_parse(line, &login, &r->scratch, r->failure)) {
-        return check_literal(r, name, line) && blame(r, name);
-    }
-    give(r, "sasl.username", login.username);
-    give(r, "sasl.password", login.password);
-    return (has_user || check_literal(r, name, login.username)) &&
-           (has_password || check_literal(r, name, login.password));
-}
-
-static bool take_login(struct client_file_reader *r)
-{
-    if (!is_set(r, "sasl.mechanism") && !is_set(r, "sasl.mechanisms")) {
-        if (!check_literals(r, "sasl.mechanism")) {
-            return false;
-        }
-        pass_on(r, "sasl.mechanism");
-        give(r, "sasl.mechanism", value_of(r, "sasl.mechanisms"));
-    }
-    if (!take_jaas(r) || !check_literals(r, "sasl.username") ||
-        !check_literals(r, "sasl.password")) {
-        return false;
-    }
-    pass_on(r, "sasl.username");
-    pass_on(r, "sasl.password");
-    return is_set(r, "sasl.username") || is_set(r, "sasl.password") ||
-           refuse(r, "security.protocol",
-                  "holdfast itself logs in with PLAIN or SCRAM, and needs a user in "
-                  "sasl.jaas.config or sasl.username");
-}
-
 /* Leaves `store` empty when the file is PEM, which can be used where it is. */
-static bool open_store(struct client_file_reader *r, const char *name, const char *password_name,
+static bool read_store(struct client_file_reader *r, const char *path, const char *password,
                        struct key_store *store)
 {
-    const char *path = value_of(r, name);
-    const char *password = value_of(r, password_name);
     struct buffer bytes = {0};
     bool ok = r->use->read(path, FILE_BYTES_MAX, &bytes, r->failure) &&
               (key_store_is_pem(buffer_slice(&bytes)) ||
                key_store_read(buffer_slice(&bytes), path, password != NULL ? password : "", store,
                               &r->scratch, r->failure));
     buffer_fini(&bytes);
-    return ok || blame(r, name);
+    return ok;
+}
+
+static bool open_store(struct client_file_reader *r, const char *name, const char *password_name,
+                       struct key_store *store)
+{
+    return read_store(r, value_of(r, name), value_of(r, password_name), store) || blame(r, name);
+}
+
+/* Takes a value from the key `name`, unless the login has one already or has no use for it. */
+static bool take_for_login(struct client_file_reader *r, const char *name, struct property property)
+{
+    if (is_set(r, property.name) || !login_config_uses(r->login_kind, property.name)) {
+        return true;
+    }
+    give(r, login_config_usual_name(property.name), property.value);
+    return check_literal(r, name, property.value);
+}
+
+static const char *trust_option(struct client_file_reader *r, const struct jaas_login *login,
+                                const char *ending)
+{
+    const char *strimzi = arena_format(&r->scratch, "oauth.ssl.truststore.%s", ending);
+    const char *value = jaas_option(login, strimzi + strlen("oauth."));
+    return value != NULL ? value : jaas_option(login, strimzi);
+}
+
+/* The authorities of the token endpoint, which Java keeps apart from the brokers'. */
+static bool take_endpoint_trust(struct client_file_reader *r, const struct jaas_login *login)
+{
+    const char *name = "sasl.jaas.config";
+    const char *location = trust_option(r, login, "location");
+    const char *password = trust_option(r, login, "password");
+    const char *text = trust_option(r, login, "certificates");
+    if (is_set(r, "https.ca.location") || is_set(r, "https.ca.pem")) {
+        return true;
+    }
+    if (!check_literal(r, name, location) || !check_literal(r, name, password)) {
+        return false;
+    }
+    struct key_store store = {.certificates = text != NULL && location == NULL
+                                                  ? key_store_mend_pem(text, &r->scratch)
+                                                  : NULL};
+    if (location != NULL && !read_store(r, location, password, &store)) {
+        return blame(r, name);
+    }
+    return take_for_login(r, name,
+                          store.certificates != NULL
+                              ? (struct property){"https.ca.pem", store.certificates}
+                              : (struct property){"https.ca.location", location});
+}
+
+static bool take_jaas(struct client_file_reader *r, const struct jaas_login *login)
+{
+    const char *name = "sasl.jaas.config";
+    struct property *properties = NULL;
+    size_t count = 0;
+    bool ok = jaas_translate(login, &r->scratch, &properties, &count, r->failure) || blame(r, name);
+    while (ok && count-- > 0) { /* the last of a repeated option wins */
+        ok = take_for_login(r, name, properties[count]);
+    }
+    return ok && (r->login_kind != LOGIN_KIND_OIDC || take_endpoint_trust(r, login));
+}
+
+static bool names_class(const struct client_file_reader *r, const char *name, const char *class)
+{
+    const char *value = value_of(r, name);
+    const char *dot = value != NULL ? strrchr(value, '.') : NULL;
+    return dot != NULL && strcmp(dot + 1, class) == 0;
+}
+
+/* Any other class gets its token in a way that only its own code knows. */
+static bool check_token_classes(const struct client_file_reader *r)
+{
+    const char *handler = "sasl.login.callback.handler.class";
+    const char *retriever = "sasl.oauthbearer.jwt.retriever.class";
+    const char *cause =
+        "only Java can run this class; holdfast gets a token by client "
+        "credentials, or from a file that sasl.oauthbearer.token.endpoint.url names";
+    if (value_of(r, handler) != NULL &&
+        !names_class(r, handler, "OAuthBearerLoginCallbackHandler") &&
+        !names_class(r, handler, "JaasClientOauthLoginCallbackHandler")) {
+        return refuse(r, handler, cause);
+    }
+    return value_of(r, retriever) == NULL || names_class(r, retriever, "DefaultJwtRetriever") ||
+           names_class(r, retriever, "ClientCredentialsJwtRetriever") ||
+           names_class(r, retriever, "FileJwtRetriever") || refuse(r, retriever, cause);
+}
+
+static bool take_mechanism(struct client_file_reader *r, const struct jaas_login *login)
+{
+    if (!check_literals(r, "sasl.mechanism")) {
+        return false;
+    }
+    if (names_class(r, "sasl.login.callback.handler.class", "IAMOAuthBearerLoginCallbackHandler")) {
+        give(r, "sasl.mechanism", MECHANISM_AWS_MSK_IAM);
+    }
+    pass_on(r, "sasl.mechanism");
+    give(r, "sasl.mechanism", value_of(r, "sasl.mechanisms"));
+    if (login->module == JAAS_KERBEROS || value_of(r, "sasl.kerberos.keytab") != NULL) {
+        give(r, "sasl.mechanism", "GSSAPI"); /* every client's default */
+    }
+    const struct upstream_settings *upstream = &r->settings->upstream;
+    r->login_kind = login_config_of(upstream->credentials, upstream->credential_count).kind;
+    return true;
+}
+
+static bool take_login(struct client_file_reader *r)
+{
+    const char *line = value_of(r, "sasl.jaas.config");
+    struct jaas_login login = {0};
+    if (line != NULL && !(is_set(r, "sasl.username") && is_set(r, "sasl.password")) &&
+        !jaas_parse(line, &login, &r->scratch, r->failure)) {
+        return check_literal(r, "sasl.jaas.config", line) && blame(r, "sasl.jaas.config");
+    }
+    bool ok = take_mechanism(r, &login);
+    if (ok && r->login_kind == LOGIN_KIND_OIDC &&
+        !is_set(r, "sasl.oauthbearer.token.endpoint.url")) {
+        ok = check_token_classes(r);
+    }
+    /* As in Java, a password is the line's, and an OAuth client the keys'. */
+    bool has_password = r->login_kind == LOGIN_KIND_PASSWORD;
+    ok = ok && (!has_password || take_jaas(r, &login));
+    const char *name = NULL;
+    for (size_t i = 0; ok && (name = login_config_property(i)) != NULL; i++) {
+        ok = take_for_login(r, name, (struct property){name, value_of(r, name)});
+    }
+    return ok && (has_password || take_jaas(r, &login)) &&
+           (!has_password || is_set(r, "sasl.username") || is_set(r, "sasl.password") ||
+            refuse(r, "security.protocol",
+                   "PLAIN and SCRAM need a user in "
+                   "sasl.jaas.config or sasl.username"));
 }
 
 /* A value that holds PEM text, under Java's name or librdkafka's; or NULL. */

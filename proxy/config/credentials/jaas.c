@@ -92,19 +92,31 @@ static const char *take_word(struct jaas_scanner *s)
     return word.size > 0 ? arena_string(s->arena, word) : NULL;
 }
 
-static bool check_module(const char *module, struct failure *failure)
+static bool check_module(const char *module, struct jaas_login *login, struct failure *failure)
 {
     /* Libraries that shade Kafka's client put a prefix of their own before these. */
-    if (slice_ends_with(slice_of(module), slice_of(".plain.PlainLoginModule")) ||
-        slice_ends_with(slice_of(module), slice_of(".scram.ScramLoginModule"))) {
-        return true;
+    static const struct {
+        const char *ending;
+        enum jaas_module module;
+    } known[] = {
+        {".plain.PlainLoginModule", JAAS_PASSWORD},
+        {".scram.ScramLoginModule", JAAS_PASSWORD},
+        {".oauthbearer.OAuthBearerLoginModule", JAAS_OAUTHBEARER},
+        {".Krb5LoginModule", JAAS_KERBEROS},
+        {".iam.IAMLoginModule", JAAS_AWS_MSK_IAM},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (slice_ends_with(slice_of(module), slice_of(known[i].ending))) {
+            login->module = known[i].module;
+            return true;
+        }
     }
     if (!slice_ends_with(slice_of(module), slice_of("LoginModule"))) {
         return failure_set(failure, "this does not start with a login module; " FORM);
     }
     return failure_set(failure,
                        "holdfast itself cannot log in with %s, though its clients can; give it "
-                       "PLAIN, SCRAM or a certificate",
+                       "one of Kafka's own modules, or AWS's",
                        strrchr(module, '.') != NULL ? strrchr(module, '.') + 1 : module);
 }
 
@@ -121,7 +133,7 @@ bool jaas_parse(const char *text, struct jaas_login *login, struct arena *arena,
     struct jaas_scanner s = {text, arena};
     *login = (struct jaas_login){0};
     const char *module = take_word(&s);
-    if (!check_module(module != NULL ? module : "", failure)) {
+    if (!check_module(module != NULL ? module : "", login, failure)) {
         return false;
     }
     if (!is_control_flag(take_word(&s))) {
@@ -140,9 +152,20 @@ bool jaas_parse(const char *text, struct jaas_login *login, struct arena *arena,
         if (strcmp(key, "tokenauth") == 0 && strcasecmp(value, "true") == 0) {
             return failure_set(failure, "holdfast itself cannot log in with a delegation token");
         }
-        login->username = strcmp(key, "username") == 0 ? value : login->username;
-        login->password = strcmp(key, "password") == 0 ? value : login->password;
+        login->options =
+            arena_grow(arena, login->options, login->option_count, sizeof *login->options);
+        login->options[login->option_count++] = (struct property){key, value};
     }
     return take_mark(&s, '\0') ||
            failure_set(failure, "there is more after the semicolon; a client has one login");
+}
+
+const char *jaas_option(const struct jaas_login *login, const char *name)
+{
+    for (size_t i = login->option_count; i-- > 0;) {
+        if (strcmp(login->options[i].name, name) == 0) {
+            return login->options[i].value;
+        }
+    }
+    return NULL;
 }

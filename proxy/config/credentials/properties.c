@@ -6,7 +6,6 @@
 #include "base/settings.h"
 #include "base/utf8.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\f"
 
 enum {
@@ -136,9 +135,8 @@ static bool read_java(struct properties_scanner *s, struct slice line, struct pr
 bool properties_parse(struct slice text, enum dialect dialect, struct arena *scratch,
                       struct name_map *entries, struct failure *failure)
 {
-    bool is_marked = slice_starts_with(text, slice_of(BYTE_ORDER_MARK));
-    struct properties_scanner s = {slice_skip(text, is_marked ? strlen(BYTE_ORDER_MARK) : 0), 0,
-                                   is_marked, scratch};
+    struct slice rest = utf8_without_mark(text);
+    struct properties_scanner s = {rest, 0, rest.size < text.size, scratch};
     name_map_clear(entries);
     if (slice_contains(text, '\0')) {
         return failure_set(failure, "1: this is not plain text; save it as ASCII or UTF-8");

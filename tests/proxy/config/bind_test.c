@@ -209,7 +209,8 @@ static void each_error_is_reported_once_with_its_position(void **state)
         {CREDENTIALS "  sasl.password: *hunter2", "quote a value that starts with *"},
         {CREDENTIALS "  security.protocol: hunter2", "does not accept this value"},
         {CREDENTIALS "  security.protocol: ssl", "upstream.tls.enabled is false"},
-        {CREDENTIALS "  sasl.mechanism: GSSAPI", "cannot log in with GSSAPI"},
+        {CREDENTIALS "  sasl.mechanism: GSSAPI", "sasl.kerberos.principal is missing"},
+        {CREDENTIALS "  sasl.mechanism: NTLM", "cannot log in with NTLM"},
         {CREDENTIALS "  {sasl.mechanism: PLAIN, sasl.username: u}", "sasl.password is missing"},
         {CREDENTIALS "  {sasl.username: u, sasl.password: hunter2}", "set sasl.mechanism"},
     };

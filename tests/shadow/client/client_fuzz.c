@@ -2,7 +2,7 @@
 #include "base/wire/metadata.h"
 #include "base/wire/offset_for_leader_epoch.h"
 #include "shadow/client/cluster_view.h"
-#include "shadow/client/scram.h"
+#include "shadow/login/scram.h"
 
 static void read_scram(struct slice message, bool is_challenge)
 {

@@ -115,7 +115,7 @@ static int set_up(void **state)
     settings->upstream.bootstrap = &b->address;
     settings->upstream.bootstrap_count = 1;
     b->settings = settings_source_new(settings);
-    b->client = client_new(b->settings, -1);
+    b->client = client_new(b->settings, NULL, -1);
     return pthread_create(&b->thread, NULL, serve, b);
 }
 

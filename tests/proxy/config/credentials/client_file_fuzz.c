@@ -9,6 +9,9 @@ static const char *const starts[] = {
     "security.protocol=SASL_SSL\nsasl.jaas.config=a.plain.PlainLoginModule required ",
     "security.protocol=SASL_SSL\nsasl.jaas.config=",
     "security.protocol=SASL_SSL\nsasl.password=",
+    "security.protocol=SASL_SSL\nsasl.jaas.config=a.Krb5LoginModule required keyTab=",
+    ("security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n"
+     "sasl.jaas.config=a.oauthbearer.OAuthBearerLoginModule required extension_"),
     "security.protocol=SSL\nssl.keystore.key=-----BEGIN ",
     "security.protocol=SSL\nssl.truststore.location=",
 };

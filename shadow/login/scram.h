@@ -7,11 +7,21 @@
 #pragma once
 
 #include <openssl/evp.h>
+#include <pthread.h>
 
 #include "base/buffer.h"
 #include "base/failure.h"
 
+/* One password, salted as the brokers last asked. Salting takes milliseconds, and all brokers have
+ * the same salt, so the connections of a login share the result. */
+struct scram_cache {
+    pthread_mutex_t lock;
+    uint8_t challenge_hash[EVP_MAX_MD_SIZE]; /* of the salt and the iterations */
+    uint8_t salted_password[EVP_MAX_MD_SIZE];
+};
+
 struct scram {
+    struct scram_cache *cache; /* optional; set it after scram_init */
     const EVP_MD *digest;
     const char *nonce;
     struct buffer transcript; /* the RFC's AuthMessage, so far */

@@ -1,4 +1,4 @@
-#include "shadow/client/scram.h"
+#include "shadow/login/scram.h"
 
 #include "tests/support/unit.h"
 

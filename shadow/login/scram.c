@@ -1,4 +1,4 @@
-#include "shadow/client/scram.h"
+#include "shadow/login/scram.h"
 
 #include <openssl/hmac.h>
 
@@ -93,11 +93,30 @@ static void append_proof(struct scram *s, const uint8_t *salted_password, struct
     buffer_format(out, ",p=%s", (const char *)text);
 }
 
+/* `terms` is the challenge from its salt on. */
+static void salt_password(const struct scram *s, const char *password, struct slice terms,
+                          const struct decoded *salt, int iterations, uint8_t *out)
+{
+    struct scram_cache unshared = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct scram_cache *cache = s->cache != NULL ? s->cache : &unshared;
+    uint8_t hash[EVP_MAX_MD_SIZE] = {0};
+    CHECK(EVP_Digest(terms.data, terms.size, hash, NULL, s->digest, NULL) == 1);
+    pthread_mutex_lock(&cache->lock);
+    if (memcmp(hash, cache->challenge_hash, sizeof hash) != 0) {
+        CHECK(PKCS5_PBKDF2_HMAC(password, -1, salt->bytes, (int)salt->size, iterations, s->digest,
+                                EVP_MD_get_size(s->digest), cache->salted_password) == 1);
+        memcpy(cache->challenge_hash, hash, sizeof hash);
+    }
+    memcpy(out, cache->salted_password, sizeof cache->salted_password);
+    pthread_mutex_unlock(&cache->lock);
+}
+
 bool scram_prove(struct scram *s, struct slice challenge, const char *password, struct buffer *out,
                  struct failure *failure)
 {
     struct slice rest = challenge;
     struct slice nonce = take_attribute(&rest, "r=");
+    struct slice terms = rest;
     struct decoded salt;
     int64_t iterations = 0;
     if (nonce.data == NULL || !decode_base64(take_attribute(&rest, "s="), &salt) ||
@@ -121,8 +140,7 @@ bool scram_prove(struct scram *s, struct slice challenge, const char *password, 
     buffer_append(&s->transcript, slice_skip(buffer_slice(out), start));
 
     uint8_t salted_password[EVP_MAX_MD_SIZE];
-    CHECK(PKCS5_PBKDF2_HMAC(password, -1, salt.bytes, (int)salt.size, (int)iterations, s->digest,
-                            EVP_MD_get_size(s->digest), salted_password) == 1);
+    salt_password(s, password, terms, &salt, (int)iterations, salted_password);
     append_proof(s, salted_password, out);
     return true;
 }
