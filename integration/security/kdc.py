@@ -1,6 +1,9 @@
 """MIT's KDC, with a realm of its own on loopback."""
 
+import signal
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -69,6 +72,15 @@ kdc = FILE:{folder}/kdc.log
             self._process.terminate()
             self._process.wait()
         self._process = None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        assert self._process, "the KDC is not running"
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def __enter__(self) -> Self:
         self.start()

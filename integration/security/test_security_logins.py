@@ -1,5 +1,6 @@
 """OAuth, AWS IAM and Kerberos, for holdfast itself and for its clients, on a real broker."""
 
+import re
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -322,14 +323,18 @@ def test_the_last_token_serves_until_it_expires(site, logins, start_holdfast):
     assert writes()
 
 
-def test_a_provider_that_hangs_holds_up_no_client(site, logins, start_holdfast):
-    login, topic = logins("oidc"), site.topic()
+@pytest.mark.parametrize("kind", ["oidc", "gssapi"])
+def test_a_provider_that_hangs_holds_up_no_client(site, logins, start_holdfast, kind):
+    login, topic = logins(kind), site.topic()
     login.upstream["relay_credentials"] = logins("token file").credentials("alice")
     login.endpoint.may_respond.clear()
-    holdfast = login.start(start_holdfast, limits={"connect_timeout": "2s"})
-    with raw.Connection(holdfast.bootstrap) as client:
-        assert client.produce(topic, [b"x"]).error == 0
-    assert "has not responded" in str(holdfast.api("status")["cluster"]["warnings"])
+    with site.kdc.paused():
+        holdfast = login.start(start_holdfast, limits={"connect_timeout": "2s"})
+        with raw.Connection(holdfast.bootstrap) as client:
+            assert client.produce(topic, [b"x"]).error == 0
+        cause = str(holdfast.api("status")["cluster"]["warnings"])
+        assert re.search("upstream.credentials: .*(has not responded|timed out)", cause), cause
+        holdfast.stop()
 
 
 def test_each_mistake_in_a_login_is_named(site, endpoint, doctor, authority, tmp_path):

@@ -5,10 +5,13 @@ import time
 import pytest
 import yaml
 
-from integration.harness import messages, raw, run_holdfast
-from integration.harness.errors import TOPIC_AUTHORIZATION_FAILED
+from integration.harness import messages, raw, run_holdfast, run_kafka_tool
+from integration.harness.admin_requests import SET, TOPIC, config_request
+from integration.harness.api_keys import INCREMENTAL_ALTER_CONFIGS
+from integration.harness.errors import POLICY_VIOLATION, TOPIC_AUTHORIZATION_FAILED
 from integration.harness.observe import client_tls, closing_for, reload, serving, wait_for_metric
 from integration.harness.secure import REAUTH_MS, password
+from integration.harness.support import DAY
 from integration.security import logins
 
 LOGINS = "holdfast_logins_total"
@@ -49,6 +52,8 @@ def test_a_client_is_logged_in_for_unless_it_logs_in_itself(start, topics):
     relay = start(config(sasl("alice")))
     for greetings in range(3):
         with raw.Connection(relay.broker_address(1)) as client:
+            if greetings == 2:  # as a client that is newer than the broker begins
+                client.call(messages.api_versions_request(99))
             for _ in range(greetings):
                 assert client.api_versions()
             assert broker_sees(client, topics) == ["alice"]
@@ -111,6 +116,31 @@ def test_renewals_keep_the_order_of_pipelined_requests(secure_kafka, start):
             assert messages.parse_fetch(client.receive(), 12).error == 0
     assert relay.metric(LOGINS, login="relay", outcome="accepted") >= 3
     assert [record.value() for record in secure_kafka.read_all(topic)] == values
+
+
+def test_the_guards_own_requests_wait_for_a_renewal(secure_kafka, start):
+    """Behind a long poll, the guard is nearly always in the middle of asking the broker."""
+    relay, topic = start(config(sasl("alice")), "REAUTH"), secure_kafka.create_topic()
+    secure_kafka.allow("alice", ["all"], topic=topic)
+    cut = [((TOPIC, topic), [("retention.ms", SET, DAY)])]
+    with raw.Connection(relay.broker_address(1)) as client:
+        while relay.metric(LOGINS, login="relay", outcome="accepted") < 4:
+            client.send(messages.fetch_request(topic, 0, max_wait_ms=300))
+            client.send(config_request(INCREMENTAL_ALTER_CONFIGS, 1, cut, False))
+            assert messages.parse_fetch(client.receive(), 12).error == 0
+            response = client.receive()
+            _, count, error = response.int32(), response.count(), response.int16()
+            assert (count, error) == (1, POLICY_VIOLATION)
+
+
+def test_the_java_client_needs_no_settings_for_a_broker_with_tls_and_sasl(secure_kafka, start):
+    topic, settings = secure_kafka.create_topic(), config(sasl("alice", "SCRAM-SHA-512"))
+    secure_kafka.allow("alice", ["write"], topic=topic)
+    settings["upstream"]["tls"] = {"ca": secure_kafka.authority.cert}
+    relay = start(settings, "SASL_SSL")
+    flags = ("--bootstrap-server", relay.bootstrap, "--topic", topic)
+    run_kafka_tool("console-producer", *flags, stdin="paid\n")
+    assert [record.value() for record in secure_kafka.read_all(topic)] == [b"paid"]
 
 
 def test_kept_writes_are_retried_with_the_relays_login_and_never_holdfasts(
