@@ -23,10 +23,20 @@ const struct settings *settings_retain(const struct settings *s)
 void settings_release(const struct settings *s)
 {
     struct settings *owned = (struct settings *)s;
-    if (owned != NULL && atomic_fetch_sub(&owned->references, 1) == 1) {
+    while (owned != NULL && atomic_fetch_sub(&owned->references, 1) == 1) {
+        struct settings *configured = (struct settings *)owned->configured;
         arena_fini(&owned->arena);
         free(owned);
+        owned = configured;
     }
+}
+
+struct settings *settings_derive(const struct settings *configured)
+{
+    struct settings *s = settings_new();
+    memcpy(s, configured, offsetof(struct settings, arena));
+    s->configured = settings_retain(configured);
+    return s;
 }
 
 const char *settings_credential(const struct settings *s, const char *name)

@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "base/policy_settings.h"
 #include "base/queue_settings.h"
+#include "base/topic_alias.h"
 
 struct property {
     const char *name;
@@ -101,6 +102,16 @@ struct gate_settings {
     uint64_t settle_time_ms;
     struct glob_list connector_client_ids;
     struct glob_list connector_principals;
+    uint64_t standby_lag_ms;
+    struct glob_list keep_topic_ids; /* of client software names */
+};
+
+/* What follows from the last failover. No file sets it, and it is zeroed before the first. */
+struct failover_settings {
+    int64_t serial; /* rises with each one */
+    int64_t count;
+    struct topic_alias_table to_client; /* from the brokers' ids to those that clients know */
+    struct topic_alias_table to_broker;
 };
 
 enum {
@@ -162,8 +173,10 @@ struct settings {
     struct policy_settings policy;
     struct queue_settings queues;
     struct gate_settings gate;
+    struct failover_settings failover;
 
     struct arena arena;
+    const struct settings *configured; /* that these are derived from; or NULL */
     atomic_uint references;
 };
 
@@ -171,6 +184,16 @@ struct settings {
 struct settings *settings_new(void);
 const struct settings *settings_retain(const struct settings *s);
 void settings_release(const struct settings *s);
+
+/* A copy to change and publish, with one reference. It borrows from `configured`, and keeps that.
+ */
+struct settings *settings_derive(const struct settings *configured);
+
+/* As the operator wrote them, whatever a failover has changed. */
+static inline const struct settings *settings_as_configured(const struct settings *s)
+{
+    return s->configured != NULL ? s->configured : s;
+}
 
 /* The value of one of holdfast's own credentials, or NULL. */
 const char *settings_credential(const struct settings *s, const char *name);

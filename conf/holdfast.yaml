@@ -124,6 +124,7 @@ policy:
 # The recovery gate; docs/recovery.md is its runbook.
 gate:
   auto_hold: hold      # or alert, to only report a replaced cluster or a misshapen topic
+  standby_lag: 1m      # how far a standby may be behind; see docs/failover.md
   connectors:          # the clients that are let in last
     # client_ids: ["connector-*"]
     # principals: [connect]

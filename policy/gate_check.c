@@ -4,16 +4,11 @@
 
 #include "base/shell.h"
 #include "policy/drift.h"
-#include "policy/effective_rule.h"
 #include "policy/format.h"
+#include "policy/gate_check_internal.h"
 #include "policy/setting_table.h"
 
 #define ADOPT "holdfast gate adopt --reason TEXT"
-
-struct check {
-    struct gate_verdict verdict;
-    struct arena *arena;
-};
 
 /* The partitions that have one kind of problem. */
 struct partition_tally {
@@ -35,10 +30,8 @@ const char *grade_name(enum grade grade)
     return names[grade];
 }
 
-/* `format` makes the problem's text. */
-PRINTF_LIKE(5)
-static void add(struct check *c, enum grade grade, const char *code, const char *next,
-                const char *format, ...)
+void check_add(struct check *c, enum grade grade, const char *code, const char *next,
+               const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -75,8 +68,8 @@ struct gate_verdict gate_unchecked(enum subject_kind kind, const char *name, con
                                    struct arena *arena)
 {
     struct check c = {{.kind = kind, .name = name}, arena};
-    add(&c, GRADE_UNCHECKED, "unchecked", "check again; if this lasts, run holdfast doctor", "%s",
-        cause);
+    check_add(&c, GRADE_UNCHECKED, "unchecked", "check again; if this lasts, run holdfast doctor",
+              "%s", cause);
     return c.verdict;
 }
 
@@ -91,9 +84,9 @@ struct gate_verdict gate_check_cluster(const char *recorded_id, const char *live
     }
     struct check c = {{.kind = SUBJECT_CLUSTER, .name = live_id}, arena};
     if (strcmp(recorded_id, live_id) != 0) {
-        add(&c, GRADE_WRONG, "identity",
-            "bring that one back; or accept this one: holdfast restore, then " ADOPT,
-            "this is not the recorded cluster, %s", recorded_id);
+        check_add(&c, GRADE_WRONG, "identity",
+                  "bring that one back; or accept this one: holdfast restore, then " ADOPT,
+                  "this is not the recorded cluster, %s", recorded_id);
     }
     return c.verdict;
 }
@@ -104,8 +97,7 @@ static bool is_looked_up(const struct topic_facts *t, int32_t i)
            t->partitions[i].end_offset >= 0;
 }
 
-/* Of the partitions whose offsets are known. */
-static int64_t known_records(const struct topic_facts *t)
+int64_t check_known_records(const struct topic_facts *t)
 {
     int64_t records = 0;
     for (int32_t i = 0; i < t->partition_count; i++) {
@@ -118,8 +110,8 @@ static int64_t known_records(const struct topic_facts *t)
     return records;
 }
 
-static void check_health(struct check *c, const struct effective_rule *effective,
-                         const struct topic_facts *live)
+void check_health(struct check *c, const struct effective_rule *effective,
+                  const struct topic_facts *live)
 {
     int64_t wanted = config_get(&live->config, SETTING_MIN_IN_SYNC);
     wanted = wanted > (int64_t)effective->rule->min_in_sync ? wanted
@@ -140,15 +132,15 @@ static void check_health(struct check *c, const struct effective_rule *effective
     }
     const char *wait = "start the brokers that are down, and check again";
     if (leaderless.count > 0) {
-        add(c, GRADE_UNREADY, "leader", wait, "no leader for %s", where(c, &leaderless));
+        check_add(c, GRADE_UNREADY, "leader", wait, "no leader for %s", where(c, &leaderless));
     }
     if (thin.count > 0) {
-        add(c, GRADE_UNREADY, "in-sync", wait, "fewer than %" PRId64 " replicas in sync for %s",
-            wanted, where(c, &thin));
+        check_add(c, GRADE_UNREADY, "in-sync", wait,
+                  "fewer than %" PRId64 " replicas in sync for %s", wanted, where(c, &thin));
     }
     if (silent.count > 0) {
-        add(c, GRADE_UNCHECKED, "offsets", "check again", "no offsets came for %s",
-            where(c, &silent));
+        check_add(c, GRADE_UNCHECKED, "offsets", "check again", "no offsets came for %s",
+                  where(c, &silent));
     }
 }
 
@@ -169,45 +161,48 @@ static void check_same_log(struct check *c, const struct effective_rule *effecti
         }
     }
     const char *next = "bring back a newer copy of the log; or accept the loss: " ADOPT;
-    int64_t held = known_records(recorded);
+    int64_t held = check_known_records(recorded);
     if (shorter.count > 0) {
         c->verdict.lost_records = shorter.records;
-        add(c, GRADE_LOST, "truncated", next, "%" PRId64 " records are missing from the end of %s",
-            shorter.records, where(c, &shorter));
+        check_add(c, GRADE_LOST, "truncated", next,
+                  "%" PRId64 " records are missing from the end of %s", shorter.records,
+                  where(c, &shorter));
     } else if (held > 0 && facts_record_count(live) == 0 && !effective->transient) {
         c->verdict.lost_records = held;
-        add(c, GRADE_LOST, "empty", next, "it is empty, and held %" PRId64 " records", held);
+        check_add(c, GRADE_LOST, "empty", next, "it is empty, and held %" PRId64 " records", held);
     } else if (held > 0 && evidence == EVIDENCE_NONE && !effective->transient) {
-        add(c, GRADE_UNCHECKED, "unidentified", "check its records by other means; then " ADOPT,
-            "topics have no ids here, and no record that holdfast knows it by "
-            "could be found, so it may be another topic of that name");
+        check_add(c, GRADE_UNCHECKED, "unidentified",
+                  "check its records by other means; then " ADOPT,
+                  "topics have no ids here, and no record that holdfast knows it by "
+                  "could be found, so it may be another topic of that name");
     }
     if (unrecorded.count > 0) {
-        add(c, GRADE_UNCHECKED, "unrecorded", "check its records by other means; then " ADOPT,
-            "the ledger has no offsets for %s, so no loss would show", where(c, &unrecorded));
+        check_add(c, GRADE_UNCHECKED, "unrecorded", "check its records by other means; then " ADOPT,
+                  "the ledger has no offsets for %s, so no loss would show", where(c, &unrecorded));
     }
 }
 
 static void check_other_log(struct check *c, const struct topic_facts *recorded,
                             const struct topic_facts *live)
 {
-    int64_t held = known_records(recorded);
+    int64_t held = check_known_records(recorded);
     int64_t holds = facts_record_count(live);
     c->verdict.lost_records = holds >= 0 && held > holds ? held - holds : 0;
-    add(c, c->verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG, "replaced",
-        "copy its records back if you have them; then " ADOPT,
-        "it is another topic of that name: the recorded one held %" PRId64
-        " records, and this one holds %s",
-        held, holds >= 0 ? format_number(c->arena, holds) : "an unknown number");
+    check_add(c, c->verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG, "replaced",
+              "copy its records back if you have them; then " ADOPT,
+              "it is another topic of that name: the recorded one held %" PRId64
+              " records, and this one holds %s",
+              held, holds >= 0 ? format_number(c->arena, holds) : "an unknown number");
 }
 
-static void check_shape(struct check *c, const struct policy_settings *policy,
-                        const struct topic_facts *recorded, const struct topic_facts *live)
+void check_shape(struct check *c, const struct policy_settings *policy,
+                 const struct topic_facts *recorded, const struct topic_facts *live)
 {
     if (live->partition_count != recorded->partition_count) {
-        add(c, GRADE_WRONG, "partitions", "delete it and run holdfast restore; or keep it: " ADOPT,
-            "it has %" PRId32 " partitions and had %" PRId32 ", so keys would move",
-            live->partition_count, recorded->partition_count);
+        check_add(c, GRADE_WRONG, "partitions",
+                  "delete it and run holdfast restore; or keep it: " ADOPT,
+                  "it has %" PRId32 " partitions and had %" PRId32 ", so keys would move",
+                  live->partition_count, recorded->partition_count);
     }
     struct findings drift = drift_find(policy, recorded, live, c->arena);
     const char *text = NULL;
@@ -218,17 +213,18 @@ static void check_shape(struct check *c, const struct policy_settings *policy,
         }
     }
     if (text != NULL) {
-        add(c, GRADE_WRONG, "weaker", "set it back; or keep it: " ADOPT, "%s", text);
+        check_add(c, GRADE_WRONG, "weaker", "set it back; or keep it: " ADOPT, "%s", text);
     }
 }
 
-static void check_retention(struct check *c, const struct effective_rule *effective,
-                            const struct topic_facts *live)
+void check_retention(struct check *c, const struct effective_rule *effective,
+                     const struct topic_facts *live)
 {
     int64_t kept_ms = config_get(&live->config, SETTING_RETENTION_MS);
     if (config_expires(&live->config) && effective->recovery_time_ms > 0 && !effective->transient &&
         kept_ms <= (int64_t)effective->recovery_time_ms) {
-        add(c, GRADE_WRONG, "retention", "raise its retention.ms, before records expire unread",
+        check_add(
+            c, GRADE_WRONG, "retention", "raise its retention.ms, before records expire unread",
             "it keeps records for %s, and recovery takes %s", format_duration(c->arena, kept_ms),
             format_duration(c->arena, (int64_t)effective->recovery_time_ms));
     }
@@ -242,10 +238,10 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
     const char *name = live != NULL ? live->name : recorded->name;
     struct check c = {{.kind = SUBJECT_TOPIC, .name = name}, arena};
     if (live == NULL) {
-        c.verdict.lost_records = known_records(recorded);
-        add(&c, c.verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG, "missing",
-            "holdfast restore brings back its shape, but not its records",
-            "it is missing, and held %" PRId64 " records", c.verdict.lost_records);
+        c.verdict.lost_records = check_known_records(recorded);
+        check_add(&c, c.verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG, "missing",
+                  "holdfast restore brings back its shape, but not its records",
+                  "it is missing, and held %" PRId64 " records", c.verdict.lost_records);
         return c.verdict;
     }
     struct effective_rule effective =
@@ -309,18 +305,18 @@ struct gate_verdict gate_check_group(const struct group_facts *group, const stru
         }
     }
     if (past.count > 0) {
-        add(&c, GRADE_WRONG, "past-end", advice_for(group, arena),
-            "it is %" PRId64 " records past the end of %s", past.records, where(&c, &past));
+        check_add(&c, GRADE_WRONG, "past-end", advice_for(group, arena),
+                  "it is %" PRId64 " records past the end of %s", past.records, where(&c, &past));
     }
     if (behind.count > 0) {
-        add(&c, GRADE_WRONG, "before-start", advice_for(group, arena),
-            "%" PRId64 " records that it had not read are gone "
-            "from %s",
-            behind.records, where(&c, &behind));
+        check_add(&c, GRADE_WRONG, "before-start", advice_for(group, arena),
+                  "%" PRId64 " records that it had not read are gone "
+                  "from %s",
+                  behind.records, where(&c, &behind));
     }
     if (unknown.count > 0) {
-        add(&c, GRADE_UNCHECKED, "no-log", "see to that topic first",
-            "it has a position in %s, whose log is not to be had", where(&c, &unknown));
+        check_add(&c, GRADE_UNCHECKED, "no-log", "see to that topic first",
+                  "it has a position in %s, whose log is not to be had", where(&c, &unknown));
     }
     return c.verdict;
 }

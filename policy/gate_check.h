@@ -40,12 +40,21 @@ struct gate_verdict {
     int64_t lost_records; /* at least; offsets are counted */
     struct problem *problems;
     size_t problem_count;
+
+    /* Of a standby. */
+    const char *note; /* what is so, and is no problem; or NULL */
+    int64_t repeated_records;
+    int64_t newest_ms; /* the time of the copy's last record, if it could not be compared; or 0 */
 };
 
 struct group_position {
     const char *topic;
     int32_t partition;
     int64_t offset; /* of the next record to read */
+
+    /* Of a queue. */
+    int64_t start_offset; /* of the first record that it has not finished */
+    int64_t finished;     /* offsets between the two that it has */
 };
 
 struct group_facts {
@@ -55,6 +64,10 @@ struct group_facts {
     const char *trouble; /* why its positions are not known; or NULL */
     struct group_position *positions;
     size_t position_count;
+
+    /* Of a queue that has positions: the log that they are in. */
+    const char *cluster_id;
+    struct uuid topic_id;
 };
 
 const char *subject_kind_name(enum subject_kind kind);

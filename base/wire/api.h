@@ -118,6 +118,7 @@ enum api_handling {
     API_LANE_QUEUES = 1 << 2, /* the lane queues see the request first */
     API_GUARDED = 1 << 3,     /* the guard sees it next */
     API_SHARE_QUEUES = 1 << 4, /* and then the share queues */
+    API_PRODUCER_IDS = 1 << 5, /* its response gives out a producer id */
 };
 
 struct api {

@@ -53,3 +53,14 @@ void transaction_refusal_encode(struct transaction_request *m, enum api_key key,
     }
     writer_tags(&w);
 }
+
+bool init_producer_id_response_mark(struct reader *r, int64_t bits, struct buffer *out)
+{
+    struct writer w = {out, r->flexible};
+    writer_int32(&w, reader_int32(r)); /* ThrottleTimeMs */
+    writer_int16(&w, reader_int16(r)); /* ErrorCode */
+    int64_t producer_id = reader_int64(r);
+    writer_int64(&w, producer_id >= 0 ? producer_id | bits : producer_id);
+    writer_raw(&w, r->rest);
+    return reader_ok(r);
+}

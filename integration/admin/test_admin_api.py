@@ -106,8 +106,10 @@ def use_queues(api, kafka):
     api.post("queues/eject", **queue)
 
 
-def use_gate(api, topic):
+def use_gate(api, topic, standby):
     group = unique()
+    assert api.post("gate/check", against=standby)["is_standby"]
+    assert api.post("failover", to=standby, dry_run=True)["obstacle"]
     api.post("gate/hold", **WHY)
     assert api.get("status")["gate"]["closed_unix_ms"]
     assert api.post("gate/check")["verdicts"]
@@ -117,7 +119,9 @@ def use_gate(api, topic):
     api.post("gate/open", stage="consumers", **WHY)
 
 
-def test_real_answers_match_the_description(disposable_kafka, redis, start_holdfast):
+def test_real_answers_match_the_description(
+    shared_cluster, disposable_kafka, redis, start_holdfast
+):
     """On a cluster of its own, since the gate's commands look at every topic and group."""
     kafka = disposable_kafka()
     topic = kafka.create_topic()
@@ -126,7 +130,7 @@ def test_real_answers_match_the_description(disposable_kafka, redis, start_holdf
     use_permits(api, topic)
     use_ledger(api, kafka, topic)
     use_queues(api, kafka)
-    use_gate(api, topic)
+    use_gate(api, topic, shared_cluster.bootstrap.split(",")[0])
     assert (
         api.get("audit", since_ms=DAY, limit=1000)["lines"] and api.get("audit/summary")["summary"]
     )

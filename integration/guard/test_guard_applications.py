@@ -16,13 +16,10 @@ from integration.guard.checks import (
     log_range,
     partition_count,
 )
-from integration.harness import java_command, kafka_classpath, run_kafka_tool, unique, wait_until
+from integration.harness import java_command, run_kafka_tool, unique, wait_until
 from integration.harness.admin_requests import Admin
-from integration.harness.cluster import assignments
-from integration.harness.java import QUICK_JVM
+from integration.harness.mirror_maker import mirror_maker
 from integration.harness.observe import reload
-
-MIRROR_VERSION = "3.9.1"
 
 
 @contextmanager
@@ -80,24 +77,11 @@ def test_mirror_maker_follows_a_partition_increase(kafka, holdfast, tmp_path):
         f"{target}.bootstrap.servers": holdfast.bootstrap,
         f"{source}->{target}.enabled": True,
         f"{source}->{target}.topics": topic,
-        "refresh.topics.interval.seconds": 1,
-        "replication.factor": 1,
-        "plugin.discovery": "service_load",
-        "offset.storage.partitions": 1,
-        "status.storage.partitions": 1,
-        **{
-            f"{job}.enabled": False
-            for job in ("emit.heartbeats", "emit.checkpoints", "sync.topic.acls")
-        },
+        "emit.heartbeats.enabled": False,
+        "emit.checkpoints.enabled": False,
     }
-    file = tmp_path / "mirror.properties"
-    file.write_text("\n".join(assignments(settings)))
-    command = ["java", *QUICK_JVM, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    command += ["-cp", kafka_classpath("mirror", MIRROR_VERSION)]
-    command += ["org.apache.kafka.connect.mirror.MirrorMaker", file]
-
     mirrored = f"{source}.{topic}"
-    with running(command, tmp_path / "mirror.log"):
+    with mirror_maker(tmp_path, settings):
         wait_until(lambda: partition_count(kafka, mirrored) == 1, mirrored, timeout=180, interval=1)
         with Admin(kafka.bootstrap) as direct:
             direct.grow(topic, 3)

@@ -34,8 +34,8 @@ class Operator:
     def get(self, path: str) -> Any:
         return self.holdfast.api(path)
 
-    def type(self, command: str) -> None:
-        """A line of the runbook, which says so if it fails."""
+    def type(self, command: str) -> str:
+        """A line of the runbook, which says so if it fails. Returns what it printed."""
         shell = {
             **SANITIZER_OPTIONS,
             "PATH": f"{holdfast_binary().parent}:{os.environ['PATH']}",
@@ -44,6 +44,7 @@ class Operator:
         }
         result = run(["env", "-u", "HOLDFAST_BINARY", "sh", "-c", command], check=False, env=shell)
         assert result.returncode == (1 if "# fails" in command else 0), result
+        return result.stdout
 
     def refused(self, *words: object) -> str:
         result = self.run(*words, check=False)

@@ -121,9 +121,9 @@ class Reader:
 def test_a_pages_commands_work(kafka, start_holdfast, page):
     commands = commands_to_run(page)
     for line in commands:
-        assert not re.search(r"^(scripts|build|sudo)|holdfast (restore|gate adopt)", line), (
-            f"this is not for a shared cluster, so its block needs a note (see pages.py): {line}"
-        )
+        assert not re.search(
+            r"^(scripts|build|sudo)|holdfast (restore|failover|gate adopt)", line
+        ), f"this is not for a shared cluster, so its block needs a note (see pages.py): {line}"
     with ExitStack() as stack:
         reader = Reader(kafka, start_holdfast(kafka, start=False), stack)
         reader.set_the_scene(commands)

@@ -197,9 +197,9 @@ class Reader:
         self._thread.join(60)
 
 
-def runbook(heading: str) -> list[str]:
+def runbook(heading: str, name: str = "recovery.md") -> list[str]:
     """The commands of one section."""
-    page = (ROOT / "docs" / "recovery.md").read_text()
+    page = (ROOT / "docs" / name).read_text()
     section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     commands = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL)).splitlines()
     assert commands

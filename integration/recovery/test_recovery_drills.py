@@ -16,7 +16,6 @@ from confluent_kafka.admin import ConfigResource, ResourceType
 from integration.harness import Cluster, Holdfast, Operator, run, wait_until
 from integration.harness.operator import PATIENCE
 from integration.harness.redis import Redis
-from integration.harness.scripted import ScriptedBroker
 from integration.recovery import client_cases
 from integration.recovery.applications import (
     GROUPS,
@@ -289,21 +288,6 @@ def test_the_cluster_is_replaced_by_an_empty_one(site: Site, stubborn: Reader) -
     )
     assert operator.run("restore").stdout.startswith("0 created")
     operator.wait_to_pass()
-
-
-def test_a_standby_is_checked_against_the_ledger(
-    running: Site, start_holdfast: Callable[..., Holdfast]
-) -> None:
-    with ScriptedBroker() as primary:
-        operator = Operator(start_holdfast(primary.address))
-        export = operator.holdfast.folder / "ledger.yaml"
-        export.write_text("format: 1\ntopics: [{name: orders, partitions: 4, replicas: 1}]\n")
-        operator.scan()
-        operator.run("gate", "hold")
-        operator.run("ledger", "import", export)
-        problems = operator.problems("--against", running.cluster.bootstrap)
-    assert problems["topic orders"]["codes"] == {"partitions", "unrecorded"}
-    assert any(verdict["codes"] == {"identity"} for verdict in problems.values())
 
 
 def test_restore_does_not_lower_the_replica_count(

@@ -429,6 +429,19 @@ paths:
           description: Success.
           content: {application/json: {schema: {$ref: "#/components/schemas/Restored"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/failover:
+    post:
+      operationId: failOver
+      tags: [recovery]
+      summary: Move all instances to a standby that MirrorMaker fills
+      description: It takes holdfast's credentials, and from then on its clients, to that address.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/FailoverRequest"}}}
+      responses:
+        "200":
+          description: The report, which says whether anything has moved.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Failover"}}}
+        default: {$ref: "#/components/responses/Error"}
 
 components:
   securitySchemes:
@@ -569,6 +582,8 @@ components:
         decided_groups: {type: integer}
         waiting_groups: {type: integer}
         held_topics: {type: integer}
+        failed_over_unix_ms: {type: integer}
+        failed_over_to: {type: string, description: The address that the last failover was given.}
         warnings: {$ref: "#/components/schemas/Warnings"}
     LedgerStatus:
       type: object
@@ -992,6 +1007,7 @@ components:
       required: [passed, failed, stage, verdicts]
       properties:
         passed: {type: boolean}
+        is_standby: {type: boolean, description: "The cluster has another id, and was judged as a copy."}
         failed: {type: integer}
         next: {type: string, description: "What to do, if adopting has accepted every problem."}
         stage: {$ref: "#/components/schemas/Stage"}
@@ -1006,6 +1022,9 @@ components:
         lost_records: {type: integer}
         problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
         accepted: {type: boolean, description: Whether an adoption has accepted its problems.}
+        note: {type: string, description: "On a standby: a topic's lag, or where a group goes on from."}
+        repeated_records: {type: integer, description: "On a standby: at most."}
+        newest_unix_ms: {type: integer, description: The time of the last record of a copy that could not be compared.}
     Problem:
       type: object
       required: [code, text, next]
@@ -1074,6 +1093,28 @@ components:
         stage: {$ref: "#/components/schemas/Stage"}
         is_holding: {type: boolean}
         warning: {type: string, description: Why the other instances have not been told.}
+    FailoverRequest:
+      type: object
+      required: [to]
+      properties:
+        to: {type: string, description: "HOST:PORT of a broker of the standby."}
+        dry_run: {type: boolean, description: Only a dry run needs no reason.}
+        force: {type: boolean}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    Failover:
+      type: object
+      required: [moved, stage, cluster_id, lost_records, is_loss_exact, repeated_records, verdicts]
+      properties:
+        moved: {type: boolean}
+        stage: {$ref: "#/components/schemas/Stage"}
+        cluster_id: {type: string, description: The standby's.}
+        lost_records: {type: integer}
+        is_loss_exact: {type: boolean}
+        repeated_records: {type: integer, description: "At most, over all groups and queues."}
+        verdicts: {type: array, items: {$ref: "#/components/schemas/Verdict"}}
+        obstacle: {type: string, description: "The worst problem that stops a failover, unless it is forced."}
+        warning: {type: string, description: What is left undone.}
     RestoreRequest:
       type: object
       properties:

@@ -233,6 +233,7 @@ const struct admin_route admin_routes[] = {
     {ADMIN_POST, "/api/v1/gate/decide", to_gate, GATE_COMMAND_DECIDE},
     {ADMIN_POST, "/api/v1/gate/adopt", to_gate, GATE_COMMAND_ADOPT},
     {ADMIN_POST, "/api/v1/restore", to_gate, GATE_COMMAND_RESTORE},
+    {ADMIN_POST, "/api/v1/failover", to_gate, GATE_COMMAND_FAILOVER},
 
     {ADMIN_GET, "/api/v1/fleet", show_fleet, 0},
     {ADMIN_GET, "/api/v1/queues", list_queues, 0},

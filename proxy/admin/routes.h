@@ -23,6 +23,12 @@ struct services {
     struct runner *runner;
     struct fleet *fleet; /* gives a queue's command to the runner of the instance that owns it */
     struct queue_frontends *queue_frontends;
+
+    /* Takes a change of the gate to the main loop, which follows a failover. */
+    struct mailbox *mailbox;
+    struct task gate_change;
+    atomic_bool is_gate_change_posted;
+    bool is_stopped;
 };
 
 extern const struct admin_route admin_routes[];

@@ -33,6 +33,7 @@ struct round_trip {
     const char *token; /* or NULL */
     struct failure why_no_token;
     struct event_base *base;
+    int timeout_s;
     uint64_t start_ms;
     bool shows_wait;
 
@@ -49,6 +50,7 @@ static bool locate(struct invocation *call, struct round_trip *http)
         call->failure = EXIT_USAGE;
         return false;
     }
+    http->timeout_s = call->command->timeout_s > 0 ? call->command->timeout_s : TIMEOUT_S;
     http->address = settings->admin;
     if (address_is_wildcard(&http->address)) {
         const char *loopback = strchr(http->address.host, ':') != NULL ? "::1" : "127.0.0.1";
@@ -148,7 +150,7 @@ static void travel(struct round_trip *http, const char *target, const char *body
         evhttp_connection_base_new(http->base, NULL, ip.host, ip.port);
     struct evhttp_request *request = evhttp_request_new(on_response, http);
     CHECK(connection != NULL && request != NULL);
-    evhttp_connection_set_timeout(connection, TIMEOUT_S);
+    evhttp_connection_set_timeout(connection, http->timeout_s);
     evhttp_connection_set_max_body_size(connection, RESPONSE_BYTES_MAX);
     evhttp_connection_set_flags(connection, EVHTTP_CON_READ_ON_WRITE_ERROR);
     evhttp_request_set_error_cb(request, on_error);
@@ -182,7 +184,7 @@ static enum exit_code explain(const struct round_trip *http, bool is_change)
     const char *address = http->address_text;
     const char *error = field_text(http->response, "error");
     if (http->timed_out) {
-        terminal_error("%s did not answer within %d s%s", address, TIMEOUT_S,
+        terminal_error("%s did not answer within %d s%s", address, http->timeout_s,
                        is_change ? "; the change may still take effect" : "");
         return EXIT_UNREACHABLE;
     }

@@ -1,6 +1,7 @@
-/* holdfast gate, and holdfast restore. */
+/* holdfast gate, holdfast restore and holdfast failover. */
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/ledger_commands.h"
@@ -9,7 +10,8 @@
 #define ROUTES "/api/v1/gate"
 
 enum {
-    RESTORED_PER_CALL = 8 /* few enough to show progress, and to stay within a call's time */
+    RESTORED_PER_CALL = 8, /* few enough to show progress, and to stay within a call's time */
+    STANDBY_TIMEOUT_S = 600,
 };
 
 static bool has_errors(const json_t *outcomes)
@@ -42,6 +44,14 @@ static void print_verdicts(const json_t *response, bool with_next)
         terminal_toned_line(tone, "%-10s %s %s%s", field_text(verdict, "verdict"),
                             field_text(verdict, "kind"), field_text(verdict, "name"),
                             is_accepted ? " (accepted)" : "");
+        if (field_text(verdict, "note")[0] != '\0') {
+            terminal_line("           %s", field_text(verdict, "note"));
+        }
+        if (field_number(verdict, "newest_unix_ms") > 0) {
+            char time[CLOCK_TEXT_SIZE];
+            terminal_line("           its last record is of %s",
+                          clock_format(field_number(verdict, "newest_unix_ms"), time));
+        }
         for (size_t k = 0; k < json_array_size(problems); k++) {
             terminal_line("           %s", field_text(json_array_get(problems, k), "text"));
             if (with_next && !is_accepted) {
@@ -64,7 +74,8 @@ static void print_check(json_t *response)
             terminal_line("All of those have been accepted. Next, %s.",
                           field_text(response, "next"));
         }
-    } else if (strcmp(field_text(response, "stage"), "held") == 0) {
+    } else if (strcmp(field_text(response, "stage"), "held") == 0 &&
+               !field_flag(response, "is_standby")) {
         terminal_line("All %zu pass. Next: holdfast gate open consumers", count);
     } else {
         terminal_line("All %zu pass.", count);
@@ -265,6 +276,47 @@ static enum exit_code run_restore(struct invocation *call)
     return admin_client_judge(call, plan, print_restored, !has_errors(topics));
 }
 
+static void print_failover(json_t *response)
+{
+    bool has_moved = field_flag(response, "moved");
+    print_warning(response);
+    print_verdicts(response, !has_moved);
+    terminal_blank_line();
+    terminal_line("%s%lld records %s lost, and at most %lld %s repeated, beside those that "
+                  "consumers have not committed.",
+                  field_flag(response, "is_loss_exact") ? "" : "About ",
+                  (long long)field_number(response, "lost_records"), has_moved ? "are" : "would be",
+                  (long long)field_number(response, "repeated_records"),
+                  has_moved ? "will be" : "would be");
+    if (has_moved) {
+        terminal_line("holdfast has moved to cluster %s, and holds all applications. Stop "
+                      "MirrorMaker. Next: holdfast gate open consumers",
+                      field_text(response, "cluster_id"));
+    } else if (field_text(response, "obstacle")[0] != '\0') {
+        terminal_toned_line(TONE_BAD, "Nothing has moved, because of %s.",
+                            field_text(response, "obstacle"));
+        terminal_line(
+            "See to that, or accept it with --force.%s",
+            strcmp(field_text(response, "stage"), "held") == 0
+                ? " The gate is held: to stay on this cluster, run holdfast gate open all."
+                : "");
+    } else {
+        terminal_line("Nothing has moved, since this is a dry run.");
+    }
+}
+
+static enum exit_code run_failover(struct invocation *call)
+{
+    bool is_dry = invocation_flag(call, "dry-run") != NULL;
+    json_t *body =
+        json_pack("{s:o,s:b,s:b}", "to", field_string(invocation_flag(call, "to"), SIZE_MAX / 2),
+                  "dry_run", is_dry, "force", invocation_flag(call, "force") != NULL);
+    json_t *response = ledger_command_post(call, "/api/v1/failover", body);
+    return admin_client_judge(call, response, print_failover,
+                              json_object_get(response, "obstacle") == NULL &&
+                                  (is_dry || json_object_get(response, "warning") == NULL));
+}
+
 static const struct subcommand commands[] = {
     {
         .name = "gate check",
@@ -272,10 +324,11 @@ static const struct subcommand commands[] = {
         .summary = "Compare the cluster with the ledger, worst first",
         .details = "It changes nothing, and exits with 1 unless everything was checked and passes.",
         .flags = SUBCOMMAND_FLAGS(
-            {"against", "HOST:PORT", .help = "Checks another cluster, with the same credentials."}),
+            {"against", "HOST:PORT", .help = "Checks a standby, with the same credentials."}),
         .examples = "holdfast gate check\n"
                     "holdfast gate check --against standby-1:9092",
         .run = run_check,
+        .timeout_s = STANDBY_TIMEOUT_S,
     },
     {
         .name = "gate hold",
@@ -336,6 +389,23 @@ static const struct subcommand commands[] = {
         .flags = SUBCOMMAND_FLAGS({"dry-run", .help = "Only shows what would be created."}),
         .examples = "holdfast restore --dry-run",
         .run = run_restore,
+    },
+    {
+        .name = "failover",
+        .kind = SUBCOMMAND_REMOTE,
+        .summary = "Move all instances to a standby that MirrorMaker fills",
+        .details = "It holds the gate, waits for the mirror, carries over the positions of groups "
+                   "and queues, and reports what is lost and what will be repeated. The gate then "
+                   "opens by its stages. Failing back is the same command.",
+        .flags = SUBCOMMAND_FLAGS(
+            {"to", "HOST:PORT", "A broker of the standby.", .required = true},
+            {"dry-run", .help = "Only reports, and holds nothing."},
+            {"force", .help = "Moves though the standby is behind, lacks topics or is weaker."},
+            {"reason", "TEXT", .help = "Why, for the audit log. Only a dry run needs none."}),
+        .examples = "holdfast failover --to standby-1:9092 --dry-run\n"
+                    "holdfast failover --to standby-1:9092 --reason 'the primary is on fire'",
+        .run = run_failover,
+        .timeout_s = STANDBY_TIMEOUT_S,
     },
 };
 

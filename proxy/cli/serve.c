@@ -13,6 +13,7 @@
 #include "proxy/cli/terminal.h"
 #include "proxy/fleet/fleet.h"
 #include "shadow/client/logins.h"
+#include "shadow/gate/gate.h"
 #include "shadow/store/health.h"
 
 enum {
@@ -188,6 +189,7 @@ static bool create_services(struct server *s)
     }
     s->services.cluster_monitor =
         cluster_monitor_new(&s->env, relay_on_cluster_report, s->services.relay);
+    s->services.mailbox = s->loop.mailbox;
     services_init(&s->services);
     s->admin = admin_new(&s->env, &s->loop, admin_routes, &s->services);
     cluster_monitor_start(s->services.cluster_monitor);
@@ -301,9 +303,13 @@ static void reload(struct server *s)
 {
     struct failure failure;
     struct config_errors errors = {0};
-    const struct settings *next = config_reload(s->config, s->settings, &errors);
-    if (next == NULL) {
+    const struct settings *configured = config_reload(s->config, s->settings, &errors);
+    const struct settings *next = NULL;
+    if (configured == NULL) {
         config_errors_summarise(&errors, &failure);
+    } else {
+        next = gate_apply_failover(s->services.gate, configured);
+        settings_release(configured);
     }
     config_errors_fini(&errors);
     if (next == NULL || !relay_reload(s->services.relay, next, &failure)) {

@@ -3,6 +3,7 @@
 #include "proxy/fleet/fleet.h"
 #include "proxy/gate/commands.h"
 #include "proxy/gate/filter.h"
+#include "proxy/gate/producer_ids.h"
 #include "proxy/guard/dead_letter_topics.h"
 #include "proxy/guard/guard.h"
 #include "proxy/queues/common/owner_chain.h"
@@ -16,6 +17,40 @@ static bool has_group(void *fleet, struct slice group_id)
     return fleet_has_group(fleet, group_id);
 }
 
+/* The gate holds everything until this is done. */
+static void follow_failover(struct services *s)
+{
+    if (!gate_posture(s->gate).is_moving) {
+        return;
+    }
+    const struct settings *current = settings_acquire(s->env->settings);
+    const struct settings *next = gate_apply_failover(s->gate, settings_as_configured(current));
+    settings_publish(s->env->settings, settings_retain(next));
+    relay_fail_over(s->relay, next);
+    cluster_monitor_hurry(s->cluster_monitor);
+    gate_confirm_failover(s->gate, next);
+    settings_release(next);
+    settings_release(current);
+}
+
+static void on_gate_changed(struct task *task)
+{
+    struct services *s = CONTAINER_OF(task, struct services, gate_change);
+    s->is_gate_change_posted = false;
+    if (!s->is_stopped) {
+        follow_failover(s);
+    }
+}
+
+static void on_gate_change(void *services, bool has_closed)
+{
+    struct services *s = services;
+    relay_on_gate_change(s->relay, has_closed);
+    if (!atomic_exchange(&s->is_gate_change_posted, true)) {
+        mailbox_post(s->mailbox, &s->gate_change, on_gate_changed);
+    }
+}
+
 void services_init(struct services *s)
 {
     const struct context *env = s->env;
@@ -23,7 +58,8 @@ void services_init(struct services *s)
     struct relay *relay = s->relay;
     s->store_monitor = store_monitor_new(env);
     s->ledger = ledger_new(env, client);
-    s->gate = gate_new(env, s->ledger, relay_on_gate_change, relay);
+    s->gate = gate_new(env, s->ledger, on_gate_change, s);
+    follow_failover(s);
     s->restart_check = restart_check_new(env, client, s->gate);
     s->gate_filter = gate_filter_new(env, s->gate, s->restart_check);
     s->runner = runner_new(env);
@@ -36,6 +72,7 @@ void services_init(struct services *s)
     relay_add_gate_hook(relay, gate_filter_hook(s->gate_filter));
     relay_add_filter(relay, queue_frontends_lanes_filter(s->queue_frontends));
     relay_add_filter(relay, dead_letter_topics_filter());
+    relay_add_filter(relay, producer_ids_filter());
     relay_add_filter(relay, queue_frontends_settings_filter(s->queue_frontends));
     relay_add_filter(relay, guard_filter(s->guard));
     relay_add_filter(relay, queue_frontends_share_filter(s->queue_frontends));
@@ -48,6 +85,7 @@ bool services_start(struct services *s, struct failure *failure)
 {
     store_monitor_start(s->store_monitor);
     gate_start(s->gate);
+    follow_failover(s);
     restart_check_start(s->restart_check);
     ledger_start(s->ledger);
     runner_start(s->runner, cluster_monitor_client(s->cluster_monitor));
@@ -58,6 +96,7 @@ bool services_start(struct services *s, struct failure *failure)
 
 void services_stop(struct services *s)
 {
+    s->is_stopped = true;
     store_monitor_hurry(s->store_monitor);
     restart_check_stop(s->restart_check);
     gate_commands_stop(s->gate_commands);
@@ -70,6 +109,7 @@ void services_stop(struct services *s)
 
 void services_fini(struct services *s)
 {
+    mailbox_run(s->mailbox); /* it may hold `gate_change` */
     queue_frontends_free(s->queue_frontends);
     runner_free(s->runner);
     fleet_free(s->fleet);

@@ -54,6 +54,7 @@ struct subcommand {
     const struct subcommand_flag *flags; /* from SUBCOMMAND_FLAGS; or NULL */
     const char *examples;                /* whole command lines, separated by newlines */
     enum exit_code (*run)(struct invocation *call);
+    int timeout_s; /* of a request to the admin port, if it needs more than the usual */
 };
 
 struct subcommand_set {

@@ -16,16 +16,16 @@ enum {
     CONFIGS_PER_REQUEST = 200
 };
 
-static void add_verdict(struct cluster_check *check, struct gate_verdict verdict)
+void cluster_check_add(struct cluster_check *check, struct gate_verdict verdict)
 {
     check->verdicts =
         arena_grow(&check->arena, check->verdicts, check->verdict_count, sizeof verdict);
     check->verdicts[check->verdict_count++] = verdict;
 }
 
-static void add_unchecked(struct cluster_check *check, const char *what, const char *cause)
+void cluster_check_add_unchecked(struct cluster_check *check, const char *what, const char *cause)
 {
-    add_verdict(check, gate_unchecked(SUBJECT_CLUSTER, what, cause, &check->arena));
+    cluster_check_add(check, gate_unchecked(SUBJECT_CLUSTER, what, cause, &check->arena));
 }
 
 /* Queues are read first. A queue's own state says more than its mirror, but a queue that has lost
@@ -55,6 +55,10 @@ static void add_group(void *context, const struct group_facts *group)
     if (!is_idle_mirror(check, group)) {
         check->groups = arena_grow(&check->arena, check->groups, check->group_count, sizeof *group);
         check->groups[check->group_count++] = *group;
+    } else {
+        check->idle_mirrors =
+            arena_grow(&check->arena, check->idle_mirrors, check->idle_mirror_count, sizeof *group);
+        check->idle_mirrors[check->idle_mirror_count++] = *group;
     }
 }
 
@@ -117,22 +121,22 @@ static bool read_topics(struct cluster_check *check, const struct target_cluster
     return true;
 }
 
-static void read_positions(struct cluster_check *check, struct target_cluster *target)
+static void read_positions(struct cluster_check *check, const struct target_cluster *target)
 {
     struct failure failure;
     check->knows_all_groups =
         positions_read(target->home, add_group, check, &check->arena, &failure);
     if (!check->knows_all_groups) {
-        add_unchecked(check, "queues", failure.cause);
+        cluster_check_add_unchecked(check, "queues", failure.cause);
     }
     for (size_t i = 0; i < check->look.snapshot.node_count; i++) {
         if (!target_cluster_read_groups(target, &check->look.snapshot.node_addresses[i], add_group,
                                         check, &check->arena, &failure)) {
             check->knows_all_groups = false;
-            add_unchecked(check,
-                          arena_format(&check->arena, "groups of broker %d",
-                                       check->look.snapshot.node_ids[i]),
-                          failure.cause);
+            cluster_check_add_unchecked(check,
+                                        arena_format(&check->arena, "groups of broker %d",
+                                                     check->look.snapshot.node_ids[i]),
+                                        failure.cause);
         }
     }
 }
@@ -148,70 +152,103 @@ static enum log_evidence evidence_of(const struct topic_baseline *recorded,
 
 static void judge_topics(struct cluster_check *check, const struct policy_settings *policy)
 {
-    check->live = cluster_look_view(&check->look, &check->arena);
     for (size_t i = 0; i < check->look.snapshot.topic_count; i++) {
         struct topic_snapshot *s = &check->look.snapshot.topics[i];
         const struct topic_baseline *r = find_record(check, s->facts.name);
         const struct topic_facts *recorded = r != NULL ? &r->facts : NULL;
         if (s->presence == TOPIC_UNKNOWN) {
-            add_verdict(check,
-                        gate_unchecked(SUBJECT_TOPIC, s->facts.name, s->cause, &check->arena));
+            cluster_check_add(
+                check, gate_unchecked(SUBJECT_TOPIC, s->facts.name, s->cause, &check->arena));
         } else if (s->presence == TOPIC_PRESENT) {
             facts_resolve(&check->live.cluster, &s->facts);
-            add_verdict(check, gate_check_topic(policy, recorded, &s->facts, evidence_of(r, s),
-                                                &check->arena));
+            cluster_check_add(check, gate_check_topic(policy, recorded, &s->facts,
+                                                      evidence_of(r, s), &check->arena));
         } else if (r != NULL && !r->facts.gone && !r->is_internal) {
-            add_verdict(check,
-                        gate_check_topic(policy, recorded, NULL, EVIDENCE_ENOUGH, &check->arena));
+            cluster_check_add(
+                check, gate_check_topic(policy, recorded, NULL, EVIDENCE_ENOUGH, &check->arena));
         }
     }
 }
 
 /* The gate and the ledger each keep an id, and either may have been lost. */
-static void judge_cluster(struct cluster_check *check, struct gate *gate)
+static void judge_cluster(struct cluster_check *check, const struct gate_state *state)
 {
-    struct gate_state *state = gate_copy_state(gate);
     const char *accepted_id = state->cluster_id;
     const char *live_id = check->look.snapshot.cluster_id;
     bool asks_ledger = check->recorded.cluster_id[0] != '\0' &&
                        (accepted_id[0] == '\0' || strcmp(accepted_id, live_id) == 0);
-    add_verdict(check, gate_check_cluster(asks_ledger ? check->recorded.cluster_id : accepted_id,
-                                          live_id, &check->arena));
-    gate_state_release(state);
+    cluster_check_add(check,
+                      gate_check_cluster(asks_ledger ? check->recorded.cluster_id : accepted_id,
+                                         live_id, &check->arena));
+}
+
+/* A queue keeps the positions of the cluster that a failover has left until it is next loaded, and
+ * then starts from its mirror. */
+static void judge_groups(struct cluster_check *check, const struct gate_state *state)
+{
+    for (size_t i = 0; i < check->group_count; i++) {
+        struct group_facts group = check->groups[i];
+        if (group.cluster_id != NULL && name_map_has(&state->left, group.cluster_id)) {
+            group.position_count = 0;
+        }
+        cluster_check_add(check, gate_check_group(&group, &check->live, &check->arena));
+    }
+}
+
+bool cluster_check_read(struct cluster_check *check, struct ledger *ledger,
+                        const struct target_cluster *target, struct failure *failure)
+{
+    check->has_looked = true;
+    if (!ledger_copy_records(ledger, &check->recorded, &check->arena, failure)) {
+        cluster_check_add_unchecked(check, "ledger", failure->cause);
+    }
+    if (topic_facts_read_partitions(target->client, NULL, 0, &check->arena, &check->look.snapshot,
+                                    failure)) {
+        read_positions(check, target);
+        check->is_reached = read_topics(check, target, failure);
+    }
+    return check->is_reached;
+}
+
+void cluster_check_fini(struct cluster_check *check)
+{
+    topic_baseline_list_fini(&check->recorded);
+    arena_fini(&check->arena);
+    *check = (struct cluster_check){0};
+}
+
+void gate_command_look(struct gate_command *cmd)
+{
+    struct cluster_check *check = &cmd->check;
+    struct failure failure;
+    if (check->has_looked) {
+        return;
+    }
+    if (!cluster_check_read(check, cmd->ledger, &cmd->target, &failure)) {
+        cluster_check_add_unchecked(check, "topics and groups", failure.cause);
+        return;
+    }
+    check->look.has_cluster = topic_facts_read_brokers(
+        cmd->target.client, &check->look.snapshot, &check->arena, &check->look.cluster, &failure);
+    if (!check->look.has_cluster) {
+        cluster_check_add_unchecked(check, "brokers' settings", failure.cause);
+    }
+    check->live = cluster_look_view(&check->look, &check->arena);
 }
 
 const struct cluster_check *gate_command_run_check(struct gate_command *cmd)
 {
     struct cluster_check *check = &cmd->check;
-    if (check->has_run) {
-        return check;
+    gate_command_look(cmd);
+    if (check->is_reached && !check->is_judged) {
+        struct gate_state *state = gate_copy_state(cmd->gate);
+        check->is_judged = true;
+        judge_cluster(check, state);
+        judge_topics(check, &cmd->settings->policy);
+        judge_groups(check, state);
+        gate_sort_verdicts(check->verdicts, check->verdict_count);
+        gate_state_release(state);
     }
-    check->has_run = true;
-    struct target_cluster *target = &cmd->target;
-    struct failure failure;
-    if (!ledger_copy_records(cmd->ledger, &check->recorded, &check->arena, &failure)) {
-        add_unchecked(check, "ledger", failure.cause);
-    }
-    if (topic_facts_read_partitions(target->client, NULL, 0, &check->arena, &check->look.snapshot,
-                                    &failure)) {
-        read_positions(check, target);
-        check->is_reached = read_topics(check, target, &failure);
-    }
-    if (!check->is_reached) {
-        add_unchecked(check, "topics and groups", failure.cause);
-        return check;
-    }
-    check->look.has_cluster = topic_facts_read_brokers(
-        target->client, &check->look.snapshot, &check->arena, &check->look.cluster, &failure);
-    if (!check->look.has_cluster) {
-        add_unchecked(check, "brokers' settings", failure.cause);
-    }
-    judge_cluster(check, cmd->gate);
-    judge_topics(check, &cmd->settings->policy);
-    for (size_t i = 0; i < check->group_count; i++) {
-        add_verdict(check, gate_check_group(&check->groups[i], &check->live, &check->arena));
-    }
-    gate_sort_verdicts(check->verdicts, check->verdict_count);
     return check;
 }
 

@@ -37,7 +37,8 @@ static int64_t clamp(int64_t offset, const struct partition_facts *log)
 }
 
 /* A waiting group with no offset in an empty log is given one. If producers came in first, its own
- * reset to the latest offset would skip what they wrote. */
+ * reset to the latest offset would skip what they wrote. After a failover it would skip what was
+ * mirrored too, so the group is given the start of any log. */
 static bool resume_in_topic(struct offset_reset *reset, const struct topic_facts *topic,
                             int64_t *targets)
 {
@@ -65,6 +66,9 @@ static bool resume_in_topic(struct offset_reset *reset, const struct topic_facts
         } else if (offset < 0 && is_waiting && log->start_offset == log->end_offset) {
             targets[i] = log->end_offset;
             pins++;
+        } else if (offset < 0 && is_waiting && reset->cmd->state->is_failing_over) {
+            targets[i] = log->start_offset;
+            moves++;
         } else {
             reset->unset += offset < 0 && is_waiting;
         }

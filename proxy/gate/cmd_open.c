@@ -7,7 +7,7 @@
 
 #include "base/format.h"
 #include "base/json.h"
-#include "proxy/gate/gate_command.h"
+#include "proxy/gate/standby.h"
 #include "shadow/ledger/permits.h"
 
 static bool is_about_topics(const struct gate_command *cmd)
@@ -54,7 +54,7 @@ static const struct problem *obstacle(struct gate_command *cmd, const struct gat
     return NULL;
 }
 
-static json_t *describe(const struct gate_verdict *verdict)
+json_t *gate_verdict_describe(const struct gate_verdict *verdict)
 {
     json_t *problems = json_array();
     for (size_t i = 0; i < verdict->problem_count; i++) {
@@ -63,22 +63,38 @@ static json_t *describe(const struct gate_verdict *verdict)
                                                   field_string(p->text, AUDIT_TEXT_MAX), "next",
                                                   field_string(p->next, 2 * AUDIT_TEXT_MAX)));
     }
-    return json_pack("{s:s,s:o,s:s,s:I,s:o}", "kind", subject_kind_name(verdict->kind), "name",
-                     field_string(verdict->name, AUDIT_TEXT_MAX), "verdict",
-                     grade_name(verdict->grade), "lost_records", (json_int_t)verdict->lost_records,
-                     "problems", problems);
+    json_t *object = json_pack("{s:s,s:o,s:s,s:I,s:o}", "kind", subject_kind_name(verdict->kind),
+                               "name", field_string(verdict->name, AUDIT_TEXT_MAX), "verdict",
+                               grade_name(verdict->grade), "lost_records",
+                               (json_int_t)verdict->lost_records, "problems", problems);
+    field_set_text(object, "note", verdict->note, AUDIT_TEXT_MAX);
+    if (verdict->repeated_records > 0) {
+        field_set_number(object, "repeated_records", verdict->repeated_records);
+    }
+    if (verdict->newest_ms > 0) {
+        field_set_number(object, "newest_unix_ms", verdict->newest_ms);
+    }
+    return object;
 }
 
 json_t *gate_command_check(struct gate_command *cmd)
 {
+    bool is_own = cmd->target.other == NULL;
+    bool is_standby = false;
+    if (!is_own) {
+        struct standby standby;
+        struct standby_options options = {.lag_max_ms =
+                                              (int64_t)cmd->settings->gate.standby_lag_ms};
+        is_standby = standby_survey(&standby, cmd, options);
+        standby_fini(&standby);
+    }
     const struct cluster_check *check = gate_command_run_check(cmd);
-    bool is_own = cmd->target.other_client == NULL;
     json_t *verdicts = json_array();
     int64_t failed = 0;
     int64_t accepted = 0;
     for (size_t i = 0; i < check->verdict_count; i++) {
         const struct gate_verdict *v = &check->verdicts[i];
-        json_t *verdict = describe(v);
+        json_t *verdict = gate_verdict_describe(v);
         bool is_accepted = is_own && v->grade != GRADE_PASS && obstacle(cmd, v) == NULL;
         json_object_set_new(verdict, "accepted", json_boolean(is_accepted));
         json_array_append_new(verdicts, verdict);
@@ -88,6 +104,9 @@ json_t *gate_command_check(struct gate_command *cmd)
     json_t *response =
         json_pack("{s:b,s:I,s:s,s:o}", "passed", failed == 0, "failed", (json_int_t)failed, "stage",
                   gate_stage_name(gate_posture(cmd->gate).stage), "verdicts", verdicts);
+    if (is_standby) {
+        json_object_set_new(response, "is_standby", json_true());
+    }
     if (failed > 0 && accepted == failed) {
         field_set_word(response, "next", gate_next_step(cmd->state));
     }
@@ -165,7 +184,7 @@ static bool revise_ledger(struct gate_command *cmd, int64_t lost_records)
                         is_about_topics(cmd) ? &cmd->state->topics : NULL, text);
 }
 
-static void record_acceptance(struct gate_command *cmd, const struct gate_verdict *v)
+void gate_command_audit_problems(struct gate_command *cmd, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         const struct problem *p = &v->problems[i];
@@ -176,8 +195,14 @@ static void record_acceptance(struct gate_command *cmd, const struct gate_verdic
         field_set_resource(line, (struct resource){kind, kind == RESOURCE_CLUSTER ? "" : v->name});
         field_set_text(line, "text", p->text, AUDIT_TEXT_MAX);
         ledger_audit_line(cmd->ledger, line);
-        if (!is_revised_away(p) && gate_state_holds(cmd->state)) {
-            name_map_put(&cmd->state->accepted, key_of(cmd, v, p), "", 0);
+    }
+}
+
+static void accept_problems(struct gate_command *cmd, const struct gate_verdict *v)
+{
+    for (size_t i = 0; i < v->problem_count; i++) {
+        if (!is_revised_away(&v->problems[i]) && gate_state_holds(cmd->state)) {
+            name_map_put(&cmd->state->accepted, key_of(cmd, v, &v->problems[i]), "", 0);
         }
     }
 }
@@ -230,8 +255,9 @@ json_t *gate_command_adopt(struct gate_command *cmd)
     json_t *accepted = json_array();
     for (size_t i = 0; i < check->verdict_count; i++) {
         if (matters(cmd, &check->verdicts[i])) {
-            record_acceptance(cmd, &check->verdicts[i]);
-            json_array_append_new(accepted, describe(&check->verdicts[i]));
+            gate_command_audit_problems(cmd, &check->verdicts[i]);
+            accept_problems(cmd, &check->verdicts[i]);
+            json_array_append_new(accepted, gate_verdict_describe(&check->verdicts[i]));
         }
     }
     gate_state_adopt(cmd->state);
@@ -242,4 +268,21 @@ json_t *gate_command_adopt(struct gate_command *cmd)
     return json_pack("{s:o,s:I,s:s,s:b}", "verdicts", accepted, "lost_records",
                      (json_int_t)lost_records, "stage", gate_stage_name(cmd->state->stage),
                      "is_holding", gate_state_holds(cmd->state));
+}
+
+bool gate_command_adopt_standby(struct gate_command *cmd, int64_t lost_records)
+{
+    const struct cluster_check *check = gate_command_run_check(cmd);
+    if (!check->is_reached ||
+        strcmp(check->look.snapshot.cluster_id, cmd->state->cluster_id) != 0) {
+        return failure_set(&cmd->command->failure, "the standby no longer responds");
+    }
+    if (!revise_ledger(cmd, lost_records)) {
+        return false;
+    }
+    for (size_t i = 0; i < check->verdict_count; i++) {
+        accept_problems(cmd, &check->verdicts[i]);
+    }
+    gate_state_adopt(cmd->state);
+    return gate_replace(cmd->gate, cmd->state, &cmd->command->failure);
 }

@@ -20,9 +20,8 @@ struct restoration {
     struct cluster_facts cluster;
 };
 
-static bool look(struct restoration *r, struct failure *failure)
+static bool look(struct restoration *r, const json_t *chosen, struct failure *failure)
 {
-    const json_t *chosen = json_object_get(r->cmd->command->request, "topics");
     const struct client *client = r->cmd->target.client;
     if (!ledger_copy_records(r->cmd->ledger, &r->recorded, &r->arena, failure)) {
         return false;
@@ -162,12 +161,12 @@ static json_t *restore_topic(struct restoration *r, const struct topic_baseline 
     return outcome;
 }
 
-json_t *gate_command_restore(struct gate_command *cmd)
+json_t *gate_command_restore_topics(struct gate_command *cmd, const json_t *chosen)
 {
     struct restoration r = {.cmd = cmd};
     json_t *response = NULL;
     cmd->command->status = COMMAND_UNAVAILABLE;
-    if (look(&r, &cmd->command->failure)) {
+    if (look(&r, chosen, &cmd->command->failure)) {
         json_t *outcomes = json_array();
         for (size_t i = 0; i < r.snapshot.topic_count; i++) {
             json_array_append_new(outcomes, restore_topic(&r, r.wanted[i], &r.snapshot.topics[i]));
@@ -177,4 +176,9 @@ json_t *gate_command_restore(struct gate_command *cmd)
     topic_baseline_list_fini(&r.recorded);
     arena_fini(&r.arena);
     return response;
+}
+
+json_t *gate_command_restore(struct gate_command *cmd)
+{
+    return gate_command_restore_topics(cmd, json_object_get(cmd->command->request, "topics"));
 }

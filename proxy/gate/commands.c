@@ -36,7 +36,7 @@ void gate_command_record(struct gate_command *cmd, const char *verdict, const ch
     free(text);
 }
 
-static json_t *confirm_hold(struct gate_command *cmd)
+json_t *gate_command_confirm_hold(struct gate_command *cmd)
 {
     gate_command_record(cmd, "gate-held", NULL, mem_string("held all applications"));
     if (!gate_save(cmd->gate, &cmd->command->failure)) {
@@ -54,13 +54,15 @@ static json_t *confirm_hold(struct gate_command *cmd)
 static const struct {
     json_t *(*handle)(struct gate_command *cmd);
     bool replaces_state;
+    const char *target; /* the member that may name another cluster */
 } kinds[] = {
-    [GATE_COMMAND_CHECK] = {gate_command_check, false},
-    [GATE_COMMAND_HOLD] = {confirm_hold, false},
-    [GATE_COMMAND_OPEN] = {gate_command_open, true},
-    [GATE_COMMAND_DECIDE] = {gate_command_decide, true},
-    [GATE_COMMAND_ADOPT] = {gate_command_adopt, true},
-    [GATE_COMMAND_RESTORE] = {gate_command_restore, false},
+    [GATE_COMMAND_CHECK] = {gate_command_check, false, "against"},
+    [GATE_COMMAND_HOLD] = {gate_command_confirm_hold, false, NULL},
+    [GATE_COMMAND_OPEN] = {gate_command_open, true, NULL},
+    [GATE_COMMAND_DECIDE] = {gate_command_decide, true, NULL},
+    [GATE_COMMAND_ADOPT] = {gate_command_adopt, true, NULL},
+    [GATE_COMMAND_RESTORE] = {gate_command_restore, false, NULL},
+    [GATE_COMMAND_FAILOVER] = {gate_command_failover, true, "to"},
 };
 
 static void carry_out(struct task *task)
@@ -72,17 +74,18 @@ static void carry_out(struct task *task)
     cmd.settings = settings_acquire(cmd.env->settings);
     cmd.state = gate_copy_state(cmd.gate);
     struct address other;
-    const json_t *against = json_object_get(cmd.command->request, "against");
+    const json_t *request = cmd.command->request;
+    const char *target = kinds[queued->kind].target;
+    bool has_other = target != NULL && json_object_get(request, target) != NULL;
     json_t *response = NULL;
-    if (against != NULL && queued->kind != GATE_COMMAND_CHECK) {
+    if (json_object_get(request, "against") != NULL && queued->kind != GATE_COMMAND_CHECK) {
         command_refuse(cmd.command, COMMAND_INVALID,
                        "only a check can be made against another cluster");
-    } else if (against != NULL &&
-               !address_parse(&other, field_text(cmd.command->request, "against"), false,
-                              &cmd.command->failure)) {
+    } else if (has_other &&
+               !address_parse(&other, field_text(request, target), false, &cmd.command->failure)) {
         command_fail(cmd.command, COMMAND_INVALID);
     } else {
-        target_cluster_init(&cmd.target, cmd.env, cmd.client, against != NULL ? &other : NULL,
+        target_cluster_init(&cmd.target, cmd.env, cmd.client, has_other ? &other : NULL,
                             executor_stop_fd(cmd.executor));
         response = kinds[queued->kind].handle(&cmd);
         target_cluster_fini(&cmd.target);
@@ -92,8 +95,7 @@ static void carry_out(struct task *task)
         failure_wrap(&failure, "the other instances have not been told yet");
         field_set_text(response, "warning", failure.cause, AUDIT_TEXT_MAX);
     }
-    topic_baseline_list_fini(&cmd.check.recorded);
-    arena_fini(&cmd.check.arena);
+    cluster_check_fini(&cmd.check);
     gate_state_release(cmd.state);
     settings_release(cmd.settings);
     command_finish(queued->command, response);

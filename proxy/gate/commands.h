@@ -20,6 +20,7 @@ enum gate_command_kind {
     GATE_COMMAND_DECIDE,
     GATE_COMMAND_ADOPT,
     GATE_COMMAND_RESTORE,
+    GATE_COMMAND_FAILOVER,
 };
 
 struct gate_commands *gate_commands_new(const struct context *env, const struct client *client,

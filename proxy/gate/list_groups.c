@@ -33,7 +33,7 @@ static void take_positions(struct group_facts *group, const struct topic_list *l
             const struct partition_entry *p = &list->topics[i].partitions[k];
             if (p->offset >= 0) {
                 group->positions[group->position_count++] =
-                    (struct group_position){topic, p->index, p->offset};
+                    (struct group_position){topic, p->index, .offset = p->offset};
             }
         }
     }

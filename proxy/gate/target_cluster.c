@@ -5,7 +5,8 @@
 void target_cluster_init(struct target_cluster *target, const struct context *env,
                          const struct client *own, struct address *other, int stop_fd)
 {
-    *target = (struct target_cluster){.home = env, .client = own, .stop_fd = stop_fd};
+    *target =
+        (struct target_cluster){.home = env, .client = own, .stop_fd = stop_fd, .other = other};
     if (other != NULL) {
         target->borrowed = settings_acquire(env->settings);
         struct settings *aimed = settings_new();

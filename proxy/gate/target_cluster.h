@@ -21,6 +21,7 @@ struct target_cluster {
     int stop_fd;
 
     /* For another cluster. */
+    const struct address *other;
     struct settings_source *other_settings;
     const struct settings *borrowed;
     struct client *other_client;

@@ -38,7 +38,8 @@ struct port {
 
 struct broker_map {
     const struct context *env;
-    const struct settings *settings; /* as at the start: none of what is read here can change */
+    const struct settings *settings;    /* as at the start: none of what is read here can change */
+    const struct settings *filed_under; /* the main loop's, for their bootstrap addresses */
     struct loop *main_loop;
     struct listeners *listeners;
     union endpoint listen_at;
@@ -58,6 +59,7 @@ struct broker_map *broker_map_new(const struct context *env, struct loop *main_l
     struct broker_map *d = mem_alloc(sizeof *d);
     d->env = env;
     d->settings = settings_acquire(env->settings);
+    d->filed_under = settings_retain(d->settings);
     d->main_loop = main_loop;
     d->listeners = listeners;
     d->listen_at = *listen_at;
@@ -104,6 +106,7 @@ void broker_map_free(struct broker_map *d)
         free(port);
         port = next;
     }
+    settings_release(d->filed_under);
     settings_release(d->settings);
     pthread_mutex_destroy(&d->lock);
     free(d);
@@ -124,7 +127,7 @@ static void save(struct task *task)
     pthread_mutex_unlock(&d->lock);
 
     struct failure failure;
-    if (count > 0 && !broker_map_file_save(d->settings, present, count, &failure)) {
+    if (count > 0 && !broker_map_file_save(d->filed_under, present, count, &failure)) {
         log_warn(d->env->log, "cannot save the list of brokers", log_text("cause", failure.cause));
     }
     free(present);
@@ -286,13 +289,25 @@ void broker_map_load(struct broker_map *d)
     struct cluster_monitor_broker *brokers = NULL;
     size_t count = 0;
     struct failure failure;
-    if (broker_map_file_load(d->settings, &arena, &brokers, &count, &failure)) {
+    if (broker_map_file_load(d->filed_under, &arena, &brokers, &count, &failure)) {
         broker_map_list(d, brokers, count);
     } else {
         log_warn(d->env->log, "ignored the saved list of brokers",
                  log_text("cause", failure.cause));
     }
     arena_fini(&arena);
+}
+
+void broker_map_fail_over(struct broker_map *d, const struct settings *settings)
+{
+    settings_release(d->filed_under);
+    d->filed_under = settings_retain(settings);
+    pthread_mutex_lock(&d->lock);
+    while (d->brokers != NULL) {
+        forget(d, d->brokers);
+    }
+    pthread_mutex_unlock(&d->lock);
+    broker_map_load(d);
 }
 
 static void advertised_address(const struct settings *s, int32_t node_id, struct address *address)

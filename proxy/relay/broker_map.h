@@ -28,6 +28,10 @@ void broker_map_free(struct broker_map *d);
 /* Main loop. Reads what an earlier process knew of the same bootstrap addresses. */
 void broker_map_load(struct broker_map *d);
 
+/* Main loop. Forgets where the brokers are, and takes the settings of the next cluster. Their ports
+ * stay open, since clients go on dialling them. */
+void broker_map_fail_over(struct broker_map *d, const struct settings *settings);
+
 /* Main loop. Saves now, and from now on after each change. Call with the state folder locked. */
 void broker_map_keep(struct broker_map *d);
 

@@ -447,6 +447,7 @@ void connection_tick(struct connection *c)
     }
     apply_stopping(c);
     gate_hook_drain_if_stale(c);
+    failover_tick(c);
     request_ctx_tick(c);
     if (c->sender != NULL) {
         sender_tick(c);

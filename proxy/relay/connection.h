@@ -10,6 +10,7 @@
  *     flow         moves frames one way; asks requests.c or responses.c what to do with each
  *     sender       merges the writes whose acks are forced, and keeps those with acks=0
  *     gate_hook    asks the recovery gate, and tells it which cluster the broker is of
+ *     failover     ends connections to a cluster that was left, and keeps topic ids for clients
  *     request_ctx  requests in the hands of a filter
  *     authz_probe  what the broker says that the client may do
  *     remote_conn  a connection whose client and broker are on another instance
@@ -29,6 +30,7 @@
 #pragma once
 
 #include "base/net/conn_side.h"
+#include "base/wire/topic_aliases.h"
 #include "proxy/relay/flow.h"
 #include "proxy/relay/inflight.h"
 #include "proxy/relay/io_thread.h"
@@ -94,6 +96,7 @@ struct connection {
     uint64_t gate_identified; /* when its broker last named its cluster */
     uint64_t gate_bound;      /* when gate_hook_bind was first called; or 0 */
     uint64_t gate_closings;
+    int64_t failover_serial; /* as its broker was dialled */
 
     struct admission admission;
     struct sasl_observer sasl;
@@ -108,10 +111,13 @@ struct connection {
     uint32_t closing_ms;      /* since a closing connection last made progress */
     uint32_t half_closed_ms;  /* since the client's socket was half-closed */
     uint32_t quiet_ms;        /* of that, since its last acks=0 write */
+    uint32_t stand_in_ms;     /* since a stand-in first responded */
     uint32_t bootstrap_index; /* which address was dialled */
     uint32_t pipeline_depth;  /* see sender_should_queue; 0 until it is known */
     bool is_own;
     bool has_kept_writes; /* ever */
+    bool has_stand_in;    /* its client dialled a broker that the cluster lacks since a failover */
+    bool keeps_topic_ids; /* its client is shown those from before a failover */
     bool client_has_sent;
     bool broker_has_sent;
     bool awaits_login_step;
@@ -281,6 +287,26 @@ void gate_hook_drain_if_stale(struct connection *c);
 /* Returns true after asking the broker for its cluster's id: the request must then wait. */
 bool gate_hook_identify(struct connection *c, const struct request_header *header);
 enum gate_decision gate_hook_screen(struct connection *c, const struct request_header *header);
+
+/* failover.c */
+
+/* Gives up a broker that was dialled before the last failover, and then returns true. */
+bool failover_drop_broker(struct connection *c);
+
+void failover_tick(struct connection *c);
+
+/* The client has named its software. */
+void failover_see_software(struct connection *c);
+
+/* Whether such a message of this client has topic ids to replace, and the replacement. */
+static inline bool failover_replaces_ids(const struct connection *c, enum api_key key,
+                                         int16_t version, enum message_direction direction)
+{
+    return c->keeps_topic_ids && topic_aliases_apply_to(key, version, direction);
+}
+
+void failover_replace_ids(const struct connection *c, enum api_key key, int16_t version,
+                          enum message_direction direction, uint8_t *body, size_t size);
 
 /* authz_probe.c */
 void probe_forget(struct connection *c);

@@ -43,8 +43,9 @@ struct shared {
     struct request_filter filters[FILTERS_MAX];
     size_t filter_count;
     struct gate_hook gate_hook;
-    _Atomic uint64_t gate_changes;  /* stays 0 without a gate hook */
-    _Atomic uint64_t gate_closings; /* those of them that end all connections */
+    _Atomic uint64_t gate_changes;   /* stays 0 without a gate hook */
+    _Atomic uint64_t gate_closings;  /* those of them that end all connections */
+    _Atomic int64_t failover_serial; /* of the newest settings, which a thread may not have yet */
     bool listens_on_loopback;
     int descriptor_limit;                 /* connections leave the ones from here up to the rest */
     _Atomic uint32_t bootstrap_to_try;    /* moves on when a bootstrap address fails */

@@ -45,6 +45,9 @@ MUST_USE bool relay_is_ready(struct relay *r, struct failure *cause);
 MUST_USE bool relay_reload(struct relay *r, const struct settings *settings,
                            struct failure *failure);
 
+/* Goes over to the settings of a failover, and ends every connection to the cluster before. */
+void relay_fail_over(struct relay *r, const struct settings *settings);
+
 /* Stops accepting, and closes each connection once it has its responses; or cuts them all. */
 void relay_drain(struct relay *r);
 void relay_cut(struct relay *r);

@@ -246,6 +246,13 @@ void request_ctx_replace(struct request_ctx *ctx, struct slice body)
     iobuf_fini(&old, connection_budget(ctx->connection));
 }
 
+static void show_old_ids(const struct request_ctx *ctx, size_t body_size)
+{
+    const struct connection *c = ctx->connection;
+    failover_replace_ids(c, ctx->request.header.api_key, ctx->request.header.version,
+                         MESSAGE_RESPONSE, c->reply.data + c->reply.end - body_size, body_size);
+}
+
 void request_ctx_respond(struct request_ctx *ctx, struct slice body)
 {
     struct connection *c = ctx->connection;
@@ -258,6 +265,7 @@ void request_ctx_respond(struct request_ctx *ctx, struct slice body)
         struct buffer head = {0};
         response_head_encode(&ctx->request.header, body.size, &head);
         c->reply = frame_of(c, &head, body);
+        show_old_ids(ctx, body.size);
     }
     release(ctx);
 }
@@ -278,6 +286,7 @@ void request_ctx_respond_in_place(struct request_ctx *ctx, struct buffer *room_a
     c->reply = (struct iobuf){room_and_body->data, REQUEST_CTX_HEAD_ROOM - head.size,
                               room_and_body->size, room_and_body->capacity};
     memcpy(&c->reply.data[c->reply.start], head.data, head.size);
+    show_old_ids(ctx, body.size);
     budget_charge(connection_budget(c), c->reply.capacity);
     *room_and_body = (struct buffer){0};
     buffer_fini(&head);

@@ -67,7 +67,7 @@ struct produce_query {
 /* Its functions are called on every relay loop, so `context` is shared between threads. */
 struct request_filter {
     void *context;
-    enum api_handling handles; /* any of API_LANE_QUEUES, API_GUARDED and API_SHARE_QUEUES */
+    enum api_handling handles; /* the requests that it wants to see */
     void (*on_request)(void *context, struct request_ctx *ctx);
 
     /* Optional, and for one filter at most. The hot path: it sees the head of each Produce. */

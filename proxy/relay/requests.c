@@ -334,9 +334,17 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     if (key == API_PRODUCE) {
         return plan_produce(c, f);
     }
+    if (!is_whole(f) && (key == API_API_VERSIONS
+                             ? c->failover_serial != 0
+                             : failover_replaces_ids(c, key, f->header.version, MESSAGE_REQUEST))) {
+        return act(f, FRAME_HOLD);
+    }
+    failover_replace_ids(c, key, f->header.version, MESSAGE_REQUEST,
+                         f->bytes + f->available - f->reader.rest.size, f->reader.rest.size);
     if (key == API_API_VERSIONS) {
         struct slice software = api_versions_request_software(f->reader, f->header.version);
         snprintf(c->peer.software, sizeof c->peer.software, "%.*s", SLICE_ARGS(software));
+        failover_see_software(c);
     }
     if (key == API_SASL_HANDSHAKE || key == API_SASL_AUTHENTICATE) {
         return plan_login_step(c, f, DISPOSITION_RELAY);

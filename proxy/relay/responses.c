@@ -136,6 +136,25 @@ static void edit_versions(struct connection *c, struct response *a, struct reade
         api_versions_offer_share(&again, &a->edited);
         buffer_fini(&cut);
     }
+    if (a->is_edited && c->keeps_topic_ids) {
+        topic_aliases_limit_versions(r->flexible, a->edited.data, a->edited.size);
+    }
+}
+
+static bool shows_old_ids(const struct connection *c, struct expected expected)
+{
+    return expected.disposition == DISPOSITION_RELAY &&
+           failover_replaces_ids(c, expected.api_key, expected.version, MESSAGE_RESPONSE);
+}
+
+static void show_old_ids(const struct connection *c, struct response *a)
+{
+    if (!a->is_edited) {
+        buffer_append(&a->edited, a->reader.rest);
+        a->is_edited = true;
+    }
+    failover_replace_ids(c, a->key, a->expected.version, MESSAGE_RESPONSE, a->edited.data,
+                         a->edited.size);
 }
 
 /* Learns from the response and changes what must change. Returns why it is malformed, or NULL. */
@@ -152,6 +171,9 @@ static const char *digest(struct connection *c, struct response *a)
         edit_versions(c, a, &r);
     } else {
         rewrite_addresses(c, a, &r);
+    }
+    if (reader_ok(&r) && shows_old_ids(c, a->expected)) {
+        show_old_ids(c, a);
     }
     return r.error;
 }
@@ -254,6 +276,9 @@ static struct frame_plan plan_response(struct connection *c, uint8_t *bytes, siz
     if (!reader_ok(&r)) {
         return (struct frame_plan){FRAME_WAIT, 0};
     }
+    if (failover_drop_broker(c)) {
+        return (struct frame_plan){FRAME_DROP, available};
+    }
     const char *error = check_start(c, start);
     if (error != NULL) {
         connection_lose_broker(c, CLOSE_MALFORMED, "%s", error);
@@ -263,7 +288,7 @@ static struct frame_plan plan_response(struct connection *c, uint8_t *bytes, siz
     if (available < size && r.rest.size < sizeof expected.correlation_id) {
         return (struct frame_plan){FRAME_WAIT, size};
     }
-    if (!must_be_whole(expected)) {
+    if (!must_be_whole(expected) && !shows_old_ids(c, expected)) {
         take_off_ring(c);
         return (struct frame_plan){FRAME_STREAM, size};
     }

@@ -37,6 +37,7 @@ void upstream_begin(struct connection *c)
     c->upstream = mem_alloc(sizeof *c->upstream);
     c->upstream->setup = setup_retain(&c->thread->setup);
     c->bootstrap_index = atomic_load(&c->thread->shared->bootstrap_to_try);
+    c->failover_serial = c->thread->setup.settings->failover.serial;
     c->upstream->reason = CLOSE_UNREACHABLE;
     connection_wake(c);
 }
@@ -112,8 +113,13 @@ static bool next_address(struct connection *c)
     struct upstream *d = c->upstream;
     struct shared *shared = c->thread->shared;
     if (c->peer.node_id != BOOTSTRAP_NODE) {
-        return d->addresses_tried == 0 &&
-               broker_map_locate(shared->broker_map, c->peer.node_id, &d->address);
+        bool is_known = broker_map_locate(shared->broker_map, c->peer.node_id, &d->address);
+        /* A client may know only the brokers of the cluster that a failover has left. Any broker of
+         * this one tells it the others. */
+        if (is_known || c->failover_serial == 0) {
+            return is_known && d->addresses_tried == 0;
+        }
+        c->has_stand_in = true;
     }
     if (c->is_own && d->addresses_tried == 0 && pick_any_broker(shared->broker_map, &d->address)) {
         return true;

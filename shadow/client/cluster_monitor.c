@@ -34,6 +34,7 @@ static const struct metric_family connected_family = {
 struct poll_result {
     struct cluster_monitor_report report;
     struct arena arena;
+    bool is_outdated; /* it may be of the cluster that a failover has just left */
 };
 
 struct cluster_monitor {
@@ -78,6 +79,14 @@ static void list_brokers(struct cluster_monitor *monitor, const struct metadata_
     broker_pool_set_brokers(monitor->client->pool, addresses, count);
 }
 
+static bool has_failed_over(const struct cluster_monitor *monitor, const struct settings *since)
+{
+    const struct settings *newest = settings_acquire(monitor->env->settings);
+    bool is_other = newest->failover.serial != since->failover.serial;
+    settings_release(newest);
+    return is_other;
+}
+
 static struct poll_result poll_cluster(struct cluster_monitor *monitor)
 {
     const struct settings *settings = settings_acquire(monitor->env->settings);
@@ -86,8 +95,12 @@ static struct poll_result poll_cluster(struct cluster_monitor *monitor)
     struct poll_result result = {0};
     struct cluster_monitor_report *report = &result.report;
     struct metadata_response response;
-    if (!client_request_metadata(monitor->client, TO_ANY_BROKER, &(struct metadata_request){0},
-                                 &result.arena, &response, &ctx)) {
+    bool has_response =
+        client_request_metadata(monitor->client, TO_ANY_BROKER, &(struct metadata_request){0},
+                                &result.arena, &response, &ctx);
+    if (has_failed_over(monitor, settings)) {
+        result.is_outdated = true;
+    } else if (!has_response) {
         report->state = ctx.error_kind == ERROR_KIND_LOCKED_OUT ? CLUSTER_MONITOR_LOCKED_OUT
                                                                 : CLUSTER_MONITOR_UNREACHABLE;
     } else if (client_check_cluster(&response, settings->upstream.expect_cluster_id,
@@ -182,9 +195,10 @@ static int tick(void *context)
 {
     struct cluster_monitor *monitor = context;
     struct poll_result result = poll_cluster(monitor);
-    if (!executor_sleep(monitor->thread, 0)) { /* stopped, so the poll says nothing */
+    bool is_stopped = !executor_sleep(monitor->thread, 0);
+    if (is_stopped || result.is_outdated) { /* the poll says nothing */
         arena_fini(&result.arena);
-        return EXECUTOR_NO_TIMEOUT;
+        return is_stopped ? EXECUTOR_NO_TIMEOUT : 0;
     }
     publish(monitor, result);
     cross_check(monitor, monitor->poll_count++);

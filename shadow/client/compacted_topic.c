@@ -3,8 +3,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "base/wire/records/record_batch.h"
-#include "shadow/client/fetch_conn.h"
+#include "shadow/client/partition_read.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/queue_admin.h"
 
@@ -27,55 +26,29 @@ static void start_over(struct compacted_topic *t, struct uuid id)
     t->on_record(t->context, NULL);
 }
 
-static const char *take_records(struct compacted_topic *t, struct fetch_conn_read *read,
-                                struct arena *arena)
+static void take_record(void *topic, const struct record *record)
 {
-    struct decompressor decompressor = {0};
-    struct header_room headers = {0};
-    struct decoded_batches decoded =
-        record_batch_read_batches(read, SIZE_MAX, &decompressor, arena);
-    for (struct log_batch *batch = decoded.batches; batch != NULL; batch = batch->next) {
-        struct record record;
-        while (batch->rest.size > 0 && record_batch_read_record(batch, &headers, &record)) {
-            if (record.offset >= t->next_offset) {
-                t->on_record(t->context, &(struct key_value){record.key, record.value});
-            }
-        }
-    }
-    free(headers.items);
-    decompressor_fini(&decompressor);
-    t->next_offset = decoded.next_offset;
-    return decoded.error != NULL || t->next_offset > read->offset ? decoded.error
-                                                                  : "the leader sent no records";
+    const struct compacted_topic *t = topic;
+    t->on_record(t->context, &(struct key_value){record->key, record->value});
 }
 
 static enum compacted_read fetch_until(struct compacted_topic *t, struct fetch_conn *conn,
                                        int64_t end_offset, struct failure *failure)
 {
-    enum compacted_read result = COMPACTED_READ;
-    while (result == COMPACTED_READ && t->next_offset < end_offset) {
-        struct arena arena = {0};
-        const struct fetch_conn_read asked = {.topic = slice_of(t->name), .leader_epoch = -1,
-                                        .offset = t->next_offset, .max_bytes = FETCH_BYTES};
-        struct fetch_conn_request request = {&asked, 1, .max_bytes = FETCH_BYTES};
-        struct fetch_conn_response response;
-        if (!fetch_conn_fetch(conn, &request, &arena, &response, failure)) {
-            arena_fini(&arena);
+    while (t->next_offset < end_offset) {
+        struct partition_read read = {t->name,     0,           t->next_offset,
+                                      FETCH_BYTES, take_record, .context = t};
+        enum partition_read_result result = partition_read(conn, &read, failure);
+        t->next_offset = read.next_offset;
+        if (result != PARTITION_READ) {
+            return result == PARTITION_REFUSED ? COMPACTED_REFUSED : COMPACTED_FAILED;
+        }
+        if (read.next_offset <= read.offset) {
+            failure_set(failure, "the leader sent no records");
             return COMPACTED_FAILED;
         }
-        struct fetch_conn_read read = response.count > 0 ? response.reads[0] : asked;
-        read.offset = asked.offset;
-        const char *error = read.outcome == FETCH_CONN_REFUSED ? read.cause : "its leader has moved";
-        if (read.outcome == FETCH_CONN_READ) {
-            error = take_records(t, &read, &arena);
-        }
-        if (error != NULL) {
-            failure_set(failure, "%s", error);
-            result = read.outcome == FETCH_CONN_REFUSED ? COMPACTED_REFUSED : COMPACTED_FAILED;
-        }
-        arena_fini(&arena);
     }
-    return result;
+    return COMPACTED_READ;
 }
 
 enum compacted_read compacted_topic_read(struct compacted_topic *t,

@@ -68,9 +68,11 @@ void gate_free(struct gate *g)
 static struct gate_posture posture_of(const struct gate *g)
 {
     if (g->is_observing) {
-        return (struct gate_posture){.stage = GATE_OPEN, .is_observing = true};
+        return (struct gate_posture){
+            .stage = GATE_OPEN, .is_observing = true, .is_moving = gate_is_moving(g)};
     }
-    return (struct gate_posture){.stage = g->state->stage,
+    return (struct gate_posture){.stage = gate_is_moving(g) ? GATE_HELD : g->state->stage,
+                                 .is_moving = gate_is_moving(g),
                                  .holds_topics = name_map_count(&g->state->topics) > 0,
                                  .closes_by_itself = !g->is_alerting,
                                  .is_in_doubt = g->is_cluster_in_doubt && !g->is_alerting,
@@ -254,7 +256,7 @@ void gate_close_by_itself(struct gate *g, const char *cause)
 {
     if (!posture_of(g).closes_by_itself) {
         alert(g, cause);
-    } else if (g->state->stage != GATE_HELD) {
+    } else if (posture_of(g).stage != GATE_HELD) {
         hold(g, cause, true);
         record_alert(g, "gate-held", cause);
     }
@@ -389,6 +391,7 @@ json_t *gate_status(void *gate)
         field_set_number(status, "held_topics", (int64_t)name_map_count(&g->state->topics));
     }
     add_warnings(g, warnings);
+    gate_add_failover_status(g, status, warnings);
     pthread_mutex_unlock(&g->lock);
     json_object_set_new(status, "warnings", warnings);
     return status;

@@ -5,6 +5,7 @@
  *             The copies in memory, the state folder and the store are joined (gate_state.h). So a
  *             store that is missing or older opens nothing, and a damaged copy holds.
  *             Instances that share the store share the gate.
+ *             An instance holds everything from when it learns of a failover until it has moved.
  *             In observe mode nothing is held, whatever the state says.
  * Limits      GATE_WAITING_MAX groups, and topics of each, are remembered as waiting.
  * Threads     Any. Only those that say so wait for the disk, the store or the cluster.
@@ -35,6 +36,7 @@ struct gate_posture {
     bool holds_topics;
     bool closes_by_itself;
     bool is_observing;
+    bool is_moving;       /* to the cluster of the last failover */
     bool is_in_doubt;     /* it would close if the cluster has gone back, which is not known yet */
     uint64_t released_ms; /* when it last stopped holding anything, in monotonic time; or 0 */
 };
@@ -86,6 +88,12 @@ MUST_USE bool gate_share(struct gate *g, struct failure *failure);
  * was taken. It waits for the disk, and tries to share the state. */
 MUST_USE bool gate_replace(struct gate *g, const struct gate_state *edited,
                            struct failure *failure);
+
+/* The settings to run with: `configured`, as the last failover changes them. The caller releases
+ * them, and says when they are in use. */
+MUST_USE const struct settings *gate_apply_failover(struct gate *g,
+                                                    const struct settings *configured);
+void gate_confirm_failover(struct gate *g, const struct settings *in_use);
 
 /* The ledger that it was made with. */
 struct ledger *gate_ledger(const struct gate *g);

@@ -42,6 +42,7 @@ struct gate {
     bool is_observing;
     bool is_alerting;
     bool is_cluster_in_doubt;
+    int64_t followed_failover;   /* the serial of the one whose settings are in use */
     struct gate_state *released; /* the last state that held anything before an opening; or NULL */
     uint64_t released_ms;
     char *seen_cluster_id;
@@ -84,6 +85,16 @@ int gate_sync_tick(void *gate);
 MUST_USE bool gate_sync_store(struct gate *g, struct failure *failure);
 size_t gate_count_waiting(const struct name_map *waiting,
                           const struct name_map *except); /* groups */
+
+/* gate_failover.c. These need `lock`. */
+
+/* Whether the state has a failover that this instance has yet to follow. */
+static inline bool gate_is_moving(const struct gate *g)
+{
+    return gate_state_failover_serial(g->state) != g->followed_failover;
+}
+
+void gate_add_failover_status(const struct gate *g, json_t *status, json_t *warnings);
 
 /* gate_ledger.c: closes the gate for what the ledger has seen. */
 void gate_watch_ledger(struct gate *g);

@@ -7,6 +7,13 @@ void gate_watch_ledger(struct gate *g)
     struct arena arena = {0};
     pthread_mutex_lock(&g->lock);
     struct disaster_signs signs = ledger_disaster_signs(g->ledger, &g->state->topics, &arena);
+    if (g->state->failover != NULL &&
+        strcmp(signs.live_cluster_id, g->state->failover->left_cluster_id) == 0 &&
+        strcmp(signs.live_cluster_id, g->state->cluster_id) != 0) {
+        /* The scan is older than the failover. Each new connection checks for itself. */
+        signs.live_cluster_id = "";
+        signs.is_foreign = false;
+    }
     bool is_calm = name_map_count(&signs.misshapen) == 0 && signs.live_cluster_id[0] != '\0';
     if (signs.is_foreign) {
         struct failure other =

@@ -25,12 +25,15 @@ struct gate_state *gate_state_copy(const struct gate_state *state)
         .cause = mem_string(state->cause),
         .since_ms = state->since_ms,
         .cluster_id = mem_string(state->cluster_id),
+        .failover = failover_record_retain(state->failover),
+        .is_failing_over = state->is_failing_over,
     };
     memcpy(copy->holds, state->holds, sizeof copy->holds);
     name_map_add_missing(&copy->topics, &state->topics);
     name_map_add_missing(&copy->topic_ids, &state->topic_ids);
     name_map_add_missing(&copy->groups, &state->groups);
     name_map_add_missing(&copy->accepted, &state->accepted);
+    name_map_add_missing(&copy->left, &state->left);
     return copy;
 }
 
@@ -54,6 +57,8 @@ void gate_state_release(struct gate_state *state)
         forget_recovery(state);
         name_map_clear(&state->topics);
         name_map_clear(&state->topic_ids);
+        name_map_clear(&state->left);
+        failover_record_release(state->failover);
         free(state->cause);
         free(state->cluster_id);
         free(state);
@@ -106,6 +111,7 @@ void gate_state_open(struct gate_state *state, enum gate_stage stage)
     if (stage == GATE_OPEN) {
         state->cause[0] = '\0';
         state->since_ms = state->adopted_hold = 0;
+        state->is_failing_over = false;
         forget_recovery(state);
     }
 }
@@ -153,10 +159,71 @@ void gate_state_note_hold(struct gate_state *state, const char *cause, int64_t u
     raise_serial(state, unix_ms);
 }
 
+static bool names_any(const struct upstream_settings *upstream, const struct name_map *addresses)
+{
+    for (size_t i = 0; i < upstream->bootstrap_count; i++) {
+        char text[ADDRESS_TEXT_SIZE];
+        if (name_map_has(addresses, address_format(&upstream->bootstrap[i], text))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void gate_state_leave(struct gate_state *state, const struct upstream_settings *upstream)
+{
+    bool is_left = !names_any(upstream, &state->failover->bootstrap);
+    for (size_t i = 0; is_left && i < upstream->bootstrap_count; i++) {
+        char text[ADDRESS_TEXT_SIZE];
+        name_map_put(&state->left, address_format(&upstream->bootstrap[i], text), "", 0);
+    }
+}
+
+bool gate_state_overrides(const struct gate_state *state, const struct upstream_settings *upstream)
+{
+    return state->failover != NULL && names_any(upstream, &state->left) &&
+           !names_any(upstream, &state->failover->bootstrap);
+}
+
+void gate_state_fail_over(struct gate_state *state, struct failover_record *failover,
+                          const struct settings *settings)
+{
+    if (state->failover != NULL) {
+        name_map_add_missing(&state->left, &state->failover->bootstrap);
+    }
+    failover_record_release(state->failover);
+    state->failover = failover;
+    state->is_failing_over = true;
+    gate_state_leave(state, &settings_as_configured(settings)->upstream);
+    name_map_put(&state->left, failover->left_cluster_id, "", 0);
+    name_map_remove(&state->left, failover->cluster_id);
+    NAME_MAP_EACH (address, &failover->bootstrap) {
+        name_map_remove(&state->left, address->name);
+    }
+    field_repair(&state->cluster_id, failover->cluster_id, SIZE_MAX);
+}
+
+/* The later failover counts, whichever copy has the later hold. */
+static void join_failover(struct gate_state *joined, const struct gate_state *from)
+{
+    if (gate_state_failover_serial(from) > gate_state_failover_serial(joined)) {
+        failover_record_release(joined->failover);
+        joined->failover = failover_record_retain(from->failover);
+        joined->is_failing_over = from->is_failing_over && joined->stage != GATE_OPEN;
+        field_repair(&joined->cluster_id, from->cluster_id, SIZE_MAX);
+        name_map_clear(&joined->left);
+    }
+    if (gate_state_failover_serial(from) == gate_state_failover_serial(joined)) {
+        name_map_add_missing(&joined->left, &from->left);
+    }
+}
+
 bool gate_state_is_level(const struct gate_state *a, const struct gate_state *b)
 {
     return last_hold(a) == last_hold(b) && a->steps == b->steps && a->stage == b->stage &&
-           name_map_equal(&a->groups, &b->groups) && name_map_equal(&a->accepted, &b->accepted);
+           name_map_equal(&a->groups, &b->groups) && name_map_equal(&a->accepted, &b->accepted) &&
+           gate_state_failover_serial(a) == gate_state_failover_serial(b) &&
+           name_map_equal(&a->left, &b->left);
 }
 
 /* Operators worked on one recovery through two instances. */
@@ -228,6 +295,8 @@ struct gate_state *gate_state_join(struct gate_state *own, struct gate_state *ot
                                 : own_follows == other_follows
                                     ? join_holds(own, other)
                                     : gate_state_copy(own_follows ? own : other);
+    join_failover(joined, own);
+    join_failover(joined, other);
     if (gate_state_is_level(joined, own) && own_follows) {
         gate_state_release(joined);
         return gate_state_retain(own);

@@ -12,9 +12,10 @@
 #include "base/failure.h"
 #include "base/name_map.h"
 #include "policy/gate_stage.h"
+#include "shadow/gate/failover_record.h"
 
 enum {
-    GATE_STATE_FORMAT = 1,
+    GATE_STATE_FORMAT = 2, /* with a failover, which an older holdfast must not pass over; else 1 */
     GATE_HOLDS_MAX = 100,
 };
 
@@ -36,6 +37,10 @@ struct gate_state {
     struct name_map topic_ids; /* the same topics; text: the id */
     struct name_map groups;    /* text: the decision */
     struct name_map accepted;  /* problems that `gate adopt` accepted and could not make go away */
+
+    struct failover_record *failover; /* the last; or NULL */
+    struct name_map left; /* the addresses and ids of clusters that failovers have left */
+    bool is_failing_over; /* the gate has not been open to all since */
 };
 
 /* Open, and older than any other. */
@@ -74,6 +79,22 @@ void gate_state_advance(struct gate_state *state, int64_t unix_ms);
 /* The same by a hold. Instances that hold for one `cause` from one state make the same hold; with
  * NULL it is like no other. */
 void gate_state_note_hold(struct gate_state *state, const char *cause, int64_t unix_ms);
+
+/* 0 before the first failover. */
+static inline int64_t gate_state_failover_serial(const struct gate_state *state)
+{
+    return state->failover != NULL ? state->failover->serial : 0;
+}
+
+/* Takes over the record, and accepts its cluster. `settings` name the cluster that is left. */
+void gate_state_fail_over(struct gate_state *state, struct failover_record *failover,
+                          const struct settings *settings);
+
+/* Notes that the last failover has left these addresses, unless they are of its own cluster. */
+void gate_state_leave(struct gate_state *state, const struct upstream_settings *upstream);
+
+/* Whether holdfast is to use the last failover's addresses in place of these. */
+bool gate_state_overrides(const struct gate_state *state, const struct upstream_settings *upstream);
 
 struct failure gate_other_cluster_cause(const char *recorded_id, const char *live_id);
 

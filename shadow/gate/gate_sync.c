@@ -43,7 +43,20 @@ static void log_news(struct gate *g, const struct gate_state *next, const char *
 static bool closes(const struct gate_state *before, const struct gate_state *next)
 {
     return next->stage < before->stage ||
+           (!is_blank(before) &&
+            gate_state_failover_serial(before) != gate_state_failover_serial(next)) ||
            (before->stage != GATE_HELD && next->since_ms != before->since_ms);
+}
+
+/* This instance may know the old cluster by other addresses than the one that failed over. */
+static void leave_own_addresses(const struct gate *g, struct gate_state **next)
+{
+    const struct settings *settings = settings_acquire(g->env->settings);
+    struct gate_state *copy = gate_state_copy(*next);
+    gate_state_leave(copy, &settings_as_configured(settings)->upstream);
+    gate_state_release(*next);
+    *next = copy;
+    settings_release(settings);
 }
 
 void gate_take_in(struct gate *g, struct gate_state *saved, const char *place,
@@ -60,6 +73,10 @@ void gate_take_in(struct gate *g, struct gate_state *saved, const char *place,
     struct gate_state *next = saved == NULL || is_blank(g->state)
                                   ? gate_state_retain(saved)
                                   : gate_state_join(g->state, saved);
+    if (next != NULL && !is_blank(g->state) &&
+        gate_state_failover_serial(next) > gate_state_failover_serial(g->state)) {
+        leave_own_addresses(g, &next);
+    }
     if (next != NULL && next != g->state) {
         log_news(g, next, place);
         name_map_clear(&g->alerts);

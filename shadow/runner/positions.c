@@ -30,9 +30,14 @@ static struct group_facts read_queue(const struct settings *settings, struct sto
         facts.position_count = (size_t)queue_partition_count(queue);
         facts.positions = arena_array(arena, facts.position_count, sizeof *facts.positions);
         for (int32_t i = 0; i < queue_partition_count(queue); i++) {
+            struct queue_position at = queue_position(queue, i);
+            int64_t unfinished = (int64_t)queue_unfinished_below(queue, i, at.fetch_offset);
             facts.positions[i] =
-                (struct group_position){topic, i, queue_position(queue, i).fetch_offset};
+                (struct group_position){topic, i, at.fetch_offset, at.start_offset,
+                                        at.fetch_offset - at.start_offset - unfinished};
         }
+        facts.cluster_id = arena_string(arena, slice_of(queue_identity(queue)->cluster_id));
+        facts.topic_id = queue_identity(queue)->topic_id;
         queue_free(queue);
     }
     queue_rows_fini(&rows);

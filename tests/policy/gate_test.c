@@ -127,7 +127,7 @@ static void positions_must_be_inside_the_log(void **state)
 {
     struct scene *s = *state;
     scene_topic(s, "t", "retention.ms=-1");
-    struct group_position at[] = {{"t", 0, 5}, {"t", 2, 15}};
+    struct group_position at[] = {{"t", 0, .offset = 5}, {"t", 2, .offset = 15}};
     struct group_facts g = {.name = "a b;", .positions = at, .position_count = 2};
     struct gate_verdict v[4] = {gate_check_group(&g, &s->live, &s->arena)};
     assert_int_equal(v[0].grade, GRADE_PASS);

@@ -118,7 +118,7 @@ bool target_cluster_read_groups(const struct target_cluster *target, const struc
 {
     (void)broker, (void)failure;
     struct group_position *position = arena_array(arena, 1, sizeof *position);
-    *position = (struct group_position){"orders", 0, rig_of(target->home)->committed};
+    *position = (struct group_position){"orders", 0, .offset = rig_of(target->home)->committed};
     visit(context,
           &(struct group_facts){.name = "app", .positions = position, .position_count = 1});
     return true;

@@ -166,8 +166,52 @@ static void a_saved_state_is_written_back_as_it_was(void **state)
     assert_string_equal(text, saved);
     free(text);
     gate_state_release(decoded);
-    assert_null(gate_state_decode(slice_of("{\"format\":2}"), &failure));
+    assert_null(gate_state_decode(slice_of("{\"format\":3}"), &failure));
     assert_string_equal(failure.cause, "it was written by a newer holdfast");
+}
+
+static void fail_over(struct gate_state **state, const char *from, const char *to, int64_t serial)
+{
+    struct address configured = {"east", 1};
+    struct settings settings = {.upstream = {.bootstrap = &configured, .bootstrap_count = 1}};
+    struct failover_record *record = failover_record_new(to, from);
+    record->serial = record->count = serial;
+    name_map_put(&record->bootstrap, to, "", 0);
+    hold(state, NULL, serial);
+    gate_state_fail_over(*state, record, &settings);
+    gate_state_advance(*state, serial);
+}
+
+static bool overrides(const struct gate_state *state, struct address configured)
+{
+    return gate_state_overrides(
+        state, &(struct upstream_settings){.bootstrap = &configured, .bootstrap_count = 1});
+}
+
+static void a_failover_outlasts_a_later_hold_that_did_not_know_of_it(void **state)
+{
+    (void)state;
+    struct gate_state *moved = gate_state_new();
+    struct gate_state *straggler = gate_state_new();
+    fail_over(&moved, "east:1", "west:1", 10);
+    hold(&straggler, NULL, 20);
+    join(&straggler, moved);
+    char *text = gate_state_encode(straggler);
+    struct gate_state *saved = gate_state_decode(slice_of(text), &(struct failure){""});
+    assert_non_null(saved);
+    assert_string_equal(saved->cluster_id, "west:1");
+    assert_true(overrides(saved, (struct address){"east", 1}));
+    assert_false(overrides(saved, (struct address){"west", 1}));
+    assert_false(overrides(saved, (struct address){"north", 1}));
+
+    fail_over(&moved, "west:1", "east:1", 30);
+    join(&saved, moved);
+    assert_false(overrides(saved, (struct address){"east", 1}));
+    assert_true(overrides(saved, (struct address){"west", 1}));
+    free(text);
+    gate_state_release(saved);
+    gate_state_release(straggler);
+    gate_state_release(moved);
 }
 
 int main(void)
@@ -177,6 +221,7 @@ int main(void)
         cmocka_unit_test(no_copy_opens_past_a_hold_that_no_opening_knew_of_and_all_come_to_agree),
         cmocka_unit_test(decisions_made_through_two_instances_at_once_both_count),
         cmocka_unit_test(a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted),
+        cmocka_unit_test(a_failover_outlasts_a_later_hold_that_did_not_know_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
