@@ -152,6 +152,12 @@ struct fleet_settings {
     const char *tls_ca;
 };
 
+/* How plain consumer groups are watched. */
+struct consumer_settings {
+    uint64_t check_interval_ms; /* 0 for not at all */
+    struct glob_list ignored;
+};
+
 struct settings {
     struct address listen;
     struct address advertise; /* host and port are both filled in */
@@ -174,6 +180,7 @@ struct settings {
     struct queue_settings queues;
     struct gate_settings gate;
     struct failover_settings failover;
+    struct consumer_settings consumers;
 
     struct arena arena;
     const struct settings *configured; /* that these are derived from; or NULL */

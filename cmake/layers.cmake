@@ -20,9 +20,10 @@ set(table
     "shadow/ledger: policy shadow/store shadow/client shadow/audit"
     "shadow/gate: policy shadow/store shadow/client shadow/audit shadow/ledger"
     "shadow/runner: policy shadow/store shadow/client shadow/queue shadow/cache shadow/gate"
+    "shadow/groups: base/wire policy shadow/client shadow/audit shadow/ledger shadow/runner"
     "proxy/relay: base/wire base/wire/records base/net shadow/login shadow/client"
     "proxy/fleet: base/wire base/net shadow/store shadow/queue shadow/runner proxy/relay"
-    "proxy/guard: base/wire policy shadow/ledger shadow/runner proxy/relay"
+    "proxy/guard: base/wire policy shadow/audit shadow/ledger shadow/runner shadow/groups proxy/relay"
     "proxy/gate: base/wire policy shadow/client shadow/audit shadow/ledger shadow/gate shadow/runner proxy/relay proxy/fleet proxy/guard"
     "proxy/queues/common: ${for_queues}"
     "proxy/queues/lanes: ${for_queues} shadow/store proxy/queues/common"
@@ -30,7 +31,7 @@ set(table
     "proxy/queues: proxy/relay proxy/queues/common proxy/queues/lanes proxy/queues/share"
     "proxy/config/credentials: base/net shadow/login proxy/config"
     "proxy/config: base/net policy shadow/store shadow/login shadow/client shadow/queue proxy/config/credentials"
-    "proxy/admin: base/net shadow/store shadow/client shadow/ledger proxy/relay proxy/fleet proxy/gate proxy/config"
+    "proxy/admin: base/net shadow/store shadow/client shadow/ledger shadow/groups proxy/relay proxy/fleet proxy/gate proxy/config"
     "proxy/cli: ANY")
 set(impure "event2/|openssl/|librdkafka/|sqlite3|hiredis/|sys/socket|unistd|pthread|time\\.h|base/clock")
 

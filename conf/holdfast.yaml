@@ -121,6 +121,11 @@ policy:
   #   - {topics: "team-a.*", mode: observe}
   #   - {principal: mm2, allow: [add-partitions, shrink-retention]}
 
+# Warnings before retention overtakes a plain consumer group; see docs/consumers.md.
+consumers:
+  check_interval: 60s
+  # ignore: ["console-consumer-*"]
+
 # The recovery gate; docs/recovery.md is its runbook.
 gate:
   auto_hold: hold      # or alert, to only report a replaced cluster or a misshapen topic

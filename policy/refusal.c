@@ -45,7 +45,7 @@ const char *refusal_command(const struct verdict *v, const struct change *c, str
 }
 
 const char *refusal_message(const struct verdict *v, const struct change *c, uint64_t unfinished,
-                            struct arena *arena)
+                            const char *cutoffs, struct arena *arena)
 {
     struct buffer text = {0};
     buffer_format(&text, "holdfast refused this change to %s", format_resource(arena, c->resource));
@@ -64,7 +64,25 @@ const char *refusal_message(const struct verdict *v, const struct change *c, uin
         buffer_format(&text, ". Its queues have %" PRIu64 " unfinished record%s", unfinished,
                       unfinished == 1 ? "" : "s");
     }
+    if (cutoffs != NULL) {
+        buffer_format(&text, ". It %s", cutoffs);
+    }
     buffer_format(&text, ". To let it through, run `%s` and try again.",
                   refusal_command(v, c, arena));
+    return finish(&text, arena);
+}
+
+const char *refusal_name(const char *name, size_t size_max, struct arena *arena)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; name[i] != '\0' && i < size_max; i++) {
+        uint8_t byte = (uint8_t)name[i];
+        if (byte <= ' ' || byte > '~' || byte == '`' || byte == '\\') {
+            buffer_format(&text, "\\x%02x", byte);
+        } else {
+            buffer_append_byte(&text, byte);
+        }
+    }
+    buffer_format(&text, "%s", strlen(name) > size_max ? "..." : "");
     return finish(&text, arena);
 }

@@ -74,6 +74,13 @@ void txn_offset_commit_response_encode(const struct topic_list *m, int16_t versi
     schema_encode(API_TXN_OFFSET_COMMIT, version, txn_response, m, out);
 }
 
+bool offset_commit_outcome_decode(struct reader *r, enum api_key key, int16_t version,
+                                  struct arena *arena, struct topic_list *m)
+{
+    return schema_decode(r, version, key == API_TXN_OFFSET_COMMIT ? txn_response : response, arena,
+                         m, sizeof *m);
+}
+
 bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t version)
 {
     (void)reader_string(&r); /* GroupId, or TransactionalId */

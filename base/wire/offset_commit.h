@@ -31,6 +31,10 @@ MUST_USE bool txn_offset_commit_request_decode(struct reader *r, int16_t version
 void txn_offset_commit_response_encode(const struct topic_list *m, int16_t version,
                                        struct buffer *out);
 
+/* A broker's response to either request. */
+MUST_USE bool offset_commit_outcome_decode(struct reader *r, enum api_key key, int16_t version,
+                                           struct arena *arena, struct topic_list *m);
+
 /* Reads either request only as far as its generation. Kafka takes a negative one for no member,
  * whatever the member id is. False if it is malformed. */
 bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t version);

@@ -23,6 +23,12 @@ static const struct schema_field response_group[] = {
     {TYPE_INT16, MEMBER(offset_fetch, error_code), .since = 2},
     {0},
 };
+
+static const struct schema_field batch_response[] = {
+    {TYPE_INT32, .name = "ThrottleTimeMs"},
+    {TYPE_STRUCTS, ARRAY(offset_fetch_batch, groups, group_count), .fields = response_group},
+    {0},
+};
 /* clang-format on */
 
 bool offset_fetch_request_decode(struct reader *r, int16_t version, struct arena *arena,
@@ -94,9 +100,7 @@ bool offset_fetch_response_decode(struct reader *r, struct arena *arena, struct 
 
 void offset_fetch_all_encode(struct slice group_id, struct buffer *out)
 {
-    struct writer w = api_writer(API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION, out);
-    writer_string(&w, group_id);
-    writer_null_array(&w);
+    offset_fetch_batch_encode(&group_id, 1, OFFSET_FETCH_SENT_VERSION, out);
 }
 
 bool offset_fetch_all_decode(struct reader *r, struct arena *arena, struct topic_list *m,
@@ -106,4 +110,37 @@ bool offset_fetch_all_decode(struct reader *r, struct arena *arena, struct topic
         *error_code = topic_list_first_error(m, *error_code);
     }
     return reader_ok(r);
+}
+
+void offset_fetch_batch_encode(const struct slice *groups, size_t count, int16_t version,
+                               struct buffer *out)
+{
+    struct writer w = api_writer(API_OFFSET_FETCH, version, out);
+    bool is_batch = version >= OFFSET_FETCH_BATCH_VERSION;
+    CHECK(version <= OFFSET_FETCH_BATCH_VERSION && (is_batch || count == 1));
+    if (is_batch) {
+        writer_array(&w, count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        writer_string(&w, groups[i]);
+        writer_null_array(&w);
+        if (is_batch) {
+            writer_tags(&w);
+        }
+    }
+    if (version >= 7) {
+        writer_int8(&w, 0); /* RequireStable */
+    }
+    writer_tags(&w);
+}
+
+bool offset_fetch_batch_decode(struct reader *r, int16_t version, struct arena *arena,
+                               struct offset_fetch_batch *m)
+{
+    if (version >= OFFSET_FETCH_BATCH_VERSION) {
+        return schema_decode(r, version, batch_response, arena, m, sizeof *m);
+    }
+    *m = (struct offset_fetch_batch){arena_array(arena, 1, sizeof *m->groups), 1};
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    return schema_decode(r, version, response_group, arena, m->groups, sizeof *m->groups);
 }

@@ -5,7 +5,8 @@
 #include "base/wire/topic_list.h"
 
 enum {
-    OFFSET_FETCH_SENT_VERSION = 3 /* which every Kafka from 0.11 on takes */
+    OFFSET_FETCH_SENT_VERSION = 3,  /* which every Kafka from 0.11 on takes */
+    OFFSET_FETCH_BATCH_VERSION = 8, /* the first that takes several groups */
 };
 
 /* Serving a client. */
@@ -43,3 +44,15 @@ void offset_fetch_all_encode(struct slice group_id, struct buffer *out);
 /* `error_code` is the group's, or else the first of a partition. */
 MUST_USE bool offset_fetch_all_decode(struct reader *r, struct arena *arena, struct topic_list *m,
                                       int16_t *error_code);
+
+/* The same for several groups, in versions 3-8. Before the last there is one, which the response
+ * does not name. */
+struct offset_fetch_batch {
+    struct offset_fetch *groups;
+    size_t group_count;
+};
+
+void offset_fetch_batch_encode(const struct slice *groups, size_t count, int16_t version,
+                               struct buffer *out);
+MUST_USE bool offset_fetch_batch_decode(struct reader *r, int16_t version, struct arena *arena,
+                                        struct offset_fetch_batch *m);

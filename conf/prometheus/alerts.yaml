@@ -206,6 +206,44 @@ groups:
           summary: "holdfast at {{ $labels.instance }} cannot reach the owner of some queues."
           description: Its workers wait. holdfast status names the instance and the cause.
 
+  - name: holdfast-consumers
+    rules:
+      - alert: HoldfastConsumerRecordsAtRisk
+        expr: max by (job, group, topic) (holdfast_consumer_at_risk_records) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Retention will soon delete records that {{ $labels.group }} has not read."
+          description: >-
+            Add consumers, or lengthen the retention of {{ $labels.topic }}. Delete the group if it
+            is no longer used.
+
+      - alert: HoldfastConsumerOvertaken
+        expr: max by (job, group, topic) (holdfast_consumer_overtaken_records) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Records left {{ $labels.topic }} before {{ $labels.group }} had read them."
+          description: >-
+            Move the group to the start of the log before its consumers return, or they may skip
+            the rest too.
+
+      # A group's own counter appears with its first skip, which increase() would not see.
+      - alert: HoldfastConsumerRecordsSkipped
+        expr: sum by (job) (increase(holdfast_consumer_resets_total[30m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A consumer group's offset was out of range, and it skipped records.
+          description: holdfast audit --verdict group-skipped names the group and the offsets.
+
+      - alert: HoldfastConsumersUnchecked
+        expr: max by (job) (holdfast_consumer_check_incomplete) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Some consumer groups could be overtaken by retention without a warning.
+          description: holdfast status gives the cause.
+
   - name: holdfast-queues
     rules:
       - alert: HoldfastQueueDown

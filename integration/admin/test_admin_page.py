@@ -228,6 +228,7 @@ def test_only_what_is_known_to_be_safe_is_called_so(served, visit):
     status["ledger"] |= {"fresh_since": "2026-01-31T08:15:00.250Z", "warnings": []}
     status["gate"] |= {"held_topics": 0, "warnings": []}  # other tests re-create topics
     status["queues"] |= {"warnings": []}  # and make real topics that hide queues
+    status["consumers"] |= {"warnings": []}  # and leave groups behind
     attention = "Some things need attention"
     cases = [
         ("gate", {}, "All is well"),

@@ -488,7 +488,7 @@ components:
 
     Status:
       type: object
-      required: [holdfast, traffic, cluster, relay, store, gate, ledger, queues]
+      required: [holdfast, traffic, cluster, relay, store, gate, ledger, consumers, queues]
       properties:
         holdfast: {$ref: "#/components/schemas/InstanceStatus"}
         traffic: {$ref: "#/components/schemas/TrafficStatus"}
@@ -498,6 +498,7 @@ components:
         store: {$ref: "#/components/schemas/StoreStatus"}
         gate: {$ref: "#/components/schemas/GateStatus"}
         ledger: {$ref: "#/components/schemas/LedgerStatus"}
+        consumers: {$ref: "#/components/schemas/ConsumersStatus"}
         queues: {$ref: "#/components/schemas/QueuesStatus"}
         fleet: {$ref: "#/components/schemas/Fleet"}
     InstanceStatus:
@@ -601,6 +602,18 @@ components:
         fresh_since: {$ref: "#/components/schemas/Time"}
         warnings: {$ref: "#/components/schemas/Warnings"}
         watcher: {type: string, description: The instance that watches the cluster.}
+    ConsumersStatus:
+      type: object
+      description: Plain consumer groups. The figures are there once this instance has checked them.
+      required: [checked, warnings]
+      properties:
+        checked: {enum: [here, "by the ledger's watcher", "off"]}
+        groups: {type: integer}
+        groups_at_risk: {type: integer}
+        groups_overtaken: {type: integer}
+        last_check_unix_ms: {type: integer}
+        check_took_ms: {type: integer}
+        warnings: {$ref: "#/components/schemas/Warnings"}
     QueuesStatus:
       type: object
       required: [queues, abandoned, workers, unfinished, warnings, notes]

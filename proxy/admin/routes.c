@@ -9,6 +9,7 @@
 #include "proxy/gate/commands.h"
 #include "proxy/relay/relay.h"
 #include "shadow/client/logins.h"
+#include "shadow/groups/group_monitor.h"
 #include "shadow/ledger/catalog_peek.h"
 #include "shadow/ledger/command.h"
 #include "shadow/store/monitor.h"
@@ -68,6 +69,7 @@ static void get_status(const struct services *s, struct admin_request *request)
     json_object_set_new(status, "store", store_monitor_status(s->store_monitor));
     json_object_set_new(status, "gate", gate_status(s->gate));
     json_object_set_new(status, "ledger", ledger_command_status(s->ledger));
+    json_object_set_new(status, "consumers", group_monitor_status(s->group_monitor));
     json_t *queues = fleet_queues_status(s->fleet);
     ledger_warn_of_hidden_queues(s->ledger, json_object_get(queues, "warnings"));
     json_object_set_new(status, "queues", queues);

@@ -20,6 +20,8 @@ struct services {
     struct gate_filter *gate_filter;
     struct gate_commands *gate_commands;
     struct guard *guard;
+    struct group_monitor *group_monitor;
+    struct reset_observer *reset_observer;
     struct runner *runner;
     struct fleet *fleet; /* gives a queue's command to the runner of the instance that owns it */
     struct queue_frontends *queue_frontends;

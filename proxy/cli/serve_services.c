@@ -6,6 +6,7 @@
 #include "proxy/gate/producer_ids.h"
 #include "proxy/guard/dead_letter_topics.h"
 #include "proxy/guard/guard.h"
+#include "proxy/guard/reset_observer.h"
 #include "proxy/queues/common/owner_chain.h"
 #include "proxy/queues/queues.h"
 #include "shadow/ledger/command.h"
@@ -66,7 +67,10 @@ void services_init(struct services *s)
     s->fleet = fleet_new(env, s->runner);
     runner_set_gate(s->runner, s->gate);
     s->gate_commands = gate_commands_new(env, client, s->gate, s->ledger, s->fleet);
-    s->guard = guard_new(env, s->ledger, (struct guard_queues){s->runner, has_group, s->fleet});
+    s->group_monitor = group_monitor_new(env, client, s->ledger);
+    s->reset_observer = reset_observer_new(env, s->ledger);
+    s->guard = guard_new(env, s->ledger, s->group_monitor,
+                         (struct guard_queues){s->runner, has_group, s->fleet});
     s->queue_frontends = queue_frontends_new(env, s->fleet);
 
     relay_add_gate_hook(relay, gate_filter_hook(s->gate_filter));
@@ -74,6 +78,7 @@ void services_init(struct services *s)
     relay_add_filter(relay, dead_letter_topics_filter());
     relay_add_filter(relay, producer_ids_filter());
     relay_add_filter(relay, queue_frontends_settings_filter(s->queue_frontends));
+    relay_add_filter(relay, reset_observer_filter(s->reset_observer));
     relay_add_filter(relay, guard_filter(s->guard));
     relay_add_filter(relay, queue_frontends_share_filter(s->queue_frontends));
     if (fleet_is_shared(s->fleet)) {
@@ -88,6 +93,7 @@ bool services_start(struct services *s, struct failure *failure)
     follow_failover(s);
     restart_check_start(s->restart_check);
     ledger_start(s->ledger);
+    group_monitor_start(s->group_monitor);
     runner_start(s->runner, cluster_monitor_client(s->cluster_monitor));
     queue_frontends_start(s->queue_frontends);
     gate_commands_start(s->gate_commands);
@@ -104,6 +110,7 @@ void services_stop(struct services *s)
     runner_stop(s->runner);
     fleet_stop(s->fleet);
     gate_stop(s->gate);
+    group_monitor_stop(s->group_monitor);
     ledger_stop(s->ledger);
 }
 
@@ -114,6 +121,8 @@ void services_fini(struct services *s)
     runner_free(s->runner);
     fleet_free(s->fleet);
     guard_free(s->guard);
+    reset_observer_free(s->reset_observer);
+    group_monitor_free(s->group_monitor);
     gate_commands_free(s->gate_commands);
     gate_filter_free(s->gate_filter);
     restart_check_free(s->restart_check);

@@ -111,4 +111,5 @@ extern const struct option_table store_options;    /* struct store_settings */
 extern const struct option_table policy_options;   /* struct policy_settings */
 extern const struct option_table fleet_options;    /* struct fleet_settings */
 extern const struct option_table gate_options;     /* struct gate_settings */
+extern const struct option_table consumer_options; /* struct consumer_settings */
 extern const struct option_table queue_options;    /* struct queue_settings */

@@ -262,6 +262,7 @@ static const struct option rows[] = {
     {"", OPTION_GROUP, SETTING(policy), .table = &policy_options},
     {"", OPTION_GROUP, SETTING(queues), .table = &queue_options},
     {"gate", OPTION_GROUP, SETTING(gate), .table = &gate_options},
+    {"consumers", OPTION_GROUP, SETTING(consumers), .table = &consumer_options},
 };
 
 const struct option_table settings_options = {.rows = rows, .count = COUNT_OF(rows)};

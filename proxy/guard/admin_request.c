@@ -20,7 +20,7 @@ static void spend_approvals(struct guarded_request *r);
 static void on_reserved(struct task *task);
 static void forward(struct guarded_request *r);
 static void on_forwarded(void *context, const struct slice *body);
-static void record_outcomes(struct guarded_request *r);
+static void record_outcomes(void *context);
 static void on_closed(struct task *task);
 static void respond(struct guarded_request *r);
 
@@ -59,17 +59,24 @@ static struct change_outcome outcome_of(struct guarded_request *r, size_t i)
     return outcome;
 }
 
-static void refuse(struct guarded_request *r, size_t i)
+struct slice guarded_request_refusal(struct guarded_request *r, size_t i, const char *cutoffs)
 {
     const struct item_state *state = &r->states[i];
     struct resource resource = state->change.resource;
     uint64_t unfinished = resource.kind == RESOURCE_TOPIC
                               ? runner_unfinished(r->guard->queues.runner, slice_of(resource.name))
                               : 0;
-    request_items_reject(
-        &r->list.items[i],
-        r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
-        slice_of(refusal_message(&state->verdict, &state->change, unfinished, r->arena)));
+    return slice_of(
+        refusal_message(&state->verdict, &state->change, unfinished, cutoffs, r->arena));
+}
+
+static void refuse(struct guarded_request *r, size_t i)
+{
+    r->states[i].has_refusal |= !is_rejected(r, i);
+    request_items_reject(&r->list.items[i],
+                         r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT
+                                                    : ERROR_POLICY_VIOLATION,
+                         guarded_request_refusal(r, i, NULL));
 }
 
 static void revoke_approval(struct guarded_request *r, size_t i, const char *cause)
@@ -400,7 +407,7 @@ static void forward(struct guarded_request *r)
     size_t passing = request_items_select_passing(&r->list);
     if (passing == 0) {
         request_items_forget_response(&r->list);
-        record_outcomes(r);
+        guarded_request_name_groups(r, record_outcomes);
         return;
     }
     struct slice body = request_ctx_request(r->ctx)->body;
@@ -419,11 +426,12 @@ static void on_forwarded(void *context, const struct slice *body)
     if (request_items_read_response(&r->list, r->list.key, r->version, body)) {
         r->broker_response = arena_slice(r->arena, *body);
     }
-    record_outcomes(r);
+    guarded_request_name_groups(r, record_outcomes);
 }
 
-static void record_outcomes(struct guarded_request *r)
+static void record_outcomes(void *context)
 {
+    struct guarded_request *r = context;
     struct change_txn *txn = &r->change_txn;
     struct change_outcome *outcomes = arena_array(r->arena, r->list.count, sizeof *outcomes);
     struct approval_use *returns = arena_array(r->arena, txn->use_count, sizeof *returns);

@@ -7,7 +7,8 @@
  *        what only it knows (admin_request_facts.c).
  *     4. Evaluate the changes, and check that the client is authorised (authz.c).
  *     5. Confirm the lock, spend approvals, and forward the items that pass.
- *     6. Record the outcomes (admin_request_outcome.c), free the lock, and respond.
+ *     6. Name the consumer groups that a refused item would cut off (admin_request_groups.c).
+ *     7. Record the outcomes (admin_request_outcome.c), free the lock, and respond.
  *
  * Invariants  A request of which no item is rejected reaches the broker byte for byte, and so does
  *             its response the client. But a default count that a verdict rests on is written in.
@@ -30,6 +31,7 @@ struct item_state {
     struct approval_use *uses;
     size_t use_count;
     bool reserved;
+    bool has_refusal;    /* the client is sent this verdict's message */
     bool is_known_topic; /* it creates a topic that holdfast knows of */
     bool settled; /* it was rejected by preauth, or before the lock was lost; it is not evaluated */
     bool only_validated; /* it is rejected, and answered as a success */
@@ -79,6 +81,9 @@ enum change_result guarded_request_result(const struct guarded_request *r, size_
 /* Whether an item that failed is audited all the same. */
 bool guarded_request_failure_is_audited(const struct guarded_request *r, size_t i);
 
+/* admin_request_groups.c: adds to the refusals' words, and then calls `done` with `r`. */
+void guarded_request_name_groups(struct guarded_request *r, request_ctx_event_fn *done);
+
 /* authz.c: asks the broker about the selected items, if any, and then calls `done` with `r`. */
 void authz_ask(struct guarded_request *r, request_ctx_event_fn *done);
 
@@ -88,3 +93,4 @@ void authz_check_deletion(struct item *item, const struct metadata_topic *topic)
 /* admin_request.c */
 void guarded_request_open_txn(struct guarded_request *r);
 void guarded_request_evaluate(struct guarded_request *r);
+struct slice guarded_request_refusal(struct guarded_request *r, size_t i, const char *cutoffs);

@@ -19,7 +19,7 @@ static const struct metric_family findings_family = {
 };
 
 struct guard *guard_new(const struct context *env, struct ledger *ledger,
-                        struct guard_queues queues)
+                        struct group_monitor *groups, struct guard_queues queues)
 {
     static const char *const verdicts[PRODUCE_COUNTER_KINDS] = {
         [PRODUCE_ACKS_FORCED] = "forced",
@@ -28,7 +28,7 @@ struct guard *guard_new(const struct context *env, struct ledger *ledger,
         [PRODUCE_WRITES_WOULD_REFUSE] = "would-refuse",
     };
     struct guard *g = mem_alloc(sizeof *g);
-    *g = (struct guard){.env = env, .ledger = ledger, .queues = queues};
+    *g = (struct guard){.env = env, .ledger = ledger, .groups = groups, .queues = queues};
     g->advances = mem_alloc(GUARD_ADVANCE_SLOTS * sizeof *g->advances);
     for (size_t i = 0; i < PRODUCE_COUNTER_KINDS; i++) {
         g->writes[i] = metrics_series(env->metrics, &writes_family, &verdicts[i]);

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "proxy/relay/request_ctx.h"
+#include "shadow/groups/group_monitor.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/summary.h"
 
@@ -23,7 +24,7 @@ struct guard_queues {
 };
 
 struct guard *guard_new(const struct context *env, struct ledger *ledger,
-                        struct guard_queues queues);
+                        struct group_monitor *groups, struct guard_queues queues);
 void guard_free(struct guard *g);
 
 struct request_filter guard_filter(struct guard *g);

@@ -11,6 +11,7 @@ enum {
 struct guard {
     const struct context *env;
     struct ledger *ledger;
+    struct group_monitor *groups;
     struct guard_queues queues;
     struct metric *writes[PRODUCE_COUNTER_KINDS];
     _Atomic uint64_t *advances; /* GUARD_ADVANCE_SLOTS of them, for offset_reset.c */

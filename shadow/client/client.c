@@ -31,6 +31,20 @@ void client_free(struct client *client)
     free(client);
 }
 
+struct client *client_with_stop_fd(const struct client *client, int stop_fd)
+{
+    struct client *copy = mem_alloc(sizeof *copy);
+    *copy = *client;
+    copy->stop_fd = stop_fd;
+    return copy;
+}
+
+bool client_is_cancelled(const struct client *client)
+{
+    struct call_ctx ctx = call_ctx_within(0, client->stop_fd);
+    return !call_ctx_check_stop(&ctx);
+}
+
 struct broker_conn *client_connect(const struct client *client, const struct address *address,
                                    struct call_ctx *ctx)
 {

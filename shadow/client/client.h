@@ -25,6 +25,11 @@ struct logins;
 struct client *client_new(struct settings_source *settings, struct logins *logins, int stop_fd);
 void client_free(struct client *client);
 
+/* The same client with its connections, whose calls this descriptor cancels instead. The caller
+ * frees it with free(). */
+MUST_USE struct client *client_with_stop_fd(const struct client *client, int stop_fd);
+bool client_is_cancelled(const struct client *client);
+
 struct client_target {
     enum {
         CLIENT_TO_BROKER,
@@ -138,6 +143,17 @@ struct log_offsets {
 
 MUST_USE bool client_log_offsets(const struct client *client, const struct address *leader,
                                  struct log_offsets *logs, size_t count, struct failure *failure);
+
+/* describe_log_dirs.c. A topic's partitions must be next to each other. */
+
+struct log_bytes {
+    const char *topic;
+    int32_t partition;
+    int64_t bytes; /* on the broker's own disks; -1 if it would not tell */
+};
+
+void client_log_sizes(const struct client *client, const struct address *leader,
+                      struct log_bytes *logs, size_t count);
 
 /* admin_request.c */
 

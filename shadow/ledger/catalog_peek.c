@@ -13,6 +13,14 @@ static bool is_live(const struct catalog_entry *e)
     return e != NULL && e->state == CATALOG_ENTRY_LIVE;
 }
 
+bool ledger_is_scanner(struct ledger *l)
+{
+    pthread_mutex_lock(&l->memory);
+    bool is_watching = ledger_is_watching(l);
+    pthread_mutex_unlock(&l->memory);
+    return is_watching;
+}
+
 bool ledger_has_known_since(struct ledger *l, struct slice name, int64_t unix_ms)
 {
     pthread_mutex_lock(&l->memory);

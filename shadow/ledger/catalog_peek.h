@@ -1,11 +1,14 @@
 /*
- * catalog_peek: what the queues need to know of the cluster's topics, from the ledger's memory.
+ * catalog_peek: what others need to know of the cluster's topics, from the ledger's memory.
  *
  * Threads  Any.
  */
 #pragma once
 
 #include "shadow/ledger/ledger.h"
+
+/* Whether this is the instance that watches the cluster. */
+bool ledger_is_scanner(struct ledger *l);
 
 /* Whether the topic that now has this name was recorded by that time. */
 bool ledger_has_known_since(struct ledger *l, struct slice name, int64_t unix_ms);

@@ -232,6 +232,11 @@ void ledger_audit(struct ledger *l, const struct actor *actor, const struct chan
     }
 }
 
+void ledger_audit_observation(struct ledger *l, json_t *line)
+{
+    audit_add(l->audit, (struct audit_note){line, .ring = RING_CHANGES}, clock_unix_ms());
+}
+
 static void audit_returns(struct ledger *l, const struct change_txn *txn)
 {
     for (size_t i = 0; i < txn->return_count; i++) {

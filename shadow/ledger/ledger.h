@@ -14,6 +14,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/context.h"
 #include "base/mailbox.h"
 #include "policy/permit.h"
@@ -95,6 +97,9 @@ void ledger_close(struct ledger *l, struct change_txn *txn);
  */
 void ledger_audit(struct ledger *l, const struct actor *actor,
                   const struct change_outcome *outcome);
+
+/* Takes over a line about something that was seen to happen, which is kept with drift. */
+void ledger_audit_observation(struct ledger *l, json_t *line);
 
 /* The overrides in force, copied into the arena. They need neither the store nor the cluster. */
 size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides);

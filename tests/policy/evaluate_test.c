@@ -51,7 +51,7 @@ static void a_refusal_names_rule_values_and_command(void **state)
     struct change c = scene_edit(s, "t", "min.insync.replicas=1");
     c.kind = CHANGE_REPLACE_CONFIG;
     struct verdict v = evaluate_change(&s->eval_input, &c);
-    const char *message = refusal_message(&v, &c, 7, &s->arena);
+    const char *message = refusal_message(&v, &c, 7, NULL, &s->arena);
     assert_contains(message, "retention.ms would go from 1209600000 (14 d) to 604800000 (7 d), "
                              "since AlterConfigs erases every key that it omits "
                              "[shrink-retention, under the default policy]; min.insync.replicas");

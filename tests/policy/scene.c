@@ -112,5 +112,5 @@ const char *scene_refusal(struct scene *s, struct change c)
 {
     struct verdict v = evaluate_change(&s->eval_input, &c);
     assert_int_equal(v.decision, DECISION_REFUSED);
-    return refusal_message(&v, &c, 0, &s->arena);
+    return refusal_message(&v, &c, 0, NULL, &s->arena);
 }

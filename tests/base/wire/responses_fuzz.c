@@ -3,8 +3,11 @@
 #include "base/wire/api_versions.h"
 #include "base/wire/consumer_group_describe.h"
 #include "base/wire/describe_cluster.h"
+#include "base/wire/describe_log_dirs.h"
 #include "base/wire/header.h"
 #include "base/wire/heartbeat.h"
+#include "base/wire/offset_commit.h"
+#include "base/wire/offset_fetch.h"
 #include "base/wire/produce.h"
 #include "base/wire/sasl.h"
 
@@ -81,6 +84,22 @@ static void check_outcome(void *version, const struct produce_outcome *outcome)
     CHECK((outcome->topic.data == NULL) == (*(int16_t *)version >= 13));
 }
 
+static void check_own_response(struct reader *r, enum api_key key, int16_t version)
+{
+    struct arena arena = {0};
+    if (key == API_OFFSET_FETCH) {
+        struct offset_fetch_batch batch;
+        CHECK(offset_fetch_batch_decode(r, version, &arena, &batch) == reader_ok(r));
+    } else if (key != API_DESCRIBE_LOG_DIRS) {
+        struct topic_list list;
+        CHECK(offset_commit_outcome_decode(r, key, version, &arena, &list) == reader_ok(r));
+    } else {
+        struct describe_log_dirs_response dirs;
+        CHECK(describe_log_dirs_response_decode(r, &arena, &dirs) == reader_ok(r));
+    }
+    arena_fini(&arena);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct reader r = reader_of((struct slice){data, size}, false);
@@ -122,6 +141,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         break;
     case API_HEARTBEAT:
         CHECK(heartbeat_probe_decode(&r, &response.error_code) || response.error_code == 0);
+        break;
+    case API_OFFSET_COMMIT:
+    case API_TXN_OFFSET_COMMIT:
+    case API_OFFSET_FETCH:
+    case API_DESCRIBE_LOG_DIRS:
+        check_own_response(&r, key, version);
         break;
     default:
         break;

@@ -30,7 +30,7 @@ static void evaluate_items(struct scene *s, struct request_items *list,
         struct verdict v = evaluate_change(&s->eval_input, &c);
         if (v.decision == DECISION_REFUSED) {
             request_items_reject(&list->items[i], ERROR_POLICY_VIOLATION,
-                                 slice_of(refusal_message(&v, &c, 1, &s->arena)));
+                                 slice_of(refusal_message(&v, &c, 1, NULL, &s->arena)));
         } else {
             eval_input_expose(&s->eval_input, &c);
             scene_apply_to(&s->recorded, c);

@@ -39,6 +39,7 @@ struct fixture {
     atomic_bool is_cluster_down;
     struct ledger *ledger;
     struct runner *runner;
+    struct group_monitor *groups;
     struct guard *guard;
     struct remote_conns *conns;
     struct remote_conn *conn;
@@ -145,7 +146,8 @@ static int setup(void **state)
         .log_offsets = log_offsets, .metadata_offset = metadata_offset};
     f->ledger = ledger_new(&f->env, fake_client_of(&f->client));
     f->runner = runner_new(&f->env);
-    f->guard = guard_new(&f->env, f->ledger, (struct guard_queues){.runner = f->runner});
+    f->groups = group_monitor_new(&f->env, fake_client_of(&f->client), f->ledger);
+    f->guard = guard_new(&f->env, f->ledger, f->groups, (struct guard_queues){.runner = f->runner});
     f->conns = remote_conns_new(&f->env);
     remote_conns_add_filter(f->conns, guard_filter(f->guard));
     f->conn = remote_conn_new(f->conns, on_step, f);
@@ -163,6 +165,8 @@ static int teardown(void **state)
     ledger_stop(f->ledger);
     remote_conns_free(f->conns);
     guard_free(f->guard);
+    group_monitor_stop(f->groups);
+    group_monitor_free(f->groups);
     runner_free(f->runner);
     ledger_free(f->ledger);
     settings_source_free(f->env.settings);
