@@ -191,7 +191,7 @@ class Cluster:
         views = []
         for address in self.brokers().values():
             with raw.Connection(address) as connection:
-                views.append(connection.metadata([topic]).topics[0])
+                views.append(connection.metadata([topic], version=7).topics[0])
         return views
 
     def create_topic(

@@ -41,7 +41,8 @@ static const struct subcommand commands[] = {
         .summary = "Find what holdfast cannot reach, log in to or read",
         .details =
             "It uses holdfast's own credentials, changes nothing, and prints the missing ACLs "
-            "as kafka-acls commands. holdfast need not be running.",
+            "as kafka-acls commands. It also says which features this cluster gets, and why not "
+            "the others. holdfast need not be running.",
         .flags = SUBCOMMAND_FLAGS(
             {"queue-topic", "TOPIC", .repeats = true,
              .help = "Asks for the rights of queues on this topic, not on all. May be repeated."},

@@ -6,9 +6,9 @@
 #include "base/random.h"
 #include "base/shell.h"
 #include "base/wire/errors.h"
-#include "base/wire/share_group_heartbeat.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/commands.h"
+#include "proxy/cli/doctor_features.h"
 #include "proxy/cli/doctor_issuer.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/client/acls.h"
@@ -46,6 +46,8 @@ struct doctor {
     const char *principal;
     struct address broker; /* one that answered */
     json_t *checks;
+    struct cluster_traits traits;
+    json_t *features;
     json_t *commands;
     json_t *recovery_commands;
     bool is_for_recovery; /* the rights in hand are not needed until then */
@@ -62,14 +64,17 @@ static void check_issuer(struct doctor *d);
 static void check_relay_login(struct doctor *d);
 static void check_guard(struct doctor *d);
 static void check_reading(struct doctor *d);
-static void check_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot);
+static bool lacks_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot);
 static bool predates_topic_ids(struct doctor *d);
 static bool may_list_reassignments(const struct client *client, struct arena *arena);
 static void check_producer(struct doctor *d);
 static void check_queues(struct doctor *d);
 static void check_recovery(struct doctor *d);
+static void check_features(struct doctor *d, const struct metadata_response *cluster);
 static void check_store(struct doctor *d);
 static void check_acl(struct doctor *d, struct acl_hint hint);
+static bool ask_rights(struct doctor *d, struct acl_hint hint, uint32_t *allowed,
+                       struct call_ctx *ctx);
 static void note_rights(struct doctor *d, struct acl_hint hint, uint32_t allowed);
 static void note(struct doctor *d, enum check_outcome outcome, const char *subject,
                  const char *detail);
@@ -91,6 +96,7 @@ enum exit_code doctor_run(struct invocation *call)
                 .metrics = metrics_new(),
                 .settings = settings_source_new(settings)},
         .checks = json_array(),
+        .features = json_array(),
         .commands = json_array(),
         .recovery_commands = json_array(),
     };
@@ -110,11 +116,13 @@ enum exit_code doctor_run(struct invocation *call)
             check_queues(&d);
         }
         check_recovery(&d);
+        check_features(&d, &cluster);
     }
     check_store(&d);
-    json_t *report = json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
-                               json_text(slice_of(d.principal)), "checks", d.checks, "commands",
-                               d.commands, "recovery_commands", d.recovery_commands);
+    json_t *report =
+        json_pack("{s:b, s:o, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
+                  json_text(slice_of(d.principal)), "checks", d.checks, "features", d.features,
+                  "commands", d.commands, "recovery_commands", d.recovery_commands);
 
     client_free(d.client);
     logins_free(d.env.logins);
@@ -262,7 +270,7 @@ static void check_reading(struct doctor *d)
                             unread > NAMES_SHOWN_MAX ? ", ..." : "")
              : arena_format(d->arena, "sees %zu", snapshot.topic_count));
     buffer_fini(&names);
-    check_topic_ids(d, &snapshot);
+    d->traits.lacks_topic_ids = lacks_topic_ids(d, &snapshot);
 
     /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
      */
@@ -277,12 +285,8 @@ static void check_reading(struct doctor *d)
     note_rights(d, hint, allowed);
 }
 
-static void check_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot)
+static bool lacks_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot)
 {
-    enum share_mode mode = d->settings->queues.share;
-    if (mode == SHARE_RELAY || invocation_flag(d->call, "no-queues") != NULL) {
-        return;
-    }
     bool has_topic = false;
     bool lacks_id = false;
     for (size_t i = 0; i < snapshot->topic_count; i++) {
@@ -290,10 +294,7 @@ static void check_topic_ids(struct doctor *d, const struct cluster_snapshot *sna
         has_topic |= topic->partition_count > 0;
         lacks_id |= topic->partition_count > 0 && uuid_is_zero(topic->id);
     }
-    if (has_topic ? lacks_id : predates_topic_ids(d)) {
-        note(d, mode == SHARE_SERVE ? OUTCOME_FAILED : OUTCOME_WARNING, "share groups",
-             SHARE_NEEDS_TOPIC_IDS);
-    }
+    return has_topic ? lacks_id : predates_topic_ids(d);
 }
 
 /* For a cluster that has no topic to show it. Only a broker with ZooKeeper goes by this setting,
@@ -378,6 +379,28 @@ static void check_recovery(struct doctor *d)
     check_acl(d, (struct acl_hint){"gate decide", RIGHT(ACL_READ), ACL_ON_GROUP, .name = "*"});
 }
 
+static void check_features(struct doctor *d, const struct metadata_response *cluster)
+{
+    uint32_t allowed = 0;
+    struct call_ctx ctx = new_call_ctx(d);
+    d->traits.hides_groups =
+        ask_rights(d, (struct acl_hint){.kind = ACL_ON_GROUP, .name = "*"}, &allowed, &ctx) &&
+        (allowed & RIGHT(ACL_DESCRIBE)) == 0;
+    json_decref(d->features);
+    d->features = doctor_features(d->client, d->settings, cluster, d->traits);
+
+    enum share_mode mode = d->settings->queues.share;
+    bool wants_share = mode != SHARE_RELAY && invocation_flag(d->call, "no-queues") == NULL;
+    for (size_t i = 0; wants_share && i < json_array_size(d->features); i++) {
+        const json_t *feature = json_array_get(d->features, i);
+        if (strcmp(field_text(feature, "name"), FEATURE_SHARE_CONSUMERS) == 0 &&
+            !field_flag(feature, "available")) {
+            note(d, mode == SHARE_SERVE ? OUTCOME_FAILED : OUTCOME_WARNING, "share groups",
+                 field_text(feature, "cause"));
+        }
+    }
+}
+
 static void check_store(struct doctor *d)
 {
     struct store_warnings warnings;
@@ -392,7 +415,8 @@ static void check_store(struct doctor *d)
     }
 }
 
-static void check_acl(struct doctor *d, struct acl_hint hint)
+static bool ask_rights(struct doctor *d, struct acl_hint hint, uint32_t *allowed,
+                       struct call_ctx *ctx)
 {
     char unused[17];
     random_hex(unused, sizeof unused);
@@ -400,9 +424,14 @@ static void check_acl(struct doctor *d, struct acl_hint hint)
     if (hint.is_prefix || strcmp(name, "*") == 0) {
         name = arena_format(d->arena, "%s%s", hint.is_prefix ? name : "", unused);
     }
+    return client_allowed_operations(d->client, hint.kind, name, allowed, ctx);
+}
+
+static void check_acl(struct doctor *d, struct acl_hint hint)
+{
     uint32_t allowed = 0;
     struct call_ctx ctx = new_call_ctx(d);
-    if (client_allowed_operations(d->client, hint.kind, name, &allowed, &ctx)) {
+    if (ask_rights(d, hint, &allowed, &ctx)) {
         note_rights(d, hint, allowed);
     } else {
         note(d, OUTCOME_FAILED, hint.purpose, ctx.failure.cause);
@@ -525,6 +554,7 @@ static void print_report(json_t *report)
         grid_cell(grid, "%s", field_text(item, "detail"));
     }
     grid_print(grid);
+    doctor_features_print(json_object_get(report, "features"));
 
     bool lacks = print_commands(json_object_get(report, "commands"), "To grant what is missing");
     lacks |= print_commands(json_object_get(report, "recovery_commands"),
