@@ -156,8 +156,7 @@ static struct series *hold_series(struct metrics *m, const struct metric_family 
 
     pthread_mutex_lock(&m->lock);
     struct family *family = find_family(m, description);
-    struct series *series =
-        find_series(family, values, HASH_COUNT(family->series) < series_max);
+    struct series *series = find_series(family, values, HASH_COUNT(family->series) < series_max);
     if (series == NULL) {
         series = find_series(family, other, true);
         metric_add(&find_series(find_family(m, &limit_family), &own_limit, true)->metric, 1);

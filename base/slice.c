@@ -58,6 +58,7 @@ struct slice slice_split(struct slice *rest, uint8_t separator)
         return all;
     }
     size_t size = (size_t)(found - all.data);
+    CHECK(size < PTRDIFF_MAX); /* without this bound, GCC 12 warns of callers' later searches */
     *rest = slice_skip(all, size + 1);
     return slice_head(all, size);
 }

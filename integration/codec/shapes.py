@@ -170,6 +170,19 @@ SHAPES: Mapping[str, Shape] = {
         },
         versions=range(1, 5),
     ),
+    "describe_log_dirs_request": Shape(
+        {
+            **partitions(),
+            "topics": "",
+            "partitions": lambda topic: [{"index": i} for i in topic.take("partitions")],
+        },
+        versions=[1],
+        applies=lambda request: request["topics"] is not None,
+    ),
+    "describe_log_dirs_response": Shape(
+        {**partitions(offset="partition_size"), "dirs": "results", "name": "", "topics": ""},
+        versions=[1],
+    ),
     "describe_topic_partitions_request": Shape({"id": None}),
     "fetch_request_decode": Shape({**FETCH, "forgotten": None}),
     "fetch_response_encode": Shape(
@@ -273,7 +286,7 @@ SHAPES: Mapping[str, Shape] = {
         {
             **ACKNOWLEDGEMENTS,
             **dict.fromkeys(["max_wait_ms", "min_bytes", "max_bytes", "max_records"]),
-            "forgotten_topics_data": None,
+            **dict.fromkeys(["forgotten_topics_data", "share_acquire_mode"]),
         },
         versions=SHARE_VERSIONS,
     ),

@@ -4,8 +4,8 @@
  * A client is its host, principal and client id, since many use one connection to fetch, a second
  * to look offsets up and a third to commit. It does no I/O, and is told the time.
  *
- * Limits   The newest 16,384 look-ups, and as many jumps and erased offsets. A look-up counts for 30 s.
- * Threads  Any, under one lock. The two functions for hot paths take none.
+ * Limits   The newest 16,384 look-ups, and as many jumps and erased offsets. A look-up counts for
+ * 30 s. Threads  Any, under one lock. The two functions for hot paths take none.
  */
 #pragma once
 

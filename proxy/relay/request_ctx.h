@@ -31,7 +31,7 @@ struct request_ctx;
 enum {
     PEER_ADDRESS_SIZE = 56,
     PEER_SOFTWARE_SIZE = 24,
-    FILTERS_MAX = 8,
+    FILTERS_MAX = 12,
     BOOTSTRAP_NODE = -1
 };
 

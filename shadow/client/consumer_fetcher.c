@@ -171,7 +171,7 @@ static void serve_partition(struct fetch_poll *poll, const struct fetch_result *
             consumer_cache_add(pool, partition, result->range);
         }
     }
-    CONSUMER_EACH_STREAM(stream, partition) {
+    CONSUMER_EACH_STREAM (stream, partition) {
         if (stream->state == STREAM_RUNNING) {
             serve_stream(stream, result, poll->sequence);
         }
@@ -180,7 +180,7 @@ static void serve_partition(struct fetch_poll *poll, const struct fetch_result *
 
 static void advance_streams(const struct poll_entry *entry)
 {
-    CONSUMER_EACH_STREAM(stream, entry->partition) {
+    CONSUMER_EACH_STREAM (stream, entry->partition) {
         consumer_stream_advance(stream);
     }
 }
@@ -253,7 +253,8 @@ static bool fetch_once(struct fetch_poll *poll, struct poll_fetch *fetch, struct
     fetch->is_short = consumer_cache_is_short(pool);
     poll->is_fetching = true;
     pthread_mutex_unlock(&pool->lock);
-    bool ok = fetch_conn_fetch(poll->conn, &fetch->request, &fetch->arena, &fetch->response, failure);
+    bool ok =
+        fetch_conn_fetch(poll->conn, &fetch->request, &fetch->arena, &fetch->response, failure);
     if (ok) {
         decode_response(poll, fetch);
     }

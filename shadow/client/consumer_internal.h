@@ -8,20 +8,20 @@
  *   consumer_fetcher.c  a broker's two threads
  *   consumer_plan.c     what their next requests ask for
  *
- * A stream is one consumer's read of one partition. All streams of a partition share its leader, and
- * the ranges of offsets that were fetched from it.
+ * A stream is one consumer's read of one partition. All streams of a partition share its leader,
+ * and the ranges of offsets that were fetched from it.
  *
  * A broker reads a connection's next request only when it has answered the last, so each broker has
- * two. The long poll waits, in a fetch session, for records at the ends of partitions. The short poll
- * serves streams that have just started or are behind. It also waits at the end of a partition, for
- * 10 ms at a time, until the next long poll can take that over.
+ * two. The long poll waits, in a fetch session, for records at the ends of partitions. The short
+ * poll serves streams that have just started or are behind. It also waits at the end of a
+ * partition, for 10 ms at a time, until the next long poll can take that over.
  *
  * Invariants  A partition's ranges are from its present leader and epoch, and go when those do.
  *             A stream takes a range that was fetched before it started only once the leader has
  *             shown that it still has that topic id and epoch. Committed records do not change
  *             while those last and the broker runs.
- * Threads     The pool's lock covers all that is not said to be one thread's. The functions here are
- *             called with it.
+ * Threads     The pool's lock covers all that is not said to be one thread's. The functions here
+ * are called with it.
  */
 #pragma once
 
@@ -55,10 +55,10 @@ struct consumer_pool {
     struct fetcher *fetchers;
 
     size_t limit_bytes;
-    size_t held_bytes;     /* of all buffers, and of those that are being filled */
-    size_t used_bytes;     /* of the buffers that consumers have yet to read */
-    bool is_overdrawn;     /* a buffer that is being filled may pass the limit */
-    struct heap unused;    /* the other buffers, by when they were fetched */
+    size_t held_bytes;       /* of all buffers, and of those that are being filled */
+    size_t used_bytes;       /* of the buffers that consumers have yet to read */
+    bool is_overdrawn;       /* a buffer that is being filled may pass the limit */
+    struct heap unused;      /* the other buffers, by when they were fetched */
     struct list_link paused; /* consumers that hold ranges, the longest paused first */
     size_t paused_count;
 };
@@ -147,8 +147,8 @@ struct consumer_stream {
     struct log_passed passed; /* since its last item. The owner's. */
 };
 
-#define CONSUMER_EACH_STREAM(stream, of) \
-    for (struct consumer_stream *(stream) = consumer_stream_after(of, &(of)->streams); \
+#define CONSUMER_EACH_STREAM(stream, of)                                                \
+    for (struct consumer_stream * (stream) = consumer_stream_after(of, &(of)->streams); \
          (stream) != NULL; (stream) = consumer_stream_after(of, &(stream)->sibling))
 
 static inline struct consumer_stream *
@@ -184,7 +184,7 @@ struct consumer {
 
     struct partition_data *queued;
     size_t queued_bytes;
-    size_t range_count; /* queued or current */
+    size_t range_count;            /* queued or current */
     struct list_link without_room; /* streams that are to go on when it has some */
     bool is_paused;                /* only the owner writes it, and so may read it unlocked */
     struct list_link paused;
@@ -214,14 +214,14 @@ struct fetch_poll {
     enum poll_kind kind;
     pthread_t thread;
     pthread_cond_t has_work;
-    struct list_link wanted; /* partitions */
+    struct list_link wanted;  /* partitions */
     struct list_link dropped; /* entries */
     bool is_fetching;
 
     /* Its own thread's. */
     struct fetch_conn *conn;
     struct poll_entry *entries;
-    bool has_session; /* which has all the entries */
+    bool has_session;  /* which has all the entries */
     uint64_t sequence; /* of its fetch */
     struct decompressor decompressor;
     size_t filled_bytes; /* of the buffer that it is filling */
@@ -323,7 +323,9 @@ void fetch_poll_leave(struct consumer_partition *partition);
 /* Has the next plan of that kind look at the partition. */
 void fetch_poll_review(struct consumer_partition *partition, enum poll_kind kind);
 /* Returns whether there is anything to fetch. The request lives in `arena`. */
-bool fetch_poll_plan(struct fetch_poll *poll, struct arena *arena, struct fetch_conn_request *request);
+bool fetch_poll_plan(struct fetch_poll *poll, struct arena *arena,
+                     struct fetch_conn_request *request);
 /* The entry that a response is for, or NULL. Its own thread needs no lock for this. */
-struct poll_entry *fetch_poll_find_entry(const struct fetch_poll *poll, const struct fetch_conn_read *read);
+struct poll_entry *fetch_poll_find_entry(const struct fetch_poll *poll,
+                                         const struct fetch_conn_read *read);
 void fetch_poll_clear_entries(struct fetch_poll *poll);

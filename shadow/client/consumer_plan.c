@@ -191,7 +191,7 @@ static void add_read(struct read_list *list, struct fetch_conn_read read, struct
 static struct consumer_stream *choose_stream(struct consumer_partition *partition)
 {
     struct consumer_stream *lowest = NULL;
-    CONSUMER_EACH_STREAM(stream, partition) {
+    CONSUMER_EACH_STREAM (stream, partition) {
         if (!still_asks(stream) || is_left_to_long_poll(stream)) {
             continue;
         }
@@ -254,7 +254,7 @@ static void plan_short_poll(struct fetch_poll *poll, struct arena *arena,
 static int64_t awaited_offset(struct consumer_partition *partition)
 {
     int64_t lowest = -1;
-    CONSUMER_EACH_STREAM(stream, partition) {
+    CONSUMER_EACH_STREAM (stream, partition) {
         if (!still_asks(stream)) {
             continue;
         }
@@ -285,8 +285,9 @@ static void plan_long_poll(struct fetch_poll *poll, struct arena *arena,
         }
     }
     struct read_list forgotten = {0};
-    while (!list_is_empty(&poll->dropped)) {
-        struct poll_entry *entry = CONTAINER_OF(poll->dropped.next, struct poll_entry, dropped);
+    for (struct list_link *link = poll->dropped.next; link != &poll->dropped;) {
+        struct poll_entry *entry = CONTAINER_OF(link, struct poll_entry, dropped);
+        link = link->next;
         struct fetch_conn_read read = entry->read;
         read.topic = arena_slice(arena, read.topic);
         add_read(&forgotten, read, arena);

@@ -92,7 +92,7 @@ static void back_off(struct consumer_topic *topic)
 
 void consumer_router_break(struct consumer_partition *partition, const char *cause)
 {
-    CONSUMER_EACH_STREAM(stream, partition) {
+    CONSUMER_EACH_STREAM (stream, partition) {
         if (stream->state == STREAM_RUNNING) {
             consumer_stream_end(stream, CONSUMER_BROKEN, cause);
         }
@@ -124,7 +124,7 @@ void consumer_router_start(struct consumer_stream *stream)
 
 static bool is_awaited(const struct consumer_partition *partition)
 {
-    CONSUMER_EACH_STREAM(stream, partition) {
+    CONSUMER_EACH_STREAM (stream, partition) {
         if (stream->state == STREAM_UNROUTED) {
             return true;
         }
@@ -197,7 +197,7 @@ static void route_topic(struct consumer_pool *pool, struct consumer_topic *topic
         if (!route(pool, partition, view, sequence)) {
             back_off(topic);
         }
-        CONSUMER_EACH_STREAM(stream, partition) {
+        CONSUMER_EACH_STREAM (stream, partition) {
             if (stream->state == STREAM_UNROUTED) {
                 consumer_router_start(stream);
             }

@@ -60,10 +60,10 @@ static struct partition_data *enqueue(struct consumer_stream *stream, enum consu
         .next_offset = stream->offset,
         .event = event,
     };
-    if (consumer->queued == NULL && consumer->wake != NULL) {
+    DL_APPEND(consumer->queued, data);
+    if (consumer->queued == data && consumer->wake != NULL) {
         consumer->wake(consumer->context);
     }
-    DL_APPEND(consumer->queued, data);
     return data;
 }
 
@@ -87,7 +87,8 @@ bool consumer_stream_trusts_earlier_fetches(const struct consumer_stream *stream
 
 static bool may_take(const struct consumer_stream *stream, const struct fetched_range *range)
 {
-    return range->sequence > stream->start_sequence || consumer_stream_trusts_earlier_fetches(stream);
+    return range->sequence > stream->start_sequence ||
+           consumer_stream_trusts_earlier_fetches(stream);
 }
 
 bool consumer_stream_offer(struct consumer_stream *stream, struct fetched_range *range)

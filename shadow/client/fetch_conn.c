@@ -111,7 +111,7 @@ static bool decode(struct kafka_request *request, struct call_ctx *ctx)
     }
     return response->error_code == ERROR_NONE ||
            (call->request.session_epoch > NEW_SESSION_EPOCH &&
- is_session_error(response->error_code)) ||
+            is_session_error(response->error_code)) ||
            call_ctx_fail(ctx, ERROR_KIND_OTHER, "Fetch failed: %s",
                          error_name(response->error_code));
 }
@@ -142,7 +142,8 @@ static struct fetch_conn_response response_of(const struct topic_list *list, str
     for (size_t i = 0; i < list->topic_count; i++) {
         count += list->topics[i].partition_count;
     }
-    struct fetch_conn_response response = {.reads = arena_array(arena, count, sizeof *response.reads)};
+    struct fetch_conn_response response = {.reads =
+                                               arena_array(arena, count, sizeof *response.reads)};
     for (size_t i = 0; i < list->topic_count; i++) {
         const struct topic_entry *topic = &list->topics[i];
         for (size_t k = 0; k < topic->partition_count; k++) {

@@ -112,9 +112,10 @@ struct record *pinned_batches_take(struct pinned_batches *all, const struct reco
     record->headers = fetched->header_count > 0 ? copy_headers(all, fetched) : NULL;
     record->size = record_size(fetched);
     all->record_bytes += record->size;
-    batch->references++;
     if (fetched->offset == batch->stored.last_offset) {
-        close_batch(all);
+        all->open = NULL; /* its last record takes over that reference */
+    } else {
+        batch->references++;
     }
     return record;
 }

@@ -214,7 +214,7 @@ static bool follow_log(struct queue_instance *s, const struct topic_lookup *look
             s->idle.oldest_ms = s->runner->time.unix_ms;
         }
         has_only_grown &= end < 0 || (lookup->bounds[i].start <= p->position.start_offset &&
-                                             end >= p->position.fetch_offset);
+                                      end >= p->position.fetch_offset);
         p->end = end >= p->position.fetch_offset ? end : p->end;
     }
     return has_only_grown;

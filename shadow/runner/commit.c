@@ -1,13 +1,13 @@
 /*
  * Commits a queue's changes to the store, and mirrors its start offsets to a Kafka group.
  *
- * A queue has one commit in flight at a time, and the next takes all that has changed meanwhile. The
- * commits of all queues that wait go to the store together.
+ * A queue has one commit in flight at a time, and the next takes all that has changed meanwhile.
+ * The commits of all queues that wait go to the store together.
  *
- * While a queue has changes, every 10 s a commit goes on to write those of its own start offsets that
- * have moved to the mirror. So the mirror is never ahead of the store, and only the store's owner
- * writes it. The mirror is read first, so a queue that begins to work after an idle time learns at
- * once if an instance with another store has taken it. See also heartbeat.c.
+ * While a queue has changes, every 10 s a commit goes on to write those of its own start offsets
+ * that have moved to the mirror. So the mirror is never ahead of the store, and only the store's
+ * owner writes it. The mirror is read first, so a queue that begins to work after an idle time
+ * learns at once if an instance with another store has taken it. See also heartbeat.c.
  */
 #include "shadow/runner/queue_instance.h"
 
@@ -140,10 +140,10 @@ static void add_start_offsets(struct queue_instance *s, struct commit_job *c)
     for (size_t i = 0; i < c->start_offset_count; i++) {
         struct queue_position position = queue_position(s->queue, (int32_t)i);
         const struct partition_io *state = queue_instance_partition(s, (int32_t)i);
-        c->start_offsets[i] = (struct start_offset){
-            position.start_offset, position.leader_epoch,
-            .has_moved = position.start_offset != state->mirrored_offset ||
-                         position.leader_epoch != state->mirrored_epoch};
+        c->start_offsets[i] =
+            (struct start_offset){position.start_offset, position.leader_epoch,
+                                  .has_moved = position.start_offset != state->mirrored_offset ||
+                                               position.leader_epoch != state->mirrored_epoch};
     }
     s->commit.is_mirroring = true;
     s->commit.is_marked_serving &= c->metadata.is_serving;
@@ -160,9 +160,9 @@ void commit_write_all(struct job **jobs, size_t count)
         struct commit_job *c = (struct commit_job *)jobs[i];
         c->job.ok = c->job.ok && owner_epoch_check(&c->job);
         if (c->job.ok) {
-            writes[write_count++] = (struct store_write){
-                slice_of(c->job.instance->store_namespace), c->version, c->rows.items,
-                c->rows.count, .failure = &c->job.failure};
+            writes[write_count++] =
+                (struct store_write){slice_of(c->job.instance->store_namespace), c->version,
+                                     c->rows.items, c->rows.count, .failure = &c->job.failure};
         }
     }
     if (write_count > 0) {

@@ -457,9 +457,10 @@ static void choose_topic(struct queue_instance *s)
         const struct counted_topic *t = &c->topics[i];
         bool has_letters = topics.items[i].letters > 0 || (i == 0 && queue_is_redriving(s->queue));
         bool is_watched = has_letters || i == topics.current || t->has_failed;
-        bool is_due =
-            t->ended_ms == 0 || (c->is_awaited && !t->is_fresh) ||
-            (is_watched && now_ms >= runner_next_round_ms(t->ended_ms, has_letters ? INTERVAL_MS : EMPTY_INTERVAL_MS));
+        bool is_due = t->ended_ms == 0 || (c->is_awaited && !t->is_fresh) ||
+                      (is_watched &&
+                       now_ms >= runner_next_round_ms(
+                                     t->ended_ms, has_letters ? INTERVAL_MS : EMPTY_INTERVAL_MS));
         if (is_due && (c->phase == COUNT_IDLE || t->ended_ms < c->topics[c->index].ended_ms)) {
             c->phase = COUNT_DRAINING;
             c->index = i;

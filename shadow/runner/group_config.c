@@ -95,7 +95,8 @@ static void on_described(struct job *job)
     bool is_unsupported = job->ok && view->error != NULL;
     s->group_config.has_warned = !job->ok;
     s->group_config.is_known = true;
-    s->group_config.due_ms = is_unsupported ? now_ms + UNSUPPORTED_INTERVAL_MS : runner_next_round_ms(now_ms, INTERVAL_MS);
+    s->group_config.due_ms = is_unsupported ? now_ms + UNSUPPORTED_INTERVAL_MS
+                                            : runner_next_round_ms(now_ms, INTERVAL_MS);
 }
 
 void group_config_step(struct queue_instance *s)
@@ -106,7 +107,8 @@ void group_config_step(struct queue_instance *s)
     } else if (!s->group_config.is_reading && !s->runner->is_stopping && !s->is_being_removed &&
                queue_instance_is_due(s, s->group_config.due_ms)) {
         s->group_config.is_reading = true;
-        batcher_add(&s->runner->group_configs, job_new(s->runner, s, sizeof(struct group_config_job)), on_described);
+        batcher_add(&s->runner->group_configs,
+                    job_new(s->runner, s, sizeof(struct group_config_job)), on_described);
     }
 }
 

@@ -2,8 +2,8 @@
  * Shows that idle queues are still served, at a cost that does not grow with their number.
  *
  * A queue that does nothing commits nothing and writes no mirror. Every 10 s, one read of the store
- * shows that all such queues are still as this instance left them. One offset commit, the heartbeat,
- * then tells instances with other stores that this one is alive. It goes to the group
+ * shows that all such queues are still as this instance left them. One offset commit, the
+ * heartbeat, then tells instances with other stores that this one is alive. It goes to the group
  * holdfast.store.ID, with the offset -1, which lag monitors take for none.
  *
  * Invariants  A queue with workers writes its own mirror unless the heartbeat has gone on without a
@@ -42,7 +42,8 @@ static void on_heartbeat_written(struct job *job);
 
 void heartbeat_init(struct runner *runner)
 {
-    runner->heartbeat.versions = (struct batcher){peek_versions, .executor = runner->store_executor};
+    runner->heartbeat.versions =
+        (struct batcher){peek_versions, .executor = runner->store_executor};
     runner->heartbeat.writes.work = write_heartbeat;
 }
 
@@ -69,8 +70,8 @@ static void peek_versions(struct job **jobs, size_t count)
         names[i] = slice_of(jobs[i]->instance->store_namespace);
     }
     struct store *store = job_store(jobs[0]);
-    bool ok = store != NULL &&
-              job_check_store(jobs[0], store_peek(store, names, versions, count, &jobs[0]->failure));
+    bool ok = store != NULL && job_check_store(jobs[0], store_peek(store, names, versions, count,
+                                                                   &jobs[0]->failure));
     for (size_t i = 0; i < count; i++) {
         jobs[i]->ok = ok;
         ((struct version_job *)jobs[i])->version = versions[i];
@@ -177,13 +178,15 @@ bool heartbeat_read(struct job *job, const char *store, int64_t *written_ms)
     struct committed_offsets all = {arena_format(&job->arena, HEARTBEAT_GROUP, store),
                                     .arena = &job->arena};
     struct failure ignored;
-    if (!client_fetch_offsets(job->runner->client, &all, &ignored) || !queue_admin_check_code(all.error_code, &ignored)) {
+    if (!client_fetch_offsets(job->runner->client, &all, &ignored) ||
+        !queue_admin_check_code(all.error_code, &ignored)) {
         return false;
     }
     *written_ms = 0;
     for (size_t i = 0; i < all.count; i++) {
         struct mirror_metadata found;
-        if (mirror_metadata_parse(all.items[i].metadata, &found) && found.written_ms > *written_ms) {
+        if (mirror_metadata_parse(all.items[i].metadata, &found) &&
+            found.written_ms > *written_ms) {
             *written_ms = found.written_ms;
         }
     }

@@ -17,7 +17,8 @@ enum {
 struct leader_offsets {
     const struct topic_view *topic;
     size_t count; /* the first so many partitions */
-    /* Asked for in this order; QUEUE_ADMIN_SKIP for none. All that are not by time have the same. */
+    /* Asked for in this order; QUEUE_ADMIN_SKIP for none. All that are not by time have the same.
+     */
     int64_t times[LEADER_OFFSETS_TIMES];
     bool is_by_time; /* those may go to remote storage, so they are batched apart */
 

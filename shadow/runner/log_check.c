@@ -79,7 +79,8 @@ static uint64_t due_ms(struct queue_instance *s)
                                               : ended_ms + VALIDATION_INTERVAL_MS;
         }
     }
-    return runner_next_round_ms(ended_ms, s->handles.all != NULL ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
+    return runner_next_round_ms(ended_ms,
+                                s->handles.all != NULL ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
 }
 
 static struct partition_check plan_partition_check(struct queue_instance *s, int32_t partition)

@@ -11,7 +11,7 @@
 
 enum {
     MIRROR_METADATA_STORE_SIZE = 64,
-    MIRROR_INTERVAL_MS = 10 * 1000, /* of a queue at work, and of the heartbeat */
+    MIRROR_INTERVAL_MS = 10 * 1000,           /* of a queue at work, and of the heartbeat */
     MIRROR_FRESH_MS = 3 * MIRROR_INTERVAL_MS, /* a writer that has been silent for longer is gone */
     MIRROR_REFRESH_MS = 3600 * 1000,          /* of offsets that stay, so that they do not expire */
     /* No instance has a queue loaded whose mirror is older, whatever its heartbeat says. */

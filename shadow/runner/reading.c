@@ -7,7 +7,7 @@ enum {
     ITEMS_PER_STEP = 2000, /* then the front ends get their turn */
     RETRY_MS = 2000,
     BREAKS_TO_WARN = 10, /* in a row, which takes about five seconds */
-    UNWANTED_MS = 5000, /* after so long without room, the Kafka consumer's memory goes */
+    UNWANTED_MS = 5000,  /* after so long without room, the Kafka consumer's memory goes */
 };
 
 _Static_assert((int)CONSUMER_DLQ == (int)QUEUE_REDRIVE, "the consumer's second topic is redriven");

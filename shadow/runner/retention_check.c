@@ -10,7 +10,8 @@ enum {
 static bool has_backlog(struct queue_instance *s, const struct queue_stats *stats)
 {
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
-        if (queue_position(s->queue, i).fetch_offset < queue_instance_partition(s, i)->high_watermark) {
+        if (queue_position(s->queue, i).fetch_offset <
+            queue_instance_partition(s, i)->high_watermark) {
             return true;
         }
     }
@@ -53,7 +54,8 @@ static int64_t reach_by_size(const struct topic_lookup *lookup, const struct par
     if (lookup->retention.bytes < 0) {
         return 0;
     }
-    uint64_t safe_bytes = (uint64_t)(lookup->retention.bytes - lookup->retention.bytes / RISK_MARGIN);
+    uint64_t safe_bytes =
+        (uint64_t)(lookup->retention.bytes - lookup->retention.bytes / RISK_MARGIN);
     return higher(
         state->log_start,
         state->size != NULL ? log_size_find(state->size, state->high_watermark, safe_bytes) : 0);

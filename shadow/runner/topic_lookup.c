@@ -187,8 +187,8 @@ static void on_described(struct job *job)
     }
     /* In this order, a record that arrives in between cannot make a log look empty. And a
      * transaction that is open at the last began before the second, or holds no record back. */
-    r->offsets = (struct leader_offsets){
-        .times = {QUEUE_ADMIN_START, QUEUE_ADMIN_END, OFFSETS_STABLE_END}};
+    r->offsets =
+        (struct leader_offsets){.times = {QUEUE_ADMIN_START, QUEUE_ADMIN_END, OFFSETS_STABLE_END}};
     list_offsets(r, on_bounds_listed);
 }
 

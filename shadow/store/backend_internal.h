@@ -23,7 +23,8 @@ struct store_visitor {
 
 /* For each write whose namespace still has `version`, applies the changes and gives it `next`. Sets
  * every `result`. */
-typedef void backend_commit_fn(struct store *store, struct store_write *const *writes, size_t count);
+typedef void backend_commit_fn(struct store *store, struct store_write *const *writes,
+                               size_t count);
 
 typedef enum store_result backend_erase_fn(struct store *store, struct slice ns,
                                            const struct store_version *version,

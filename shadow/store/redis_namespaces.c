@@ -9,10 +9,10 @@
 enum {
     VERSION_DIGITS = 32,
     CHECKSUM_SIZE = 4,
-    PIECE_CHANGES_MAX = 1000,  /* Lua passes at most 8,000 arguments, and a change takes two */
-    PIECE_BYTES = 256 * 1024,  /* at which a piece ends */
+    PIECE_CHANGES_MAX = 1000,     /* Lua passes at most 8,000 arguments, and a change takes two */
+    PIECE_BYTES = 256 * 1024,     /* at which a piece ends */
     PIPELINE_BYTES = 1024 * 1024, /* of first pieces, at which a round trip ends */
-    FIRST_PAGE_OF_A_TAIL = 32, /* whoever starts at a key often wants just that one */
+    FIRST_PAGE_OF_A_TAIL = 32,    /* whoever starts at a key often wants just that one */
     PAGE_ENTRIES_MAX = 1024,
 };
 

@@ -98,7 +98,8 @@ static bool check_write(const struct store_write *write)
 
 void store_commit_all(struct store *store, struct store_write *writes, size_t count)
 {
-    struct store_write **valid = (struct store_write **)mem_array(count, sizeof(struct store_write *));
+    struct store_write **valid =
+        (struct store_write **)mem_array(count, sizeof(struct store_write *));
     size_t valid_count = 0;
     for (size_t i = 0; i < count; i++) {
         writes[i].result = STORE_FAILED;

@@ -47,7 +47,8 @@ static bool read_element(struct batch_reader *b, struct buffer *out, size_t star
     return true;
 }
 
-static enum decompress_result read_block(const struct decompressor *d, struct slice block, size_t size_max, struct buffer *out)
+static enum decompress_result read_block(const struct decompressor *d, struct slice block,
+                                         size_t size_max, struct buffer *out)
 {
     struct batch_reader b = {.rest = block};
     uint64_t size = batch_reader_uvarint(&b);
@@ -71,7 +72,8 @@ static enum decompress_result read_block(const struct decompressor *d, struct sl
 }
 
 /* Java writes blocks in a framing of its library's own, and librdkafka writes one bare block. */
-enum decompress_result snappy_decompress(const struct decompressor *d, struct slice packed, size_t size_max, struct buffer *out)
+enum decompress_result snappy_decompress(const struct decompressor *d, struct slice packed,
+                                         size_t size_max, struct buffer *out)
 {
     const struct slice magic = {(const uint8_t *)"\x82SNAPPY", 8};
     if (!slice_starts_with(packed, magic)) {
@@ -83,7 +85,8 @@ enum decompress_result snappy_decompress(const struct decompressor *d, struct sl
         if (slice_starts_with(b.rest, magic)) {
             (void)batch_reader_take(&b, XERIAL_HEAD_BYTES);
         } else {
-            result = read_block(d, batch_reader_take(&b, batch_reader_number(&b, 4)), size_max, out);
+            result =
+                read_block(d, batch_reader_take(&b, batch_reader_number(&b, 4)), size_max, out);
         }
     }
     return b.is_bad ? DECOMPRESS_DAMAGED : result;

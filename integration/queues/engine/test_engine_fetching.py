@@ -1,4 +1,4 @@
-"""All queues share their fetches. These tests count what passes between holdfast and the brokers."""
+"""All queues share their fetches. These tests count what passes to and from the brokers."""
 
 import random
 import threading
@@ -164,10 +164,12 @@ def test_a_stalled_broker_and_a_long_poll_delay_nothing_else(kafka, links, start
 def test_twenty_groups_read_each_byte_at_most_twice(kafka, links, start_holdfast):
     """Their filter spares the workers most records. One more group never reads on."""
     topic = topic_on(kafka, kafka.brokers())
-    rules = [{"group": "stuck-*", "read_ahead": "1MiB"}, {"group": "*", "match": {"key": "*00"}}]
+    groups = [f"{number}-{topic}" for number in range(20)]
+    rules = [{"group": group, "match": {"key": "*00"}} for group in groups]
+    rules.append({"group": f"stuck-{topic}", "read_ahead": "1MiB"})
     holdfast = start_holdfast(links.bootstrap, {**CONFIG, "queues": rules})
     stuck = Queue(kafka, holdfast, f"stuck-{topic}", topic)
-    queues = [Queue(kafka, holdfast, topic=topic) for _ in range(20)]
+    queues = [Queue(kafka, holdfast, group, topic) for group in groups]
     values = [random.Random(number).randbytes(10_000) for number in range(3000)]
     released = threading.Event()
     with ExitStack() as stack:
@@ -226,7 +228,9 @@ def test_groups_get_nothing_cached_of_a_deleted_topic(kafka, links, start_holdfa
     ("count", "batches", "inflated_mib", "limits_mib"),
     [
         (12, 1, 33, (64, 256)),
-        pytest.param(40, 8, 33, (512, 1024), marks=[pytest.mark.campaign, pytest.mark.timeout(900)]),
+        pytest.param(
+            40, 8, 33, (512, 1024), marks=[pytest.mark.campaign, pytest.mark.timeout(900)]
+        ),
     ],
 )
 def test_memory_stays_within_the_limits_whatever_the_compression(

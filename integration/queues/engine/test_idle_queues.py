@@ -44,7 +44,8 @@ def await_last_mirror(queue):
 
 def write_mirror(queue, **fields):
     names = ["topic", "store", "era", "epoch", "at", "serving"]
-    text = "holdfast/1 " + " ".join(f"{name}={fields[name]}" for name in names)
+    # confluent-kafka appends a NUL, which the last space keeps out of the last field.
+    text = "holdfast/1 " + "".join(f"{name}={fields[name]} " for name in names)
     config = {**queue.kafka.client_config(), "group.id": f"holdfast.{queue.group}"}
     with closing(Consumer(config)) as writer:
         writer.commit(offsets=[TopicPartition(queue.topic, 0, 0, text)], asynchronous=False)
@@ -81,7 +82,7 @@ def watch_idle(holdfast, relay, heartbeats):
 def test_idle_queues_share_their_requests_and_write_only_a_heartbeat(kafka, start_holdfast):
     topics = [kafka.create_topic(partitions=3) for _ in range(4)]
     relay = start_holdfast(kafka, RELAY_ONLY)
-    holdfast = start_holdfast(relay.bootstrap)
+    holdfast = start_holdfast(relay.bootstrap, {"share": "serve"})
     queues = [Queue(kafka, holdfast, topic=topics[n % 4]) for n in range(40)]
     with ExitStack() as stack:
         for queue in queues[:30]:
@@ -159,7 +160,9 @@ def test_an_idle_queue_stays_with_its_instance_until_that_is_silent(kafka, start
 
 @pytest.mark.campaign
 def test_without_the_right_to_a_heartbeat_a_queue_writes_its_mirror(secure_kafka, start_holdfast):
-    config = {"upstream": {"credentials": secure_kafka.credentials("bob", "SASL_PLAINTEXT", "PLAIN")}}
+    config = {
+        "upstream": {"credentials": secure_kafka.credentials("bob", "SASL_PLAINTEXT", "PLAIN")}
+    }
     relay = start_holdfast(secure_kafka.address("SASL_PLAINTEXT"), config | RELAY_ONLY)
     queue = Queue(secure_kafka, start_holdfast(relay.bootstrap, config))
     secure_kafka.allow("alice", ["read"], topic=queue.topic, group=queue.group)

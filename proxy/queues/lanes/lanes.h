@@ -20,7 +20,7 @@
 /* NULL when the settings turn this front end off. */
 struct lanes *lanes_new(struct frontend_ctx *frontend);
 void lanes_start(struct lanes *lanes); /* once the state folder is locked */
-void lanes_free(struct lanes *lanes); /* takes NULL */
+void lanes_free(struct lanes *lanes);  /* takes NULL */
 
 /* The runner's thread: frees a group's members, who must then join again. */
 void lanes_evict(struct lanes *lanes, struct slice group_id);

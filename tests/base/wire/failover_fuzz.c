@@ -25,7 +25,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     struct slice body = {data + 2, size - 2};
-    swap_ids((enum api_key)data[0], (int16_t)(data[1] % (api->max_version + 1)), body);
+    if (api->max_version >= 0) {
+        swap_ids((enum api_key)data[0], (int16_t)(data[1] % (api->max_version + 1)), body);
+    }
 
     struct mirror_checkpoint m;
     size_t key_size = data[1] % body.size;

@@ -27,12 +27,12 @@ struct fake_leader {
     struct context env;
     struct fake_client fake;
     atomic_int epoch;
-    atomic_int topic_id;       /* which is also the first byte of each value */
-    _Atomic int64_t start;     /* of each partition, like the next */
-    _Atomic int64_t end;       /* a whole number of batches */
-    atomic_bool is_cut_off;    /* and so serves any epoch that it has had */
+    atomic_int topic_id;    /* which is also the first byte of each value */
+    _Atomic int64_t start;  /* of each partition, like the next */
+    _Atomic int64_t end;    /* a whole number of batches */
+    atomic_bool is_cut_off; /* and so serves any epoch that it has had */
     atomic_bool is_compressed;
-    atomic_bool has_markers;   /* every other batch is transaction markers */
+    atomic_bool has_markers; /* every other batch is transaction markers */
     atomic_bool holds_long_polls;
     atomic_int held_long_polls;
     atomic_int batches; /* that it has sent */
@@ -62,7 +62,11 @@ static bool describe(void *context, const char *const *topics, size_t count, str
 
 static void compress_batch(struct buffer *log)
 {
-    enum { LENGTH_AT = 8, LENGTH_END = 12, ATTRIBUTES_AT = 21 };
+    enum {
+        LENGTH_AT = 8,
+        LENGTH_END = 12,
+        ATTRIBUTES_AT = 21
+    };
     struct buffer packed = {0};
     struct compressor compressor = {0};
     buffer_append(&packed, slice_head(buffer_slice(log), BATCH_HEADER_BYTES));

@@ -556,8 +556,9 @@ size_t contract_put_together(struct store *store, size_t count)
     struct store_change put = {slice_of("k"), slice_of("v")};
     struct store_write *writes = arena_array(&arena, count, sizeof *writes);
     for (size_t i = 0; i < count; i++) {
-        writes[i] = (struct store_write){slice_of(arena_format(&arena, "s%zu", i)), {0}, &put, 1,
-                                         .failure = arena_array(&arena, 1, sizeof(struct failure))};
+        struct failure *failure = arena_array(&arena, 1, sizeof *failure);
+        struct slice ns = slice_of(arena_format(&arena, "s%zu", i));
+        writes[i] = (struct store_write){ns, .changes = &put, .count = 1, .failure = failure};
     }
     store_commit_all(store, writes, count);
     size_t done = 0;
