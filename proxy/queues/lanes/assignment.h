@@ -11,9 +11,9 @@
  */
 #pragma once
 
+#include "proxy/queues/common/client_library.h"
 #include "proxy/queues/common/queue_handle.h"
 #include "proxy/queues/lanes/auto_commit.h"
-#include "proxy/queues/lanes/client_library.h"
 #include "proxy/queues/lanes/lane.h"
 #include "proxy/queues/lanes/lane_allocator.h"
 #include "proxy/queues/lanes/late_commit.h"

@@ -2,12 +2,14 @@
 
 #include <utlist.h>
 
+#include "proxy/queues/common/client_library.h"
+
 enum {
     RESPONSE_BYTES_MAX = 8 << 20,
     RESPONSE_RECORDS_MAX = 10000,
     PARK_MS_MAX = 5000,
     /* For a fetch that has an error to report, or whose queue has records only in other brokers'
-     * partitions: some clients ask one broker at a time. Not 0, or they would spin. */
+     * partitions. Not 0, or clients would spin. */
     BRIEF_PARK_MS = 50,
 };
 
@@ -97,6 +99,7 @@ static bool acquire_records(struct share_fetch_req *fetch)
     if (first != NULL) {
         DL_DELETE(fetch->session->topics, first);
         DL_APPEND(fetch->session->topics, first);
+        fetch->session->member->redirections = 0;
     }
     return a.count > 0;
 }
@@ -110,22 +113,41 @@ static void limit_wait(struct share_fetch_req *fetch, uint64_t most_ms)
     }
 }
 
+/* The records are at other brokers. A member that asks one at a time is sent on at once, until it
+ * has been round them in vain. */
+static void redirect(struct share_fetch_req *fetch)
+{
+    struct share_member *member = fetch->session->member;
+    const struct share_session *session;
+    unsigned sessions = 0;
+    DL_COUNT(member->sessions, session, sessions);
+    struct slice software = slice_of(fetch->base.req.peer->software);
+    bool goes_on = client_library_of(software, SLICE_NULL).asks_brokers_in_turn &&
+                   member->redirections + 1 < sessions;
+    member->redirections += goes_on;
+    limit_wait(fetch, goes_on ? 0 : BRIEF_PARK_MS);
+}
+
 /* Waits for a record of any of the session's queues, or for the deadline. */
 static void park(struct share_fetch_req *fetch)
 {
     fetch->timer = runner_timer_new(fetch->base.req.frontend->runner, on_deadline, fetch);
     fetch->deadline_ms = UINT64_MAX;
     limit_wait(fetch, within(fetch->request.max_wait_ms, PARK_MS_MAX));
+    bool has_work = false;
     struct session_topic *topic;
     DL_FOREACH (fetch->session->topics, topic) {
         struct queue_handle *handle =
             topic->acquired != NULL ? topic->acquired->worker.handle : NULL;
-        if (handle == NULL || runner_has_work(handle->queue)) {
+        if (handle == NULL) {
             limit_wait(fetch, BRIEF_PARK_MS);
-        }
-        if (handle != NULL) {
+        } else {
+            has_work |= runner_has_work(handle->queue);
             delayed_fetch_move(&topic->delayed, &handle->fetches.idle);
         }
+    }
+    if (has_work) {
+        redirect(fetch);
     }
 }
 
@@ -145,7 +167,7 @@ static void on_passed_over(struct delayed_fetch *delayed)
     struct session_topic *topic = CONTAINER_OF(delayed, struct session_topic, delayed);
     struct queue_handle *handle = topic->acquired->worker.handle;
     if (runner_has_work(handle->queue)) {
-        limit_wait(topic->session->fetch, BRIEF_PARK_MS);
+        redirect(topic->session->fetch);
     } else {
         delayed_fetch_move(delayed, &handle->fetches.idle);
     }

@@ -39,6 +39,7 @@ struct share_member {
     size_t topic_count;
     uint64_t reviewed_ms;
     struct share_session *sessions;
+    unsigned redirections; /* fetches cut short for other brokers' records, since it got any */
     struct close_watch heartbeats; /* while it has joined */
     bool is_excused;               /* a broker or holdfast ended their connection */
 };

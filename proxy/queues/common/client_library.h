@@ -18,6 +18,7 @@ struct client_library {
     bool stops_on_fetch_error;   /* for good, unless Kafka calls it retriable */
     bool has_all_codecs;         /* others come with gzip alone */
     bool is_shown_few_lanes;     /* see shown_lanes.h; it commits on a connection of its own */
+    bool asks_brokers_in_turn;   /* as a share consumer */
 };
 
 /* `software` is from ApiVersions, and `assignor` the first protocol of a JoinGroup. Either may be

@@ -1,4 +1,4 @@
-#include "proxy/queues/lanes/client_library.h"
+#include "proxy/queues/common/client_library.h"
 
 #include "base/mem.h"
 
@@ -19,6 +19,7 @@ static const struct client_library librdkafka = {
     .outlives_join_error = true,
     .has_all_codecs = true,
     .is_shown_few_lanes = true,
+    .asks_brokers_in_turn = true,
 };
 
 static const struct {
