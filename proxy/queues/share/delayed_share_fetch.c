@@ -113,19 +113,20 @@ static void limit_wait(struct share_fetch_req *fetch, uint64_t most_ms)
     }
 }
 
-/* The records are at other brokers. A member that asks one at a time is sent on at once, until it
- * has been round them in vain. */
+/* The records are at other brokers. A member that asks one at a time is sent on at once, and waits
+ * a millisecond longer for each round of them that it has made in vain. */
 static void redirect(struct share_fetch_req *fetch)
 {
     struct share_member *member = fetch->session->member;
     const struct share_session *session;
-    unsigned sessions = 0;
-    DL_COUNT(member->sessions, session, sessions);
+    unsigned others = 0;
+    DL_FOREACH (member->sessions, session) {
+        others += session != fetch->session;
+    }
     struct slice software = slice_of(fetch->base.req.peer->software);
-    bool goes_on = client_library_of(software, SLICE_NULL).asks_brokers_in_turn &&
-                   member->redirections + 1 < sessions;
-    member->redirections += goes_on;
-    limit_wait(fetch, goes_on ? 0 : BRIEF_PARK_MS);
+    bool goes_on = client_library_of(software, SLICE_NULL).asks_brokers_in_turn;
+    size_t rounds = member->redirections++ / (others + 1);
+    limit_wait(fetch, goes_on ? smaller(rounds, BRIEF_PARK_MS) : BRIEF_PARK_MS);
 }
 
 /* Waits for a record of any of the session's queues, or for the deadline. */
