@@ -50,8 +50,8 @@ static void check_contents(struct check *c, const struct copy_facts *facts, int6
     }
     if (facts->unread > 0) {
         check_add(c, GRADE_UNCHECKED, "uncompared", "check again; or fail over without knowing",
-                  "%" PRId64 " partitions could not be compared, and by the ledger they lack about "
-                  "%" PRId64 " records: %s",
+                  "%" PRId64 " of its partitions could not be compared, and by the ledger the copy "
+                  "lacks at least %" PRId64 " records: %s",
                   facts->unread, facts->likely_behind, facts->trouble);
     }
     c->verdict.newest_ms = facts->newest_ms;

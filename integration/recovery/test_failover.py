@@ -103,8 +103,8 @@ def test_a_live_cluster_is_not_left_without_comparing(clusters, start_holdfast):
     operator.run("gate", "hold")
     east.delete_topic(topic)
     refusal = operator.refused("failover", "--to", west.bootstrap, "--reason", "a test")
-    assert "About 40 records would be lost" in refusal
-    assert f"because of topic {topic}: 1 partitions could not be compared" in refusal
+    assert "At least 40 records would be lost" in refusal
+    assert f"because of topic {topic}: 1 of its partitions could not be compared" in refusal
 
 
 def test_a_failover_that_cannot_be_made_says_why(clusters, start_holdfast, ports):
@@ -150,6 +150,7 @@ def test_a_forced_failover_is_reported_and_outlasts_all_instances(clusters, redi
     assert (report["moved"], report["lost_records"], report["repeated_records"]) == (True, 7, 10)
     assert committed(west, "reader") == {(topic, 0): 55}
     assert len(west.partitions(missing)) == 3
+    assert "drop-missing" not in operator.holdfast.log()
     assert "7 records lost" in operator.audit("verdict=failed-over")[0]["text"]
     operator.run("gate", "open", "all")
     assert "upstream.bootstrap has no effect" in operator.run("status").stdout

@@ -284,10 +284,14 @@ static void print_failover(json_t *response)
     terminal_blank_line();
     terminal_line("%s%lld records %s lost, and at most %lld %s repeated, beside those that "
                   "consumers have not committed.",
-                  field_flag(response, "is_loss_exact") ? "" : "About ",
+                  field_flag(response, "is_loss_exact") ? "" : "At least ",
                   (long long)field_number(response, "lost_records"), has_moved ? "are" : "would be",
                   (long long)field_number(response, "repeated_records"),
                   has_moved ? "will be" : "would be");
+    if (!field_flag(response, "is_loss_exact")) {
+        terminal_line("The ledger does not know the last writes. Take each topic to have lost all "
+                      "that was written after its last record above.");
+    }
     if (has_moved) {
         terminal_line("holdfast has moved to cluster %s, and holds all applications. Stop "
                       "MirrorMaker. Next: holdfast gate open consumers",

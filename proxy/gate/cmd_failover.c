@@ -139,7 +139,7 @@ static bool hold(struct failover_run *f)
     struct gate_command *cmd = f->cmd;
     struct command *command = cmd->command;
     char *cause =
-        mem_format("an operator is failing over to %s: %s", field_text(command->request, "to"),
+        mem_format(GATE_FAILOVER_CAUSE " to %s: %s", field_text(command->request, "to"),
                    field_text(command->request, "reason"));
     command->status = COMMAND_CONFLICT;
     bool is_held = gate_hold(cmd->gate, cause, &command->failure);
@@ -256,7 +256,7 @@ static void record_move(struct failover_run *f, const json_t *response)
                                    " records lost and at most %" PRId64 " to be repeated",
                                    cmd->state->failover->left_cluster_id, cmd->state->cluster_id,
                                    cmd->state->failover->bootstrap.first->name,
-                                   field_flag(response, "is_loss_exact") ? "" : "about ",
+                                   field_flag(response, "is_loss_exact") ? "" : "at least ",
                                    field_number(response, "lost_records"),
                                    field_number(response, "repeated_records")));
     for (size_t i = 0; i < cmd->check.verdict_count; i++) {

@@ -195,6 +195,9 @@ const char *gate_next_step(const struct gate_state *state)
         if (gate_state_is_adopted(state)) {
             return "run `holdfast gate open consumers`";
         }
+        if (slice_starts_with(slice_of(state->cause), slice_of(GATE_FAILOVER_CAUSE))) {
+            return "let `holdfast failover` finish. If it has stopped, do as it says";
+        }
         return "run `holdfast gate check`. If you replaced a test cluster on purpose, run "
                "`holdfast gate adopt --drop-missing --reason test && holdfast gate open all`";
     case GATE_CONSUMERS:

@@ -98,6 +98,9 @@ bool gate_state_overrides(const struct gate_state *state, const struct upstream_
 
 struct failure gate_other_cluster_cause(const char *recorded_id, const char *live_id);
 
+/* How the cause of a failover's hold starts. */
+#define GATE_FAILOVER_CAUSE "an operator is failing over"
+
 /* Whether the two are at the same point of the same recovery. */
 bool gate_state_is_level(const struct gate_state *a, const struct gate_state *b);
 

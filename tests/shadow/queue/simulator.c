@@ -192,6 +192,12 @@ static void save(struct sim *sim)
 static void pass_time(struct sim *sim, uint64_t ms)
 {
     struct world *w = &sim->world;
+    for (size_t i = 0; i < sim->record_count && (sim->suffered & FAULT_LONG_DELAY) != 0; i++) {
+        struct sim_record *r = &sim->records[i];
+        r->was_read_early |= r->outlasts_retention &&
+                             r->deliver_at_ms - w->time.unix_ms > SIM_RETENTION_MS / 10 &&
+                             r->offset < queue_position(w->queue, r->partition).fetch_offset;
+    }
     w->time.unix_ms +=
         sim_strikes(sim, FAULT_CLOCK, 30) ? (int64_t)sim_below(sim, 60000) - 30000 : 0;
     world_tick(w, ms);

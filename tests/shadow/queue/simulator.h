@@ -54,6 +54,7 @@ struct sim_record {
     bool is_filtered;
     bool is_poison;
     bool is_malformed;
+    bool was_read_early; /* it outlasts retention, and was read well before it was due */
     bool outlasts_retention;
 
     bool is_held;

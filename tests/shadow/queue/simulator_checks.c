@@ -60,7 +60,7 @@ void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery)
     if (!r->may_return) {
         sim_require(sim, !r->is_malformed, "a malformed record is not delivered");
         /* Behind a redriven record of its key, it is not known to be delayed. */
-        sim_require(sim, !r->outlasts_retention || (sim->suffered & FAULT_REDRIVE) != 0,
+        sim_require(sim, !r->was_read_early || (sim->suffered & FAULT_REDRIVE) != 0,
                     "no record waits past retention");
         sim_require(sim, !r->is_confirmed, "P7: a confirmed ack is not redelivered");
         sim_require(sim, !r->is_held, "a record has one holder");
