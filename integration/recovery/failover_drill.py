@@ -29,6 +29,9 @@ SETTINGS = {
     for bound in ("", "min.")
 }
 MIRROR_SETTINGS = {
+    # In a burst of over ten offset syncs, MirrorMaker drops some. Without a partition's first one,
+    # it makes no checkpoint of the idle group.
+    "offset.lag.max": 5000,
     "refresh.groups.interval.seconds": 1,
     "emit.checkpoints.interval.seconds": 1,
     "standby.scheduled.rebalance.max.delay.ms": 0,

@@ -150,7 +150,7 @@ def test_a_forced_failover_is_reported_and_outlasts_all_instances(clusters, redi
     assert (report["moved"], report["lost_records"], report["repeated_records"]) == (True, 7, 10)
     assert committed(west, "reader") == {(topic, 0): 55}
     assert len(west.partitions(missing)) == 3
-    assert "drop-missing" not in operator.holdfast.log()
+    assert "drop-missing" not in operator.holdfast.log_text()
     assert "7 records lost" in operator.audit("verdict=failed-over")[0]["text"]
     operator.run("gate", "open", "all")
     assert "upstream.bootstrap has no effect" in operator.run("status").stdout

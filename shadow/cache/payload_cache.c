@@ -129,6 +129,12 @@ static void count_taken(struct payload_cache *cache, uint32_t count)
     metric_set(cache->size, (int64_t)position_of(count));
 }
 
+bool payload_cache_is_behind(const struct payload_cache_user *user)
+{
+    return user->has_open_segment &&
+           cache_file_queued_bytes(user->cache->file) >= user->cache->memory_bytes / 2;
+}
+
 void payload_cache_flush(struct payload_cache_user *user)
 {
     if (user->unwritten.size > 0) {

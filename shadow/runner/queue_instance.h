@@ -255,6 +255,7 @@ struct queue_instance {
         struct consumer *kafka_consumer; /* or NULL */
         size_t running;
         uint64_t wanted_ms; /* when the queue last wanted records */
+        uint64_t cache_kept_up_ms;
     } reading;
 
     struct {

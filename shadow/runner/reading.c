@@ -7,7 +7,9 @@ enum {
     ITEMS_PER_STEP = 2000, /* then the front ends get their turn */
     RETRY_MS = 2000,
     BREAKS_TO_WARN = 10, /* in a row, which takes about five seconds */
-    UNWANTED_MS = 5000,  /* after so long without room, the Kafka consumer's memory goes */
+    CACHE_PATIENCE_MS = 2000,
+    CACHE_POLL_MS = 2,
+    UNWANTED_MS = 5000, /* after so long without room, the Kafka consumer's memory goes */
 };
 
 _Static_assert((int)CONSUMER_DLQ == (int)QUEUE_REDRIVE, "the consumer's second topic is redriven");
@@ -147,13 +149,27 @@ static void take(struct queue_instance *s, const struct consumer_item *item)
     }
 }
 
+/* A payload that the cache refuses costs a second read of the log. So reading waits for the cache's
+ * writes, unless the disk hangs. */
+static bool waits_for_cache(struct queue_instance *s)
+{
+    uint64_t now_ms = s->runner->time.now_ms;
+    if (!payload_cache_is_behind(&s->cache)) {
+        s->reading.cache_kept_up_ms = now_ms;
+        return false;
+    }
+    return now_ms - s->reading.cache_kept_up_ms < CACHE_PATIENCE_MS &&
+           !queue_instance_is_due(s, now_ms + CACHE_POLL_MS);
+}
+
 void reading_step(struct queue_instance *s)
 {
     start_and_stop_streams(s);
     size_t taken = 0;
     struct consumer_item item;
     while (taken < ITEMS_PER_STEP && s->reading.kafka_consumer != NULL &&
-           queue_wants_records(s->queue) && consumer_next(s->reading.kafka_consumer, &item)) {
+           queue_wants_records(s->queue) && !waits_for_cache(s) &&
+           consumer_next(s->reading.kafka_consumer, &item)) {
         take(s, &item);
         taken++;
     }

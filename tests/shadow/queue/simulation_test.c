@@ -39,6 +39,16 @@ static void promises_hold_under_faults(void **state)
                  coverage.steps_with_packed_delays > 0 && coverage.steps_with_backlog > 0));
 }
 
+/* Each of these once broke a promise. */
+static void seeds_that_once_failed_pass(void **state)
+{
+    (void)state;
+    struct sim_coverage coverage = {0};
+    sim_run(1544, &coverage);
+    sim_run(5102, &coverage);
+    assert_true(coverage.totals[QUEUE_TOTAL_GONE] > 0);
+}
+
 static void outages_and_poison_are_told_apart(void **state)
 {
     const struct seeds *seeds = *state;
@@ -56,6 +66,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(promises_hold_under_faults, &seeds),
+        cmocka_unit_test(seeds_that_once_failed_pass),
         cmocka_unit_test_prestate(outages_and_poison_are_told_apart, &seeds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
