@@ -236,6 +236,9 @@ static void harm_store(struct sim *sim)
         }
     } else if (sim_strikes(sim, FAULT_FAILOVER, 12)) {
         restart(sim, NULL);
+        for (int32_t i = 0; i < w->partition_count; i++) {
+            sim->failed_over_unread |= queue_position(w->queue, i).fetch_offset == 0;
+        }
         world_fail_over(w);
         for (int32_t i = 0; i < w->partition_count; i++) {
             sim_forgive(sim, i);
