@@ -97,10 +97,10 @@ struct sim {
     uint64_t seed;
     struct prng prng;
     unsigned faults;
-    unsigned suffered; /* those that have occurred */
+    unsigned suffered;       /* those that have occurred */
     bool failed_over_unread; /* with a partition of which the queue had read nothing */
-    bool is_steered;   /* records have headers */
-    uint64_t slowness; /* workers take one in so many of their turns to fetch */
+    bool is_steered;         /* records have headers */
+    uint64_t slowness;       /* workers take one in so many of their turns to fetch */
     int64_t latest_unix_ms;
     struct sim_coverage *coverage;
 
