@@ -38,8 +38,9 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-                  libevent>=2.1 openssl>=3.0 rdkafka>=2.0 sqlite3>=3.36 hiredis>=0.14 yaml-0.1
-                  jansson libisal zlib liblz4 libzstd libcurl>=7.87 krb5>=1.20 krb5-gssapi)
+                  libevent>=2.1 libevent_openssl openssl>=3.0 rdkafka>=2.0 sqlite3>=3.36
+                  hiredis>=0.14 yaml-0.1 jansson>=2.14
+                  libisal zlib liblz4 libzstd libcurl>=7.87 krb5>=1.20 krb5-gssapi)
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS base/*.[ch] policy/*.[ch] shadow/*.[ch] proxy/*.[ch])
 add_custom_command(

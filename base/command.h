@@ -26,6 +26,8 @@ enum command_status {
 struct command {
     json_t *request;  /* an object; NULL for a queue's command, whose arguments are typed */
     const char *peer; /* the operator's IP address, for the log and the audit log */
+    const char *operator_name; /* of the operator's token; or NULL */
+    json_t *tokens_added;      /* for a permit: each named token's RFC 3339 time, by its name */
     void (*done)(struct command *command);
     void *context; /* for `done` */
 

@@ -43,12 +43,17 @@ struct policy_rule {
     uint64_t min_retention_ms;
     bool refuse_writes_below_floor;
 
+    /* Which queues a principal may begin. */
+    uint64_t max_queues; /* 0 for any number */
+    bool only_declared_queues;
+
     bool has_recovery_time; /* in place of the section's */
     uint64_t recovery_time_ms;
 };
 
 struct policy_settings {
     enum policy_mode mode;
+    uint64_t approvers;                /* different names that a permit needs */
     uint64_t recovery_time_ms;         /* 0 when unset */
     struct glob_list transient_topics; /* `globs` is NULL for those of Kafka Streams */
     struct policy_rule *rules;         /* the first match wins */

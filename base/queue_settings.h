@@ -39,6 +39,20 @@ enum share_mode {
     SHARE_RELAY,
 };
 
+/* So many records in so long. Zeroed, it is no limit. */
+struct queue_rate {
+    uint64_t records;
+    uint64_t period_ms;
+};
+
+/* Where a rule's values come from: a bit for each of the settings that `queue set` takes. */
+struct queue_rule_sources {
+    uint32_t defaults; /* queue_defaults */
+    uint32_t rule;     /* its item of `queues` */
+    bool has_stored_lease;
+    bool has_stored_max_deliveries;
+};
+
 struct queue_rule {
     const char *group;
     const char *topic; /* NULL for every topic of the group */
@@ -49,7 +63,9 @@ struct queue_rule {
     uint64_t max_outage_ms; /* 0 when every failure counts */
     uint64_t backoff_first_ms;
     uint64_t backoff_max_ms;
-    uint64_t prefetch; /* records on one lane; 0 to adapt to the worker */
+    uint64_t prefetch;      /* records on one lane; 0 to adapt to the worker */
+    uint64_t max_in_flight; /* records with all workers; 0 for any number */
+    struct queue_rate rate_limit;
     uint64_t read_ahead_bytes;
     uint64_t delay_ms;
     uint64_t expire_after_ms; /* 0 for never */
@@ -63,6 +79,8 @@ struct queue_rule {
     const char *match_key;
     struct property *match_headers;
     size_t match_header_count;
+
+    struct queue_rule_sources sources;
 };
 
 enum {

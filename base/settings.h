@@ -158,12 +158,21 @@ struct consumer_settings {
     struct glob_list ignored;
 };
 
+/* TLS on the admin port: on when `certificate` is set. Commands use it if that or `ca` is set. */
+struct admin_tls_settings {
+    const char *certificate;
+    const char *key;
+    const char *ca;
+};
+
 struct settings {
     struct address listen;
     struct address advertise; /* host and port are both filled in */
     struct address admin;
     const char *state_dir;
     const char *admin_token_file;
+    struct admin_tls_settings admin_tls;
+    const char *audit_topic; /* or NULL */
     uint64_t threads;
     bool proxy_protocol;
     struct port_setting *ports;
@@ -196,10 +205,13 @@ void settings_release(const struct settings *s);
  */
 struct settings *settings_derive(const struct settings *configured);
 
-/* As the operator wrote them, whatever a failover has changed. */
+/* As the operator wrote them, whatever a failover or `holdfast queue set` has changed. */
 static inline const struct settings *settings_as_configured(const struct settings *s)
 {
-    return s->configured != NULL ? s->configured : s;
+    while (s->configured != NULL) {
+        s = s->configured;
+    }
+    return s;
 }
 
 /* The value of one of holdfast's own credentials, or NULL. */

@@ -18,3 +18,11 @@ void shell_quote(struct buffer *out, const char *word)
     }
     buffer_append_byte(out, '\'');
 }
+
+void shell_append_operands(struct buffer *out, const char *first, const char *second)
+{
+    buffer_format(out, "%s", first[0] == '-' || second[0] == '-' ? "-- " : "");
+    shell_quote(out, first);
+    buffer_append_byte(out, ' ');
+    shell_quote(out, second);
+}

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/slice.h"
 #include <strings.h>
 
 struct unit {
@@ -147,5 +149,37 @@ const char *units_format_age(uint64_t ms, char text[UNITS_TEXT_SIZE])
     }
     (void)snprintf(text, UNITS_TEXT_SIZE, "%" PRIu64 "%s%" PRIu64 "%s", ms / unit->worth,
                    unit->name, lesser, unit[1].name);
+    return text;
+}
+
+static const char *const period_names[] = {"s", "m", "h"};
+static const uint64_t periods_ms[] = {1000, 60 * 1000, 60 * 60 * 1000};
+
+bool units_parse_rate(const char *text, uint64_t *count, uint64_t *period_ms,
+                      struct failure *failure)
+{
+    struct slice period = slice_of(text);
+    int64_t number = 0;
+    bool is_number = slice_to_int64(slice_trim(slice_split(&period, '/')), &number);
+    period = slice_is(slice_trim(period), "min") ? slice_of("m") : period;
+    size_t index = period.data == NULL
+                       ? 0
+                       : slice_index_in(slice_trim(period), period_names, COUNT_OF(period_names));
+    if (!is_number || number < 1 || number > INT32_MAX || index == COUNT_OF(period_names)) {
+        return failure_set(failure, "\"%.40s\" is not a rate such as 100/s, 600/m or 10/h", text);
+    }
+    *count = (uint64_t)number;
+    *period_ms = periods_ms[index];
+    return true;
+}
+
+const char *units_format_rate(uint64_t count, uint64_t period_ms, char text[UNITS_TEXT_SIZE])
+{
+    size_t index = 0;
+    while (index + 1 < COUNT_OF(periods_ms) && periods_ms[index] < period_ms) {
+        index++;
+    }
+    (void)snprintf(text, UNITS_TEXT_SIZE, "%llu/%s", (unsigned long long)count,
+                   period_names[index]);
     return text;
 }

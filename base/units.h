@@ -21,3 +21,8 @@ const char *units_format_size(uint64_t bytes, char text[UNITS_TEXT_SIZE]);
 
 /* Rounded down to its two largest units, such as "3d4h" or "12s", for ages. */
 const char *units_format_age(uint64_t ms, char text[UNITS_TEXT_SIZE]);
+
+/* "100/s", "600/m" or "10/h"; a bare number is for a second. */
+MUST_USE bool units_parse_rate(const char *text, uint64_t *count, uint64_t *period_ms,
+                               struct failure *failure);
+const char *units_format_rate(uint64_t count, uint64_t period_ms, char text[UNITS_TEXT_SIZE]);

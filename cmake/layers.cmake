@@ -18,8 +18,9 @@ set(table
     "shadow/cache: base/wire base/wire/records shadow/queue"
     "shadow/audit: policy shadow/store"
     "shadow/ledger: policy shadow/store shadow/client shadow/audit"
+    "shadow/registry: policy shadow/store shadow/audit shadow/ledger"
     "shadow/gate: policy shadow/store shadow/client shadow/audit shadow/ledger"
-    "shadow/runner: policy shadow/store shadow/client shadow/queue shadow/cache shadow/gate"
+    "shadow/runner: base/wire policy shadow/store shadow/client shadow/queue shadow/cache shadow/gate"
     "shadow/groups: base/wire policy shadow/client shadow/audit shadow/ledger shadow/runner"
     "proxy/relay: base/wire base/wire/records base/net shadow/login shadow/client"
     "proxy/fleet: base/wire base/net shadow/store shadow/queue shadow/runner proxy/relay"
@@ -31,7 +32,7 @@ set(table
     "proxy/queues: proxy/relay proxy/queues/common proxy/queues/lanes proxy/queues/share"
     "proxy/config/credentials: base/net shadow/login proxy/config"
     "proxy/config: base/net policy shadow/store shadow/login shadow/client shadow/queue proxy/config/credentials"
-    "proxy/admin: base/net shadow/store shadow/client shadow/ledger shadow/groups proxy/relay proxy/fleet proxy/gate proxy/config"
+    "proxy/admin: base/net shadow/store shadow/client shadow/audit shadow/ledger shadow/registry shadow/queue shadow/groups proxy/relay proxy/fleet proxy/gate proxy/config"
     "proxy/cli: ANY")
 set(impure "event2/|openssl/|librdkafka/|sqlite3|hiredis/|sys/socket|unistd|pthread|time\\.h|base/clock")
 

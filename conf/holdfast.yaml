@@ -54,6 +54,12 @@ listen: 127.0.0.1:17092
 # Health, metrics and commands. Beyond loopback, all but health needs the token.
 # admin: 127.0.0.1:17091
 
+# With a certificate, that port speaks only HTTPS.
+# admin_tls: {certificate: /etc/holdfast/admin.pem, key: /etc/holdfast/admin.key}
+
+# A topic to which the audit log is copied.
+# audit: {topic: holdfast.audit}
+
 # The ledger, the queues and admin.token. Put it on a disk that outlives the cluster's.
 # state_dir: /var/lib/holdfast
 
@@ -110,6 +116,7 @@ limits:
 policy:
   # Start with observe on a live cluster: it changes nothing, and records what it would have done.
   mode: enforce
+  approvers: 1   # with 2, a permit needs two tokens
 
   # Retention must outlast the time that recovery from a disaster takes.
   # recovery_time: 3d
@@ -149,6 +156,8 @@ queue_defaults:
   max_outage: 15m      # while every record fails, none is dead-lettered for so long
   backoff: {first: 1s, max: 5m}
   deduplicate: 10m     # records with the same holdfast-id header, by their timestamps
+  rate_limit: off      # or deliveries, as 100/s
+  max_in_flight: off   # or the records that all workers may hold together
   read_ahead: 8MiB     # records kept ready in memory
 
 queue_limits:

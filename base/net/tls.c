@@ -142,6 +142,18 @@ bool tls_present_pem(SSL_CTX *context, const char *pem)
     return each_certificate(context, pem, present);
 }
 
+SSL_CTX *tls_admin_context(const struct admin_tls_settings *settings, struct failure *failure)
+{
+    SSL_CTX *context = tls_listener_context(
+        &(struct listener_tls_settings){.certificate = settings->certificate, .key = settings->key},
+        failure);
+    if (context != NULL) {
+        /* libevent would wait on the socket for a record that OpenSSL has already read. */
+        SSL_CTX_set_read_ahead(context, 0);
+    }
+    return context;
+}
+
 SSL_CTX *tls_upstream_context(const struct upstream_tls_settings *settings, struct failure *failure)
 {
     SSL_CTX *context = new_context(TLS_client_method(), settings->min_version,

@@ -14,6 +14,8 @@
 
 MUST_USE SSL_CTX *tls_listener_context(const struct listener_tls_settings *settings,
                                        struct failure *failure);
+MUST_USE SSL_CTX *tls_admin_context(const struct admin_tls_settings *settings,
+                                    struct failure *failure);
 MUST_USE SSL_CTX *tls_upstream_context(const struct upstream_tls_settings *settings,
                                        struct failure *failure);
 

@@ -130,6 +130,22 @@ groups:
           summary: Some topics have not been looked at for an hour, so drift would go unseen.
           description: holdfast status gives the cause.
 
+      - alert: HoldfastPoliciesDiffer
+        expr: max by (job) (holdfast_policy_differs) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Instances have different policies, so a verdict depends on which one a client reaches.
+          description: holdfast status names the instance. Give all the same policy.
+
+      - alert: HoldfastAuditTopicFailing
+        expr: max by (job) (holdfast_audit_topic_failing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The audit log is not reaching its topic.
+          description: holdfast status gives the cause.
+
       - alert: HoldfastChangeRefused
         expr: sum by (job, action) (increase(holdfast_guard_findings_total{verdict="refused"}[15m])) > 0
         labels: {severity: info}

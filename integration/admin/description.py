@@ -11,12 +11,16 @@ from jsonschema import Draft202012Validator
 from integration.admin.activity import call
 from integration.harness import ROOT, Holdfast
 
-ROUTE = re.compile(r'\{\s*ADMIN_(GET|POST),\s*"([^"]+)"')
+ROUTE = re.compile(r'\{ADMIN_(GET|POST),\s+(API )?"([^"]+)"')
 
 
 def routes_in_source() -> set[tuple[str, str]]:
     sources = (path.read_text() for path in (ROOT / "proxy").rglob("*.c"))
-    return {(method.lower(), path) for text in sources for method, path in ROUTE.findall(text)}
+    return {
+        (method.lower(), f"/api/v1/{path}" if is_api else path)
+        for text in sources
+        for method, is_api, path in ROUTE.findall(text)
+    }
 
 
 def closed(node: Any) -> Any:

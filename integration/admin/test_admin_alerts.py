@@ -77,6 +77,8 @@ CASES = [
     ("TopicsAtRisk", {'holdfast_topics{protection="at-risk"}': 1}),
     ("TopicsWeak", {'holdfast_topics{protection="below-floor"}': 1}),
     ("Drift", {"holdfast_drifted_topics": 1}),
+    ("PoliciesDiffer", {"holdfast_policy_differs": 1}),
+    ("AuditTopicFailing", {"holdfast_audit_topic_failing": 1}),
     ("LedgerStale", {"holdfast_ledger_fresh_timestamp_seconds": 60}),
     ("ChangeRefused", {'holdfast_guard_findings_total{verdict="refused"}': "0x85 1x5"}),
     ("WritesRefused", {'holdfast_guard_writes_total{verdict="refused"}': "0+1"}),

@@ -96,8 +96,13 @@ def use_queues(api, kafka):
     assert api.get("queues")["queues"] and api.get("queues/show", **queue)["partitions"]
     assert api.get("fleet")["groups"]
     assert api.post("queues/dead-letters", limit=1, **queue)["dead_letters"]
+    assert api.post("queues/dead-letters", whole=True, **queue)["dead_letters"]
+    assert api.post("queues/discard", limit=1, **queue)["count"] == 1
+    api.post("queues/set", settings={"lease": "1m"}, **queue)
+    api.get("queues/settings", **queue)
     api.post("queues/replay", offset=0, partition=0, **queue)
-    for verb in "pause", "resume", "redrive", "delete":
+    assert api.post("queues/find", offset=0, **queue)["records"]
+    for verb in "pause", "resume", "redrive", "purge", "delete":
         api.post(f"queues/{verb}", **queue)
     api.post("queues/delete", 404, **queue)
     queue["group"] = unique()
@@ -127,6 +132,9 @@ def test_real_answers_match_the_description(
     topic = kafka.create_topic()
     api = Description(start_holdfast(kafka, {"store": redis.settings}))
     api.get("status")
+    api.post("tokens/add", name="ada", role="viewer", **WHY)
+    assert api.get("whoami")["name"] == api.get("tokens")["tokens"][0]["name"]
+    api.post("tokens/revoke", name="ada")
     use_permits(api, topic)
     use_ledger(api, kafka, topic)
     use_queues(api, kafka)

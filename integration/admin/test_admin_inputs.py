@@ -103,10 +103,11 @@ def test_a_member_that_another_would_override_is_refused(served, path, body, nam
     assert_refused(served, "POST", f"/api/v1/{path}", name, body=body)
 
 
-def test_a_redrive_with_a_limit_redrives_nothing(kafka, served):
+def test_a_redrive_with_a_mistaken_limit_redrives_nothing(kafka, served):
     queue = {"group": unique("g"), "topic": kafka.create_topic()}
     kafka.produce(queue["topic"], [b"1", b"2"])
     work(served, *queue.values(), 2, "reject")
     wait_for_queue(served, queue["group"], dead_letters=2)
-    assert call(served, "queues/redrive", queue | {"limit": 1})[0] == 400
+    for mistake in {"limt": 1}, {"limit": 0}, {"limit": "1"}:
+        assert call(served, "queues/redrive", queue | mistake)[0] == 400
     assert api(served, "queues/redrive", queue)["count"] == 2

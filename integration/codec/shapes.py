@@ -3,6 +3,8 @@
 A key is a function of base/wire, or the start of the names of several; the longest key wins.
 """
 
+import math
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -28,6 +30,12 @@ def at(*path: str | int) -> Callable[[Node], Any]:
 
 def first_of(*sources: Callable[[Node], Any]) -> Callable[[Node], Any]:
     return lambda node: next((v for s in sources if (v := s(node)) is not Absent), Absent)
+
+
+def bits_of_value(quota: Node) -> Any:
+    """Java gives every NaN the same bits."""
+    value = float(quota.take("value"))
+    return Absent if math.isnan(value) else struct.unpack("q", struct.pack("d", value))[0]
 
 
 def named(field: str) -> Callable[[Node], Any]:
@@ -169,6 +177,10 @@ SHAPES: Mapping[str, Shape] = {
             "source": "config_source",
         },
         versions=range(1, 5),
+    ),
+    "describe_client_quotas_response": Shape(
+        {"value": bits_of_value},
+        null_is_empty=["entries"],
     ),
     "describe_log_dirs_request": Shape(
         {

@@ -159,6 +159,14 @@ def test_two_responses_about_share_groups_become_one(wire, oracle, name):
         assert message.read(written) == {**node, "groups": our_node["groups"] + node["groups"]}
 
 
+@pytest.mark.parametrize("version", [0, 1])
+def test_the_request_for_all_quotas_filters_nothing(wire, oracle, version):
+    with wire.output() as (buffer, written):
+        wire.lib.describe_client_quotas_all_encode(version, buffer)
+    request = oracle.message("DescribeClientQuotas", "request", version).read(written)
+    assert (request["components"], request["strict"]) == ([], False)
+
+
 def test_no_function_is_left_out():
     """Whatever reads or writes a message for the rest of holdfast needs a test in this folder."""
     callers = " ".join(

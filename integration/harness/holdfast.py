@@ -137,8 +137,7 @@ class Holdfast:
                 words += [flag, value]
         return [str(word) for word in (*words, *self.flags)]
 
-    def start(self, *, ready: bool = True) -> Self:
-        """Returns once /readyz passes or, with `ready=False`, once /healthz does."""
+    def spawn(self) -> None:
         assert self.process is None, "holdfast is already running"
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
@@ -148,6 +147,10 @@ class Holdfast:
                 stderr=log,
                 env=environment(self.env),
             )
+
+    def start(self, *, ready: bool = True) -> Self:
+        """Returns once /readyz passes or, with `ready=False`, once /healthz does."""
+        self.spawn()
         self._wait_for_page("/readyz" if ready else "/healthz")
         return self
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from typing import Any
+from urllib.parse import urlencode
 
 from confluent_kafka import Message, Producer
 
@@ -85,9 +86,8 @@ class Queue:
 
     def show(self) -> dict[str, Any]:
         """Its figures, with the totals among them; empty while there is no such queue."""
-        status, text = self.holdfast.http(
-            f"/api/v1/queues/show?group={self.group}&topic={self.topic}"
-        )
+        names = urlencode({"group": self.group, "topic": self.topic})
+        status, text = self.holdfast.http(f"/api/v1/queues/show?{names}")
         shown = json.loads(text)
         return {**shown, **shown["totals"]} if status == 200 else {}
 

@@ -9,6 +9,25 @@ enum {
     BASIC_BYTES_MAX = 1024
 };
 
+static const char *const role_names[] = {
+    [ROLE_VIEWER] = "viewer",
+    [ROLE_QUEUES] = "queues",
+    [ROLE_APPROVER] = "approver",
+    [ROLE_ADMIN] = "admin",
+};
+
+const char *role_name(enum role role)
+{
+    return role_names[role];
+}
+
+bool role_parse(const char *name, enum role *role)
+{
+    size_t index = slice_index_in(slice_of(name), role_names, COUNT_OF(role_names));
+    *role = index < COUNT_OF(role_names) ? (enum role)index : ROLE_VIEWER;
+    return index < COUNT_OF(role_names);
+}
+
 /* What follows the scheme in an Authorization header, or NULL if it has another. */
 static const char *credentials(const char *header, const char *scheme)
 {
@@ -16,17 +35,22 @@ static const char *credentials(const char *header, const char *scheme)
     return has_scheme ? header + strlen(scheme) : NULL;
 }
 
-/* Of "USER:PASSWORD" in base64. Any user will do. */
-static bool password_matches(const char *encoded, const struct token *token)
+/* A password follows "USER:", in base64. Any user will do. */
+struct token access_offered_token(const char *authorization)
 {
+    const char *secret = credentials(authorization, "Bearer ");
+    const char *basic = credentials(authorization, "Basic ");
     char decoded[BASIC_BYTES_MAX] = "";
-    size_t length = strlen(encoded);
-    if (length >= sizeof decoded ||
-        EVP_DecodeBlock((uint8_t *)decoded, (const uint8_t *)encoded, (int)length) < 0) {
-        return false;
+    if (basic != NULL && strlen(basic) < sizeof decoded &&
+        EVP_DecodeBlock((uint8_t *)decoded, (const uint8_t *)basic, (int)strlen(basic)) >= 0 &&
+        strchr(decoded, ':') != NULL) {
+        secret = strchr(decoded, ':') + 1;
     }
-    const char *colon = strchr(decoded, ':');
-    return colon != NULL && token_matches(token, colon + 1);
+    struct token token = {0};
+    if (secret != NULL && strlen(secret) < sizeof token.text) {
+        memcpy(token.text, secret, strlen(secret));
+    }
+    return token;
 }
 
 /* The Host header counts because a loopback peer may be acting for someone else: a service mesh's
@@ -63,20 +87,25 @@ static bool is_from_foreign_page(const struct access_request *r)
            strcasecmp(authority + strlen("://"), r->host) != 0;
 }
 
-enum access access_decide(const struct access_request *r, const struct token *token)
+enum access access_decide(const struct access_request *r, const struct caller *caller)
 {
-    const char *bearer = credentials(r->authorization, "Bearer ");
-    const char *basic = credentials(r->authorization, "Basic ");
+    bool is_bearer = credentials(r->authorization, "Bearer ") != NULL;
+    bool is_basic = credentials(r->authorization, "Basic ") != NULL;
+    bool is_known = caller->name[0] != '\0';
     bool is_health = is_word(r->path, "/healthz") || is_word(r->path, "/readyz");
-    if ((is_health && !r->is_change) || (bearer != NULL && token_matches(token, bearer))) {
+    bool only_views = !r->is_change && r->role == ROLE_VIEWER;
+    if (is_health && !r->is_change) {
         return ACCESS_GRANTED;
+    }
+    if (is_bearer && is_known) {
+        bool has_role = r->role == ROLE_VIEWER || caller->role == r->role;
+        return has_role || caller->role == ROLE_ADMIN ? ACCESS_GRANTED : ACCESS_WRONG_ROLE;
     }
     if (is_from_foreign_page(r)) {
         return ACCESS_FOREIGN_PAGE;
     }
-    if (!r->is_change && (is_local(r) || (basic != NULL && password_matches(basic, token)))) {
+    if (only_views && (is_local(r) || is_known)) {
         return ACCESS_GRANTED;
     }
-    bool was_offered = bearer != NULL || (basic != NULL && !r->is_change);
-    return was_offered ? ACCESS_WRONG_TOKEN : ACCESS_NO_TOKEN;
+    return is_bearer || (is_basic && only_views) ? ACCESS_WRONG_TOKEN : ACCESS_NO_TOKEN;
 }

@@ -9,7 +9,10 @@
 #include "proxy/admin/access.h"
 #include "proxy/admin/api_description.h"
 #include "proxy/admin/assets.h"
+#include "proxy/admin/command_audit.h"
 #include "proxy/admin/connections.h"
+#include "proxy/admin/named_tokens.h"
+#include "proxy/admin/routes.h"
 
 enum {
     REFUSAL_BYTES_MAX = 4096
@@ -18,7 +21,7 @@ enum {
 static const struct metric_family denied_family = {
     "holdfast_admin_denied_requests_total",
     METRIC_COUNTER,
-    "Admin requests that lacked the token, or came from another site's page.",
+    "Admin requests that lacked a token or its role, or came from another site's page.",
     {NULL}};
 
 struct admin {
@@ -41,6 +44,7 @@ static void send_response(struct task *task)
                               request->content_type, buffer_slice(&request->response));
     evhttp_clear_headers(&request->query);
     json_decref(request->command.request);
+    json_decref(request->command.tokens_added);
     buffer_fini(&request->response);
     free((char *)request->command.peer);
     free(request);
@@ -85,7 +89,7 @@ static void refuse(struct admin_request *request, enum admin_status status, cons
     respond_json(request, status, json_pack("{s:o}", "error", json_text(slice_of(cause))));
 }
 
-static void on_command_done(struct command *command)
+static void respond_to_command(struct command *command)
 {
     static const enum admin_status statuses[] = {
         [COMMAND_INVALID] = ADMIN_BAD_REQUEST,
@@ -99,6 +103,12 @@ static void on_command_done(struct command *command)
     } else {
         refuse(request, statuses[command->status], "%s", command->failure.cause);
     }
+}
+
+static void on_command_done(struct command *command)
+{
+    struct admin_request *request = CONTAINER_OF(command, struct admin_request, command);
+    command_audit_outcome(request->admin->services->ledger, request, respond_to_command);
 }
 
 /* Requests. */
@@ -115,24 +125,25 @@ static struct admin_request *request_new(struct admin *admin, struct evhttp_requ
     *request =
         (struct admin_request){.admin = admin, .http = http, .command.done = on_command_done};
     request->command.peer = mem_string(host + (is_mapped ? strlen(mapped) : 0));
+    request->command.operator_name = request->caller.name;
     TAILQ_INIT(&request->query);
     return request;
 }
 
 /* On false the request has been refused. */
-static bool authorise(struct admin_request *request, enum admin_method method, const char *path,
-                      bool is_proxied)
+static bool authorise(struct admin_request *request, enum admin_method method, const char *path)
 {
     const struct admin *admin = request->admin;
     static const char *const causes[] = {
         [ACCESS_NO_TOKEN] = "the admin token is missing",
         [ACCESS_WRONG_TOKEN] = "the admin token is wrong",
+        [ACCESS_WRONG_ROLE] = "the token's role does not allow this",
         [ACCESS_FOREIGN_PAGE] = "a page from another origin may not use the admin port",
     };
     const struct evkeyvalq *headers = evhttp_request_get_input_headers(request->http);
     const struct access_request asked = {
         .is_change = method == ADMIN_POST,
-        .is_proxied = is_proxied,
+        .is_proxied = request->is_proxied,
         .path = path,
         .peer = request->command.peer,
         .host = evhttp_find_header(headers, "Host"),
@@ -140,8 +151,9 @@ static bool authorise(struct admin_request *request, enum admin_method method, c
         .origin = evhttp_find_header(headers, "Origin"),
         .fetch_site = evhttp_find_header(headers, "Sec-Fetch-Site"),
         .fetch_dest = evhttp_find_header(headers, "Sec-Fetch-Dest"),
+        .role = request->route != NULL ? request->route->role : ROLE_VIEWER,
     };
-    enum access access = access_decide(&asked, &admin->token);
+    enum access access = access_decide(&asked, &request->caller);
     if (access == ACCESS_GRANTED) {
         return true;
     }
@@ -153,11 +165,22 @@ static bool authorise(struct admin_request *request, enum admin_method method, c
         refuse(request, ADMIN_FORBIDDEN, "%s", causes[access]);
         return false;
     }
+    if (access == ACCESS_WRONG_ROLE) {
+        command_audit_denial(admin->services->ledger, request);
+        refuse(request, ADMIN_FORBIDDEN, "the token %s has the role %s, and this needs %s%s",
+               request->caller.name, role_name(request->caller.role), role_name(asked.role),
+               asked.role != ROLE_ADMIN ? " or admin" : "");
+        return false;
+    }
     /* Basic makes a browser ask for the token, which is wanted only when it opens the page. */
     evhttp_add_header(evhttp_request_get_output_headers(request->http), "WWW-Authenticate",
                       strcmp(path, "/") == 0 ? "Basic realm=\"holdfast\"" : "Bearer");
-    refuse(request, ADMIN_UNAUTHORIZED, "%s; it is in admin.token in holdfast's state folder",
-           causes[access]);
+    if (named_tokens_may_be(access_offered_token(asked.authorization).text)) {
+        refuse(request, ADMIN_UNAUTHORIZED, "this token has been revoked, or was never added");
+    } else {
+        refuse(request, ADMIN_UNAUTHORIZED, "%s; it is in admin.token in holdfast's state folder",
+               causes[access]);
+    }
     return false;
 }
 
@@ -216,24 +239,30 @@ static const struct asset *find_asset(const char *path)
     return asset->path != NULL ? asset : NULL;
 }
 
-static void on_request(struct evhttp_request *http, void *context)
+static const char *path_of(struct evhttp_request *http)
 {
-    struct admin *admin = context;
-    struct admin_request *request = request_new(admin, http);
-    bool is_proxied = admin_connections_hold(admin->connections, http);
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
+    return path != NULL ? path : "";
+}
+
+static struct token offered_token(struct evhttp_request *http)
+{
+    return access_offered_token(
+        evhttp_find_header(evhttp_request_get_input_headers(http), "Authorization"));
+}
+
+static void dispatch(struct admin_request *request)
+{
+    struct evhttp_request *http = request->http;
+    const struct admin_route *route = request->route;
     enum admin_method method =
         evhttp_request_get_command(http) == EVHTTP_REQ_POST ? ADMIN_POST : ADMIN_GET;
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
-    path = path != NULL ? path : "";
-    if (!authorise(request, method, path, is_proxied)) {
+    const char *path = path_of(http);
+    if (!authorise(request, method, path)) {
         return;
     }
     const struct asset *asset = find_asset(path);
-    const struct admin_route *route = admin->routes;
-    while (route->path != NULL && strcmp(route->path, path) != 0) {
-        route++;
-    }
-    if (asset == NULL && route->path == NULL) {
+    if (asset == NULL && route == NULL) {
         refuse(request, ADMIN_NOT_FOUND, "holdfast %s serves nothing at %s", HOLDFAST_VERSION,
                path);
     } else if (method != (asset != NULL ? ADMIN_GET : route->method)) {
@@ -245,9 +274,48 @@ static void on_request(struct evhttp_request *http, void *context)
     } else if (asset != NULL) {
         admin_respond_text(request, ADMIN_OK, asset->content_type, asset->bytes);
     } else {
-        request->kind = route->kind;
-        route->handle(admin->services, request);
+        route->handle(request->admin->services, request);
     }
+}
+
+/* The registry is as new as the store, so a token works, or stops working, on all instances at
+ * once.
+ */
+static void on_registry_refreshed(struct executor_call *call)
+{
+    struct admin_request *request = CONTAINER_OF(call, struct admin_request, refresh.call);
+    const struct services *services = request->admin->services;
+    json_t *entries = registry_entries(services->registry);
+    if (entries == NULL || services->is_stopped) {
+        refuse(request, ADMIN_UNAVAILABLE,
+               "only admin.token works now, because holdfast has yet to read its store, or is "
+               "stopping");
+    } else {
+        if (!named_tokens_find(entries, offered_token(request->http).text, &request->caller)) {
+            request->caller = (struct caller){0};
+        }
+        dispatch(request);
+    }
+    json_decref(entries);
+}
+
+static void on_request(struct evhttp_request *http, void *context)
+{
+    struct admin *admin = context;
+    struct admin_request *request = request_new(admin, http);
+    request->is_proxied = admin_connections_hold(admin->connections, http);
+    for (const struct admin_route *route = admin->routes; route->path != NULL; route++) {
+        request->route = strcmp(route->path, path_of(http)) == 0 ? route : request->route;
+    }
+    struct token offered = offered_token(http);
+    if (token_matches(&admin->token, offered.text)) {
+        request->caller = (struct caller){FIRST_ADMIN, ROLE_ADMIN};
+    } else if (named_tokens_may_be(offered.text)) {
+        registry_refresh(admin->services->registry, &request->refresh, admin->loop->mailbox,
+                         on_registry_refreshed);
+        return;
+    }
+    dispatch(request);
 }
 
 struct admin *admin_new(const struct context *env, struct loop *loop,
@@ -268,6 +336,7 @@ struct admin *admin_new(const struct context *env, struct loop *loop,
 
 void admin_free(struct admin *admin)
 {
+    mailbox_run(admin->loop->mailbox); /* requests that were waiting for the registry */
     mailbox_run(admin->loop->mailbox); /* responses that came after the loop had stopped */
     admin_connections_free(admin->connections);
     json_decref(admin->description);
@@ -280,10 +349,7 @@ bool admin_start(struct admin *admin, int fd, struct failure *failure)
     bool ok =
         token_establish(&admin->token, settings->state_dir, settings->admin_token_file, failure);
     settings_release(settings);
-    if (ok) {
-        admin_connections_accept(admin->connections, fd);
-    }
-    return ok;
+    return ok && admin_connections_accept(admin->connections, fd, failure);
 }
 
 void admin_stop_accepting(struct admin *admin)

@@ -17,6 +17,8 @@
 #include "base/command.h"
 #include "base/context.h"
 #include "base/net/loop.h"
+#include "proxy/admin/access.h"
+#include "shadow/registry/registry.h"
 
 enum admin_status {
     ADMIN_OK = 200,
@@ -36,11 +38,14 @@ struct admin_request {
      * NUL. Its peer is the caller's IP address. */
     struct command command;
     struct evkeyvalq query; /* decoded, and not repaired to UTF-8 */
-    int kind;               /* the route's */
+    const struct admin_route *route;
+    struct caller caller;
 
     /* Private to admin.c. */
     struct admin *admin;
     struct task task;
+    struct registry_refresh refresh;
+    bool is_proxied;
     struct evhttp_request *http; /* only the loop's thread touches it */
     enum admin_status status;
     const char *content_type;
@@ -60,6 +65,8 @@ struct admin_route {
     const char *path; /* whole, such as "/api/v1/queues/pause": names go in the query or body */
     void (*handle)(const struct services *services, struct admin_request *request);
     int kind; /* tells apart the routes that share a handler */
+    enum role role;
+    const char *verdict; /* for the audit log, unless the handler writes its own line */
 };
 
 /* `routes` ends with one that has no path. It and `services` are borrowed. */

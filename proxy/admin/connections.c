@@ -2,11 +2,13 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
 #include <event2/listener.h>
 #include <utlist.h>
 
 #include "base/clock.h"
 #include "base/net/proxy_protocol.h"
+#include "base/net/tls.h"
 
 enum {
     ADMIN_CONNECTIONS_MAX = 128,
@@ -53,7 +55,9 @@ struct admin_connections {
     struct evhttp *http;
     struct evhttp_bound_socket *socket;
     struct event *sweep;
-    struct admin_connection *list; /* oldest first */
+    SSL_CTX *tls;                        /* or NULL */
+    const struct settings *tls_settings; /* that it was made from */
+    struct admin_connection *list;       /* oldest first */
     size_t count;
     size_t held_bytes;
 };
@@ -109,13 +113,45 @@ static void forget(struct evhttp_connection *connection, void *context)
     free(peer);
 }
 
+/* Reads the certificate again after a reload, and keeps the old one if that fails. */
+static bool load_certificate(struct admin_connections *connections, struct failure *failure)
+{
+    const struct settings *settings = settings_acquire(connections->env->settings);
+    bool is_new = settings != connections->tls_settings && settings->admin_tls.certificate != NULL;
+    SSL_CTX *tls = is_new ? tls_admin_context(&settings->admin_tls, failure) : NULL;
+    settings_release(connections->tls_settings);
+    connections->tls_settings = settings;
+    if (tls != NULL) {
+        SSL_CTX_free(connections->tls);
+        connections->tls = tls;
+    }
+    return !is_new || tls != NULL || failure_wrap(failure, "admin_tls");
+}
+
+static struct bufferevent *new_stream(struct admin_connections *connections,
+                                      struct event_base *base)
+{
+    struct failure failure;
+    if (connections->tls == NULL) {
+        return bufferevent_socket_new(base, -1, 0);
+    }
+    if (!load_certificate(connections, &failure)) {
+        log_warn(connections->env->log, "kept the admin port's certificate",
+                 log_text("cause", failure.cause));
+    }
+    SSL *session = SSL_new(connections->tls);
+    CHECK(session != NULL);
+    return bufferevent_openssl_socket_new(base, -1, session, BUFFEREVENT_SSL_ACCEPTING,
+                                          BEV_OPT_CLOSE_ON_FREE);
+}
+
 static struct bufferevent *on_accept(struct event_base *base, void *context)
 {
     struct admin_connections *connections = context;
     struct admin_connection *peer = mem_alloc(sizeof *peer);
     peer->connections = connections;
     peer->deadline_ms = clock_monotonic_ms() + TRANSFER_MS;
-    peer->stream = bufferevent_socket_new(base, -1, 0);
+    peer->stream = new_stream(connections, base);
     CHECK(peer->stream != NULL);
     bufferevent_incref(peer->stream);
     evbuffer_add_cb(bufferevent_get_input(peer->stream), on_bytes, peer);
@@ -216,18 +252,25 @@ void admin_connections_free(struct admin_connections *connections)
         forget(NULL, peer);
     }
     event_free(connections->sweep);
+    SSL_CTX_free(connections->tls);
+    settings_release(connections->tls_settings);
     free(connections);
 }
 
-void admin_connections_accept(struct admin_connections *connections, int fd)
+bool admin_connections_accept(struct admin_connections *connections, int fd,
+                              struct failure *failure)
 {
     CHECK(connections->socket == NULL);
+    if (!load_certificate(connections, failure)) {
+        return false;
+    }
     struct evconnlistener *listener = evconnlistener_new(event_get_base(connections->sweep), NULL,
                                                          NULL, LEV_OPT_CLOSE_ON_EXEC, 0, fd);
     CHECK(listener != NULL);
     evconnlistener_set_error_cb(listener, on_accept_error);
     connections->socket = evhttp_bind_listener(connections->http, listener);
     CHECK(connections->socket != NULL);
+    return true;
 }
 
 void admin_connections_stop_accepting(struct admin_connections *connections)

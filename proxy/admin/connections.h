@@ -2,7 +2,8 @@
  * connections: accepts the admin port's connections, and bounds what they can make it hold.
  *
  * evhttp limits one request's size and one silence, but neither the number of connections nor a
- * peer that trickles. Each connection carries one request, which may follow a PROXY header.
+ * peer that trickles. Each connection carries one request, which may follow a PROXY header
+ * unless the port has TLS.
  *
  * Limits   128 connections: one more closes the oldest that is not waiting for its handler, so idle
  *          ones cannot keep a health check out. 32 MiB in a body, and twice that in all requests
@@ -23,7 +24,8 @@ struct admin_connections *admin_connections_new(const struct context *env, struc
 void admin_connections_free(struct admin_connections *connections);
 
 /* `fd` stays the caller's. */
-void admin_connections_accept(struct admin_connections *connections, int fd);
+MUST_USE bool admin_connections_accept(struct admin_connections *connections, int fd,
+                                       struct failure *failure);
 void admin_connections_stop_accepting(struct admin_connections *connections);
 
 /* Keeps a request's connection open, with no deadline, until admin_connections_respond. Returns

@@ -6,8 +6,8 @@ info:
     What the `holdfast` commands and the status page call. With `--json`, a command prints the answer
     of its route. Later releases add members and routes, and remove none.
 
-    Every POST needs the admin token. So does every GET but health, unless it comes from loopback and
-    names a loopback host. Durations are in milliseconds. In a pattern, `*` stands for any text and `?`
+    Every POST needs a token whose role allows it: see `x-role`. Every GET but health needs a token too,
+    unless it comes from loopback, names a loopback host and has no `x-role`. Durations are in milliseconds. In a pattern, `*` stands for any text and `?`
     for one byte. A body may have 32 MiB.
 
     A query parameter or a member is never ignored. One that its route does not list, that is given twice,
@@ -19,6 +19,7 @@ security:
   - token: []
 tags:
   - {name: instance, description: This process.}
+  - {name: tokens, description: Who may do what.}
   - {name: ledger, description: "Topics, drift and the audit log."}
   - {name: permits, description: Letting refused changes through.}
   - {name: queues, description: Work queues.}
@@ -78,6 +79,54 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /api/v1/whoami:
+    get:
+      operationId: showCaller
+      tags: [tokens]
+      summary: The name and role of the request's token
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/tokens:
+    get:
+      operationId: listTokens
+      x-role: admin
+      tags: [tokens]
+      summary: The tokens' names and roles
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TokenList"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/tokens/add:
+    post:
+      operationId: addToken
+      x-role: admin
+      tags: [tokens]
+      summary: Make a token
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/TokenRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NewToken"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/tokens/revoke:
+    post:
+      operationId: revokeToken
+      x-role: admin
+      tags: [tokens]
+      summary: End a token
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/TokenRevocation"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RevokedToken"}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /api/v1/topics:
     get:
       operationId: listTopics
@@ -110,6 +159,7 @@ paths:
   /api/v1/drift/accept:
     post:
       operationId: acceptDrift
+      x-role: approver
       tags: [ledger]
       summary: Make drift the new record
       requestBody:
@@ -135,6 +185,7 @@ paths:
   /api/v1/ledger/import:
     post:
       operationId: importLedger
+      x-role: admin
       tags: [ledger]
       summary: Replace the records that are listed, all or none
       requestBody:
@@ -161,6 +212,9 @@ paths:
         - {$ref: "#/components/parameters/since_ms"}
         - {$ref: "#/components/parameters/after"}
         - {$ref: "#/components/parameters/before"}
+        - {$ref: "#/components/parameters/operator"}
+        - {$ref: "#/components/parameters/text"}
+        - {name: oldest, in: query, description: "The oldest that match instead. The response's seq is then the next after.", schema: {type: boolean}}
         - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 10000, default: 100}}
       responses:
         "200":
@@ -181,6 +235,8 @@ paths:
         - {$ref: "#/components/parameters/client"}
         - {$ref: "#/components/parameters/instance"}
         - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/operator"}
+        - {$ref: "#/components/parameters/text"}
         - {$ref: "#/components/parameters/since_ms"}
         - {$ref: "#/components/parameters/after"}
         - {$ref: "#/components/parameters/before"}
@@ -203,6 +259,7 @@ paths:
   /api/v1/approve:
     post:
       operationId: approve
+      x-role: approver
       tags: [permits]
       summary: Let one change through, once
       requestBody:
@@ -215,6 +272,7 @@ paths:
   /api/v1/override:
     post:
       operationId: override
+      x-role: approver
       tags: [permits]
       summary: Let changes through for a while, even with no store
       requestBody:
@@ -227,6 +285,7 @@ paths:
   /api/v1/revoke:
     post:
       operationId: revoke
+      x-role: approver
       tags: [permits]
       summary: End an approval or an override
       requestBody:
@@ -263,8 +322,9 @@ paths:
   /api/v1/queues/dead-letters:
     post:
       operationId: listDeadLetters
+      x-role: queues
       tags: [queues]
-      summary: Dead letters that have not been redriven
+      summary: Dead letters that are neither redriven nor discarded
       description: It changes nothing. It is a POST because it shows records, and so needs the token.
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterRequest"}}}
@@ -273,9 +333,75 @@ paths:
           description: Success.
           content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterList"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/find:
+    post:
+      operationId: findRecords
+      x-role: queues
+      tags: [queues]
+      summary: Where single records are, and why they wait
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/FindRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/FoundRecords"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/settings:
+    get:
+      operationId: showQueueSettings
+      tags: [queues]
+      summary: A queue's settings, and where each comes from
+      parameters:
+        - {name: group, in: query, required: true, schema: {type: string}}
+        - {name: topic, in: query, description: "Without it, what holds for any topic.", schema: {type: string}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueSettings"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/set:
+    post:
+      operationId: setQueueSettings
+      x-role: queues
+      tags: [queues]
+      summary: Store settings for a group, or for one of its queues
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/SettingsChange"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueSettings"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/discard:
+    post:
+      operationId: discardDeadLetters
+      x-role: queues
+      tags: [queues]
+      summary: Give up dead letters for good
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/DiscardRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/purge:
+    post:
+      operationId: purgeQueue
+      x-role: queues
+      tags: [queues]
+      summary: Skip every unfinished record
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/QueueName"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/queues/pause:
     post:
       operationId: pauseQueue
+      x-role: queues
       tags: [queues]
       summary: Deliver nothing more
       requestBody:
@@ -288,6 +414,7 @@ paths:
   /api/v1/queues/resume:
     post:
       operationId: resumeQueue
+      x-role: queues
       tags: [queues]
       summary: Deliver again
       requestBody:
@@ -300,6 +427,7 @@ paths:
   /api/v1/queues/replay:
     post:
       operationId: replayQueue
+      x-role: queues
       tags: [queues]
       summary: Go back to a time or an offset
       requestBody:
@@ -312,10 +440,11 @@ paths:
   /api/v1/queues/redrive:
     post:
       operationId: redriveQueue
+      x-role: queues
       tags: [queues]
-      summary: Return all dead letters to this group
+      summary: Return dead letters to this group
       requestBody:
-        content: {application/json: {schema: {$ref: "#/components/schemas/QueueName"}}}
+        content: {application/json: {schema: {$ref: "#/components/schemas/RedriveRequest"}}}
       responses:
         "200":
           description: Success.
@@ -324,6 +453,7 @@ paths:
   /api/v1/queues/eject:
     post:
       operationId: ejectQueue
+      x-role: queues
       tags: [queues]
       summary: Hand the group over to plain consumers
       requestBody:
@@ -336,6 +466,7 @@ paths:
   /api/v1/queues/delete:
     post:
       operationId: deleteQueue
+      x-role: queues
       tags: [queues]
       summary: Forget the queue and its unfinished records
       requestBody:
@@ -359,6 +490,7 @@ paths:
   /api/v1/gate/check:
     post:
       operationId: checkGate
+      x-role: admin
       tags: [recovery]
       summary: Compare the cluster with the ledger and the policy
       description: It changes nothing, but can take holdfast's credentials to another address.
@@ -372,6 +504,7 @@ paths:
   /api/v1/gate/hold:
     post:
       operationId: holdGate
+      x-role: admin
       tags: [recovery]
       summary: Keep all applications out
       requestBody:
@@ -384,6 +517,7 @@ paths:
   /api/v1/gate/open:
     post:
       operationId: openGate
+      x-role: admin
       tags: [recovery]
       summary: Let the next applications in
       requestBody:
@@ -396,6 +530,7 @@ paths:
   /api/v1/gate/decide:
     post:
       operationId: decideGroups
+      x-role: admin
       tags: [recovery]
       summary: Set where held groups go on from
       requestBody:
@@ -408,6 +543,7 @@ paths:
   /api/v1/gate/adopt:
     post:
       operationId: adoptCluster
+      x-role: admin
       tags: [recovery]
       summary: Accept the cluster as it is, and record what was lost
       requestBody:
@@ -420,6 +556,7 @@ paths:
   /api/v1/restore:
     post:
       operationId: restoreTopics
+      x-role: admin
       tags: [recovery]
       summary: Create the missing topics, in their recorded shape
       requestBody:
@@ -432,6 +569,7 @@ paths:
   /api/v1/failover:
     post:
       operationId: failOver
+      x-role: admin
       tags: [recovery]
       summary: Move all instances to a standby that MirrorMaker fills
       description: It takes holdfast's credentials, and from then on its clients, to that address.
@@ -445,7 +583,7 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: The word in admin.token in the state folder.}
+    token: {type: http, scheme: bearer, description: "The word in admin.token in the state folder, or one from tokens/add."}
     browser: {type: http, scheme: basic, description: "Any user, and the token as password. It only reads."}
 
   parameters:
@@ -459,6 +597,8 @@ components:
     client: {name: client, in: query, description: A pattern for client ids., schema: {type: string, minLength: 1}}
     instance: {name: instance, in: query, description: A pattern., schema: {type: string, minLength: 1}}
     id: {name: id, in: query, description: Of a refusal or a permit., schema: {type: string, minLength: 1}}
+    operator: {name: operator, in: query, description: A pattern for tokens' names., schema: {type: string, minLength: 1}}
+    text: {name: text, in: query, description: "Text that any member has, in any case.", schema: {type: string, minLength: 1}}
     since_ms: {name: since_ms, in: query, description: The greatest age., schema: {type: integer, minimum: 0}}
     after: {name: after, in: query, description: Only lines with a higher seq., schema: {type: integer, minimum: 0}}
     before: {name: before, in: query, description: Only lines with a lower seq., schema: {type: integer, minimum: 0}}
@@ -466,7 +606,7 @@ components:
   responses:
     Error:
       description: |
-        400, a mistake in the request; 401, no token or a wrong one; 403, sent by another origin's page;
+        400, a mistake in the request; 401, no token or a wrong one; 403, a role that is too low, or another origin's page;
         404, no such thing; 405, another method; 409, not possible as things stand; 503, the store or the
         cluster failed, so try again.
       content:
@@ -479,7 +619,7 @@ components:
     Warnings: {type: array, items: {type: string}, description: Sentences for an operator.}
     Settings: {type: object, additionalProperties: {type: string}, description: In Kafka's own units.}
     Reason: {type: string, description: For the audit log; up to 1000 bytes.}
-    Operator: {type: string, description: "The caller's own claim, for the audit log."}
+    Operator: {type: string, description: "In a request, a claim that is kept as `claimed`. Elsewhere, the name of a token."}
     Kind: {enum: [topic, group, broker, cluster]}
     Stage: {enum: [held, consumers, producers, all]}
     Action:
@@ -488,9 +628,10 @@ components:
 
     Status:
       type: object
-      required: [holdfast, traffic, cluster, relay, store, gate, ledger, consumers, queues]
+      required: [holdfast, policy, traffic, cluster, relay, store, gate, ledger, consumers, queues]
       properties:
         holdfast: {$ref: "#/components/schemas/InstanceStatus"}
+        policy: {$ref: "#/components/schemas/PolicyStatus"}
         traffic: {$ref: "#/components/schemas/TrafficStatus"}
         cluster: {$ref: "#/components/schemas/ClusterStatus"}
         login: {$ref: "#/components/schemas/LoginStatus"}
@@ -510,6 +651,60 @@ components:
         ready: {type: boolean}
         cause: {type: string, description: Why it is not ready.}
         mode: {enum: [enforce, observe]}
+    PolicyStatus:
+      type: object
+      required: [digest, warnings]
+      properties:
+        digest: {type: string, description: The same on instances whose policies are.}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Role:
+      enum: [viewer, queues, approver, admin]
+    Caller:
+      type: object
+      required: [name, role]
+      properties:
+        name: {type: [string, "null"], description: Null without a token.}
+        role: {$ref: "#/components/schemas/Role"}
+    TokenList:
+      type: object
+      required: [tokens]
+      properties:
+        tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+    Token:
+      type: object
+      required: [name, role]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        added: {$ref: "#/components/schemas/Time"}
+        added_by: {type: string}
+    TokenRequest:
+      type: object
+      required: [name, role]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    NewToken:
+      type: object
+      required: [name, role, token]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        token: {type: string, description: It is never shown again.}
+    TokenRevocation:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    RevokedToken:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
     TrafficStatus:
       type: object
       description: Counts since the start.
@@ -529,6 +724,7 @@ components:
       properties:
         state: {enum: [connected, unreachable, wrong cluster, locked out]}
         id: {type: [string, "null"]}
+        response_age_ms: {type: integer, description: "Of the last check, which is made every 3 s."}
         brokers: {type: array, items: {$ref: "#/components/schemas/Broker"}}
         warnings: {$ref: "#/components/schemas/Warnings"}
     LoginStatus:
@@ -583,6 +779,7 @@ components:
         decided_groups: {type: integer}
         waiting_groups: {type: integer}
         held_topics: {type: integer}
+        adopted: {type: boolean, description: Whether what it holds has been adopted.}
         failed_over_unix_ms: {type: integer}
         failed_over_to: {type: string, description: The address that the last failover was given.}
         warnings: {$ref: "#/components/schemas/Warnings"}
@@ -596,6 +793,7 @@ components:
         weak_topics: {type: integer, description: All that are not sound.}
         at_risk_topics: {type: integer}
         drifted_topics: {type: integer}
+        missing_topics: {type: integer, description: "Of those, the ones that the cluster no longer has."}
         deleted_topics: {type: integer}
         approvals: {type: integer}
         overrides: {type: integer}
@@ -622,6 +820,7 @@ components:
         abandoned: {type: integer, description: 'Of those, the abandoned and the retired.'}
         workers: {type: integer}
         unfinished: {type: integer}
+        lane_suffix: {type: string}
         warnings: {$ref: "#/components/schemas/Warnings"}
         notes: {type: array, items: {type: string}, description: Worth knowing but no trouble.}
 
@@ -646,6 +845,7 @@ components:
         replicas: {type: integer, description: The fewest of any partition.}
         records: {type: integer, description: By the recorded offsets.}
         drifted: {type: boolean}
+        held: {type: boolean, description: Whether the recovery gate holds this topic by name.}
         deleted: {$ref: "#/components/schemas/Time"}
     DriftList:
       type: object
@@ -771,6 +971,10 @@ components:
         expires: {$ref: "#/components/schemas/Time"}
         expires_ms: {type: integer}
         instance: {type: string, description: That wrote the line.}
+        claimed: {type: string, description: The name that the caller gave for itself.}
+        emergency: {type: boolean}
+        requested_ttl_ms: {type: integer}
+        policy: {type: string, description: The new policy's digest.}
     AuditSummary:
       type: object
       required: [summary, warnings]
@@ -791,8 +995,9 @@ components:
 
     PermitList:
       type: object
-      required: [approvals, overrides, warnings]
+      required: [approvals, overrides, requests, warnings]
       properties:
+        requests: {type: array, items: {$ref: "#/components/schemas/Permit"}, description: They wait for a second name.}
         approvals: {type: array, items: {$ref: "#/components/schemas/Permit"}}
         overrides: {type: array, items: {$ref: "#/components/schemas/Permit"}}
         fresh_since: {$ref: "#/components/schemas/Time"}
@@ -815,6 +1020,8 @@ components:
         resource: {type: string}
         to: {type: string}
         text: {type: string}
+        emergency: {type: boolean, description: One name granted it where two are needed.}
+        requested_ttl_ms: {type: integer, description: "Only while it waits for a second name, and covers nothing."}
         spent_partitions: {type: array, items: {type: integer}}
         match: {type: string}
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
@@ -823,9 +1030,10 @@ components:
         binds: {enum: [fleet, instance], description: "Of an override: instance, until it is in the store."}
     ApprovalRequest:
       type: object
-      description: Either id, or action with kind and resource.
+      description: Either id, or permit, or action with kind and resource.
       required: [reason]
       properties:
+        permit: {type: string, minLength: 1, description: Of an approval or override that waits for a second name.}
         id: {type: string, minLength: 1, description: Of the refusal.}
         action: {$ref: "#/components/schemas/Action"}
         kind: {$ref: "#/components/schemas/Kind"}
@@ -840,6 +1048,7 @@ components:
       properties:
         match: {type: string, description: A pattern.}
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
+        emergency: {type: boolean, description: "Where policy.approvers is 2, takes effect with one name."}
         ttl_ms: {type: integer, minimum: 1, description: By default 30 minutes; at most a day.}
         reason: {$ref: "#/components/schemas/Reason"}
         operator: {$ref: "#/components/schemas/Operator"}
@@ -911,6 +1120,7 @@ components:
         blocked: {type: integer, description: Behind another record of their key.}
         dead_letters: {type: integer}
         dead_letters_unwritten: {type: integer}
+        failed_in_a_row: {type: integer, description: About how many deliveries have failed since the last accept.}
         behind_transaction: {type: integer, description: Unreadable until an open transaction ends.}
         at_risk: {type: integer, description: Soon deleted by retention.}
         oldest_age_ms: {type: integer}
@@ -940,6 +1150,7 @@ components:
         rewinds: {type: integer}
         skipped: {type: integer}
         reopened: {type: integer}
+        discarded: {type: integer}
     QueuePartition:
       type: object
       required: [partition, floor, cursor, end]
@@ -968,13 +1179,99 @@ components:
       properties:
         group: {type: string}
         topic: {type: string, description: Needed if the group has several.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    RedriveRequest:
+      type: object
+      description: A letter must match each member that is given.
+      required: [group]
+      properties:
+        group: {type: string}
+        topic: {type: string}
+        offset: {type: integer, minimum: 0, description: "Of one letter, as the list gives it."}
+        key: {type: string}
+        id: {type: string, minLength: 1, description: The header holdfast-id.}
+        cause: {type: string, description: "As in the header holdfast-cause, such as rejected."}
+        limit: {type: integer, minimum: 1, description: The oldest go first.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    DiscardRequest:
+      type: object
+      description: Either all, or members that a letter must match.
+      required: [group]
+      properties:
+        group: {type: string}
+        topic: {type: string}
+        offset: {type: integer, minimum: 0, description: "Of one letter, as the list gives it."}
+        key: {type: string}
+        id: {type: string, minLength: 1, description: The header holdfast-id.}
+        cause: {type: string, description: "As in the header holdfast-cause, such as rejected."}
+        limit: {type: integer, minimum: 1, description: The oldest go first.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+        all: {type: boolean}
+    FindRequest:
+      type: object
+      description: At least one of key, id, offset and state.
+      required: [group]
+      properties:
+        group: {type: string}
+        topic: {type: string}
+        key: {type: string}
+        id: {type: string, minLength: 1, description: The header holdfast-id.}
+        offset: {type: integer, minimum: 0, description: In the queue's topic.}
+        partition: {type: integer, minimum: 0}
+        state: {$ref: "#/components/schemas/RecordState"}
+        time_ms: {type: integer, minimum: 0, description: "Unix time to look from, in place of the first unfinished record."}
+        limit: {type: integer, minimum: 1, maximum: 10000, default: 100}
+        whole: {type: boolean, description: "With headers, and with keys and values uncut."}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    RecordState:
+      enum: [unread, ready, held, retrying, delayed, blocked, dead-lettering, dead-lettered, finished]
+    FoundRecords:
+      type: object
+      required: [records]
+      properties:
+        records: {type: array, items: {$ref: "#/components/schemas/QueueRecord"}}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    SettingsChange:
+      type: object
+      required: [group, settings]
+      properties:
+        group: {type: string}
+        topic: {type: string, description: "Without it, for all of the group's queues."}
+        settings:
+          type: object
+          description: Values as in the configuration. Null removes a stored one.
+          additionalProperties: {type: [string, "null"]}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    QueueSettings:
+      type: object
+      required: [group, topic, settings, warnings]
+      properties:
+        group: {type: string}
+        topic: {type: [string, "null"]}
+        settings: {type: array, items: {$ref: "#/components/schemas/QueueSetting"}}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    QueueSetting:
+      type: object
+      required: [name, value, source]
+      properties:
+        name: {type: string}
+        value: {type: string, description: Empty if it is not set.}
+        source: {enum: [default, queue_defaults, queues, group, topic], description: The last two are stored.}
+        operator: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
     QueueChange:
       type: object
       required: [group, topic, count]
       properties:
         group: {type: string}
         topic: {type: string}
-        count: {type: integer, description: "At most this many records are replayed, redriven, repeated after an eject, or dropped."}
+        count: {type: integer, description: "At most this many records are replayed, redriven, discarded, repeated after an eject, or dropped."}
+        warnings: {$ref: "#/components/schemas/Warnings"}
     ReplayRequest:
       type: object
       description: Either time_ms or offset.
@@ -985,6 +1282,8 @@ components:
         partition: {type: integer, minimum: 0, description: "By default, all."}
         time_ms: {type: integer, minimum: 0, description: Unix time.}
         offset: {type: integer, minimum: 0}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
     DeadLetterRequest:
       type: object
       required: [group]
@@ -992,24 +1291,50 @@ components:
         group: {type: string}
         topic: {type: string}
         offset: {type: integer, minimum: 0, description: The next of an earlier answer.}
+        key: {type: string}
+        id: {type: string, minLength: 1, description: The header holdfast-id.}
+        cause: {type: string, description: "As in the header holdfast-cause, such as rejected."}
+        whole: {type: boolean, description: "With headers, and with keys and values uncut."}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
         limit: {type: integer, minimum: 1, maximum: 10000, default: 100}
     DeadLetterList:
       type: object
       required: [dead_letters]
       properties:
-        dead_letters: {type: array, items: {$ref: "#/components/schemas/DeadLetter"}}
+        dead_letters: {type: array, items: {$ref: "#/components/schemas/QueueRecord"}}
         next: {type: integer, description: Absent at the end.}
-    DeadLetter:
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    QueueRecord:
       type: object
-      description: Key and value are cut at 200 bytes, with U+FFFD for bytes that are not text.
-      required: [offset, written_unix_ms, origin, cause, key, value]
+      description: |
+        It has those members that are known. Key and value are cut at 200 bytes, with U+FFFD for bytes that
+        are not text. With `whole` they are uncut, and one that is not text comes in base64 instead.
+      required: [state]
       properties:
+        state: {$ref: "#/components/schemas/RecordState"}
+        why: {type: string}
+        origin: {$ref: "#/components/schemas/Origin"}
         offset: {type: integer, description: In the dead-letter topic.}
         written_unix_ms: {type: integer}
-        origin: {$ref: "#/components/schemas/Origin"}
-        cause: {type: [string, "null"]}
+        due_unix_ms: {type: integer}
+        worker: {type: string}
+        cause: {type: string}
+        error: {type: string, description: What a worker sent with its last failure.}
         key: {type: [string, "null"]}
+        key_base64: {type: string}
         value: {type: [string, "null"]}
+        value_base64: {type: string}
+        value_bytes: {type: integer}
+        is_cut: {type: boolean}
+        headers: {type: array, items: {$ref: "#/components/schemas/RecordHeader"}}
+    RecordHeader:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        value: {type: [string, "null"]}
+        value_base64: {type: string}
 
     CheckRequest:
       type: object

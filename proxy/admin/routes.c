@@ -3,9 +3,12 @@
 #include <event2/http.h>
 
 #include "base/clock.h"
+#include "base/json.h"
+#include "proxy/admin/named_tokens.h"
 #include "proxy/admin/process_stats.h"
+#include "proxy/admin/queue_routes.h"
+#include "proxy/admin/stored_queue_settings.h"
 #include "proxy/fleet/forward_command.h"
-#include "proxy/fleet/queue_json.h"
 #include "proxy/gate/commands.h"
 #include "proxy/relay/relay.h"
 #include "shadow/client/logins.h"
@@ -13,10 +16,6 @@
 #include "shadow/ledger/catalog_peek.h"
 #include "shadow/ledger/command.h"
 #include "shadow/store/monitor.h"
-
-enum {
-    DEAD_LETTERS_DEFAULT = 100
-};
 
 static const char TEXT[] = "text/plain; charset=utf-8";
 
@@ -57,8 +56,8 @@ static void get_status(const struct services *s, struct admin_request *request)
                             (json_int_t)(clock_monotonic_ms() - s->started_ms), "ready", is_ready,
                             "mode", settings->policy.mode == MODE_OBSERVE ? "observe" : "enforce",
                             "cause", is_ready ? NULL : json_text(slice_of(unready.cause)));
-    settings_release(settings);
-    json_t *status = json_pack("{s:o}", "holdfast", own);
+    json_t *status =
+        json_pack("{s:o,s:o}", "holdfast", own, "policy", registry_policy_status(s->registry));
     json_object_set_new(status, "traffic", process_stats_traffic(s->env->metrics));
     json_object_set_new(status, "cluster", cluster_monitor_status(s->cluster_monitor));
     json_t *login = logins_status(s->env->logins);
@@ -72,6 +71,9 @@ static void get_status(const struct services *s, struct admin_request *request)
     json_object_set_new(status, "consumers", group_monitor_status(s->group_monitor));
     json_t *queues = fleet_queues_status(s->fleet);
     ledger_warn_of_hidden_queues(s->ledger, json_object_get(queues, "warnings"));
+    stored_queue_settings_warn(s->queue_entries, settings, json_object_get(queues, "warnings"));
+    field_set_word(queues, "lane_suffix", settings->queues.lane_suffix);
+    settings_release(settings);
     json_object_set_new(status, "queues", queues);
     if (fleet_is_shared(s->fleet)) {
         json_object_set_new(status, "fleet", fleet_status(s->fleet));
@@ -82,13 +84,15 @@ static void get_status(const struct services *s, struct admin_request *request)
 /* Refuses members that openapi.yaml allows one by one, but that exclude each other. */
 static bool check_exclusive_members(struct command *c, enum ledger_command_kind kind)
 {
-    static const char *const change_members[] = {"action", "kind", "resource", "to"};
-    if (kind == LEDGER_COMMAND_APPROVE && json_object_get(c->request, "id") != NULL) {
+    static const char *const change_members[] = {"id", "action", "kind", "resource", "to"};
+    const char *exact = json_object_get(c->request, "permit") != NULL ? "permit" : "id";
+    if (kind == LEDGER_COMMAND_APPROVE && json_object_get(c->request, exact) != NULL) {
         for (size_t i = 0; i < COUNT_OF(change_members); i++) {
-            if (json_object_get(c->request, change_members[i]) != NULL) {
+            if (json_object_get(c->request, change_members[i]) != NULL &&
+                strcmp(change_members[i], exact) != 0) {
                 return failure_set(&c->failure,
-                                   "\"id\" says exactly what is approved: give no \"%s\" with it",
-                                   change_members[i]);
+                                   "\"%s\" says exactly what is approved: give no \"%s\" with it",
+                                   exact, change_members[i]);
             }
         }
     }
@@ -103,8 +107,13 @@ static bool check_exclusive_members(struct command *c, enum ledger_command_kind 
 static void to_ledger(const struct services *s, struct admin_request *request)
 {
     struct command *command = &request->command;
-    if (check_exclusive_members(command, (enum ledger_command_kind)request->kind)) {
-        ledger_command_submit(s->ledger, (enum ledger_command_kind)request->kind, command);
+    if (request->route->role == ROLE_APPROVER) {
+        json_t *entries = registry_entries(s->registry);
+        command->tokens_added = named_tokens_added(entries);
+        json_decref(entries);
+    }
+    if (check_exclusive_members(command, (enum ledger_command_kind)request->route->kind)) {
+        ledger_command_submit(s->ledger, (enum ledger_command_kind)request->route->kind, command);
     } else {
         command_finish(command, command_fail(command, COMMAND_INVALID));
     }
@@ -112,83 +121,92 @@ static void to_ledger(const struct services *s, struct admin_request *request)
 
 static void to_gate(const struct services *s, struct admin_request *request)
 {
-    gate_commands_submit(s->gate_commands, (enum gate_command_kind)request->kind,
+    gate_commands_submit(s->gate_commands, (enum gate_command_kind)request->route->kind,
                          &request->command);
-}
-
-/* The typed command that a queue executes, on behalf of the request's. */
-struct pending_queue_command {
-    struct queue_command queue;
-    struct command *command;
-    struct fleet *fleet;
-};
-
-static void on_queue_done(struct command *done)
-{
-    struct pending_queue_command *p =
-        CONTAINER_OF(done, struct pending_queue_command, queue.command);
-    if (done->status == COMMAND_OK && done->response == NULL) {
-        done->response = queue_command_json(&p->queue, fleet_instance(p->fleet));
-    }
-    p->command->status = done->status;
-    p->command->failure = done->failure;
-    p->command->response = done->response;
-    p->command->done(p->command);
-    arena_fini(&p->queue.arena);
-    free(p);
-}
-
-static int64_t number_or(const json_t *body, const char *name, int64_t fallback)
-{
-    const json_t *member = json_object_get(body, name);
-    return member != NULL ? json_integer_value(member) : fallback;
-}
-
-/* Names in a query are read as bytes, since a group's name need not be UTF-8. */
-static const char *name_in(struct admin_request *request, const char *member)
-{
-    const char *name = evhttp_find_header(&request->query, member);
-    return name != NULL ? name
-                        : json_string_value(json_object_get(request->command.request, member));
-}
-
-/* The request has only the members that openapi.yaml gives to the route of this kind. */
-static bool read_queue_arguments(struct admin_request *request, struct queue_command *q)
-{
-    struct command *c = &request->command;
-    int64_t partition = number_or(c->request, "partition", QUEUE_COMMAND_ALL_PARTITIONS);
-    int64_t limit = number_or(c->request, "limit", DEAD_LETTERS_DEFAULT);
-    q->group = name_in(request, "group");
-    q->topic = name_in(request, "topic");
-    q->time_ms = number_or(c->request, "time_ms", -1);
-    q->offset = number_or(c->request, "offset", -1);
-    if (partition > INT32_MAX) {
-        return failure_set(&c->failure, "\"partition\" is out of range");
-    }
-    if (limit > QUEUE_COMMAND_LETTERS_MAX) {
-        return failure_set(&c->failure, "\"limit\" must be from 1 to %d",
-                           QUEUE_COMMAND_LETTERS_MAX);
-    }
-    if (q->kind == QUEUE_COMMAND_REPLAY && (q->time_ms >= 0) == (q->offset >= 0)) {
-        return failure_set(&c->failure, "give either \"time_ms\" or \"offset\"");
-    }
-    q->partition = (int32_t)partition;
-    q->limit = (size_t)limit;
-    return q->group != NULL || failure_set(&c->failure, "\"group\" is missing");
 }
 
 static void to_queue(const struct services *s, struct admin_request *request)
 {
-    struct command *command = &request->command;
-    struct queue_command q = {.command = {.peer = command->peer, .done = on_queue_done},
-                              .kind = (enum queue_command_kind)request->kind};
-    if (!read_queue_arguments(request, &q)) {
-        command_finish(command, command_fail(command, COMMAND_INVALID));
-        return;
+    queue_routes_submit(s->fleet, request);
+}
+
+/* NULL if the request has been refused. */
+static json_t *entries_for(const struct services *s, struct command *c)
+{
+    json_t *entries = registry_entries(s->registry);
+    if (entries == NULL) {
+        command_finish(c, command_refuse(c, COMMAND_UNAVAILABLE, "the store has yet to be read"));
     }
-    struct pending_queue_command *pending = mem_alloc(sizeof *pending);
-    *pending = (struct pending_queue_command){q, command, s->fleet};
-    fleet_submit_command(s->fleet, &pending->queue);
+    return entries;
+}
+
+static void show_queue_settings(const struct services *s, struct admin_request *request)
+{
+    struct command *c = &request->command;
+    const char *group = evhttp_find_header(&request->query, "group");
+    json_t *entries = entries_for(s, c);
+    const struct settings *settings = settings_acquire(s->env->settings);
+    if (entries != NULL) {
+        command_finish(c, group == NULL ? command_refuse(c, COMMAND_INVALID, "\"group\" is missing")
+                                        : stored_queue_settings_show(
+                                              entries, settings, group,
+                                              evhttp_find_header(&request->query, "topic")));
+    }
+    settings_release(settings);
+    json_decref(entries);
+}
+
+static json_t *edit_queue_settings(json_t *entries, struct command *c)
+{
+    const struct services *s = c->context;
+    const struct settings *settings = settings_acquire(s->env->settings);
+    json_t *response = stored_queue_settings_edit(entries, settings, c);
+    const char *group = field_text(c->request, "group");
+    if (response != NULL && !fleet_has_group(s->fleet, slice_of(group))) {
+        field_append_format(json_object_get(response, "warnings"),
+                            "The group %s has no queue yet. This holds once it has one.", group);
+    }
+    settings_release(settings);
+    return response;
+}
+
+static void set_queue_settings(const struct services *s, struct admin_request *request)
+{
+    request->command.context = (void *)s;
+    registry_submit(s->registry, &request->command, edit_queue_settings);
+}
+
+/* As an edit that changes nothing, it sees the store's newest entries. */
+static json_t *read_tokens(json_t *entries, struct command *command)
+{
+    (void)command;
+    json_t *tokens = named_tokens_list(entries);
+    json_array_insert_new(tokens, 0, json_pack("{s:s,s:s}", "name", FIRST_ADMIN, "role", "admin"));
+    return json_pack("{s:o}", "tokens", tokens);
+}
+
+static void list_tokens(const struct services *s, struct admin_request *request)
+{
+    registry_submit(s->registry, &request->command, read_tokens);
+}
+
+static void add_token(const struct services *s, struct admin_request *request)
+{
+    registry_submit(s->registry, &request->command, named_tokens_add);
+}
+
+static void revoke_token(const struct services *s, struct admin_request *request)
+{
+    registry_submit(s->registry, &request->command, named_tokens_revoke);
+}
+
+static void show_caller(const struct services *s, struct admin_request *request)
+{
+    (void)s;
+    const struct caller *caller = &request->caller;
+    command_finish(&request->command,
+                   json_pack("{s:s?,s:s}", "name", caller->name[0] != '\0' ? caller->name : NULL,
+                             "role", role_name(caller->role)));
 }
 
 static void list_queues(const struct services *s, struct admin_request *request)
@@ -209,44 +227,59 @@ static void show_fleet(const struct services *s, struct admin_request *request)
     command_finish(c, response);
 }
 
-/* Each row has a path, who executes the command, and which of its handlers does. */
+#define API "/api/v1/"
+
+/* Each row has a path, who executes the command and with which handler, the role that it needs, and
+ * its verdict in the audit log. */
+/* clang-format off */
 const struct admin_route admin_routes[] = {
-    {ADMIN_GET, "/healthz", get_health, 0},
-    {ADMIN_GET, "/readyz", get_readiness, 0},
-    {ADMIN_GET, "/metrics", get_metrics, 0},
-    {ADMIN_GET, "/api/v1/status", get_status, 0},
+    {ADMIN_GET, "/healthz", get_health, .role = ROLE_VIEWER},
+    {ADMIN_GET, "/readyz", get_readiness, .role = ROLE_VIEWER},
+    {ADMIN_GET, "/metrics", get_metrics, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "status", get_status, .role = ROLE_VIEWER},
 
-    {ADMIN_GET, "/api/v1/topics", to_ledger, LEDGER_COMMAND_TOPICS},
-    {ADMIN_GET, "/api/v1/drift", to_ledger, LEDGER_COMMAND_DRIFT},
-    {ADMIN_GET, "/api/v1/ledger", to_ledger, LEDGER_COMMAND_EXPORT},
-    {ADMIN_GET, "/api/v1/audit", to_ledger, LEDGER_COMMAND_AUDIT},
-    {ADMIN_GET, "/api/v1/audit/summary", to_ledger, LEDGER_COMMAND_SUMMARY},
-    {ADMIN_GET, "/api/v1/permits", to_ledger, LEDGER_COMMAND_PERMITS},
-    {ADMIN_POST, "/api/v1/approve", to_ledger, LEDGER_COMMAND_APPROVE},
-    {ADMIN_POST, "/api/v1/override", to_ledger, LEDGER_COMMAND_OVERRIDE},
-    {ADMIN_POST, "/api/v1/revoke", to_ledger, LEDGER_COMMAND_REVOKE},
-    {ADMIN_POST, "/api/v1/drift/accept", to_ledger, LEDGER_COMMAND_ACCEPT},
-    {ADMIN_POST, "/api/v1/ledger/import", to_ledger, LEDGER_COMMAND_IMPORT},
+    {ADMIN_GET, API "whoami", show_caller, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "tokens", list_tokens, 0, .role = ROLE_ADMIN},
+    {ADMIN_POST, API "tokens/add", add_token, 0, ROLE_ADMIN, "token-added"},
+    {ADMIN_POST, API "tokens/revoke", revoke_token, 0, ROLE_ADMIN, "token-revoked"},
 
-    /* A check needs the token too: it can take holdfast's credentials to any address. */
-    {ADMIN_POST, "/api/v1/gate/check", to_gate, GATE_COMMAND_CHECK},
-    {ADMIN_POST, "/api/v1/gate/hold", to_gate, GATE_COMMAND_HOLD},
-    {ADMIN_POST, "/api/v1/gate/open", to_gate, GATE_COMMAND_OPEN},
-    {ADMIN_POST, "/api/v1/gate/decide", to_gate, GATE_COMMAND_DECIDE},
-    {ADMIN_POST, "/api/v1/gate/adopt", to_gate, GATE_COMMAND_ADOPT},
-    {ADMIN_POST, "/api/v1/restore", to_gate, GATE_COMMAND_RESTORE},
-    {ADMIN_POST, "/api/v1/failover", to_gate, GATE_COMMAND_FAILOVER},
+    {ADMIN_GET, API "topics", to_ledger, LEDGER_COMMAND_TOPICS, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "drift", to_ledger, LEDGER_COMMAND_DRIFT, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "ledger", to_ledger, LEDGER_COMMAND_EXPORT, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "audit", to_ledger, LEDGER_COMMAND_AUDIT, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "audit/summary", to_ledger, LEDGER_COMMAND_SUMMARY, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "permits", to_ledger, LEDGER_COMMAND_PERMITS, .role = ROLE_VIEWER},
+    {ADMIN_POST, API "approve", to_ledger, LEDGER_COMMAND_APPROVE, .role = ROLE_APPROVER},
+    {ADMIN_POST, API "override", to_ledger, LEDGER_COMMAND_OVERRIDE, .role = ROLE_APPROVER},
+    {ADMIN_POST, API "revoke", to_ledger, LEDGER_COMMAND_REVOKE, .role = ROLE_APPROVER},
+    {ADMIN_POST, API "drift/accept", to_ledger, LEDGER_COMMAND_ACCEPT, .role = ROLE_APPROVER},
+    {ADMIN_POST, API "ledger/import", to_ledger, LEDGER_COMMAND_IMPORT, .role = ROLE_ADMIN},
 
-    {ADMIN_GET, "/api/v1/fleet", show_fleet, 0},
-    {ADMIN_GET, "/api/v1/queues", list_queues, 0},
-    {ADMIN_GET, "/api/v1/queues/show", to_queue, QUEUE_COMMAND_SHOW},
-    /* This one changes nothing, but it shows records, and so must need the token. */
-    {ADMIN_POST, "/api/v1/queues/dead-letters", to_queue, QUEUE_COMMAND_LIST_LETTERS},
-    {ADMIN_POST, "/api/v1/queues/pause", to_queue, QUEUE_COMMAND_PAUSE},
-    {ADMIN_POST, "/api/v1/queues/resume", to_queue, QUEUE_COMMAND_RESUME},
-    {ADMIN_POST, "/api/v1/queues/replay", to_queue, QUEUE_COMMAND_REPLAY},
-    {ADMIN_POST, "/api/v1/queues/redrive", to_queue, QUEUE_COMMAND_REDRIVE},
-    {ADMIN_POST, "/api/v1/queues/eject", to_queue, QUEUE_COMMAND_EJECT},
-    {ADMIN_POST, "/api/v1/queues/delete", to_queue, QUEUE_COMMAND_DELETE},
+    /* A check needs an admin too: it can take holdfast's credentials to any address. */
+    {ADMIN_POST, API "gate/check", to_gate, GATE_COMMAND_CHECK, ROLE_ADMIN, "gate-read"},
+    {ADMIN_POST, API "gate/hold", to_gate, GATE_COMMAND_HOLD, .role = ROLE_ADMIN},
+    {ADMIN_POST, API "gate/open", to_gate, GATE_COMMAND_OPEN, .role = ROLE_ADMIN},
+    {ADMIN_POST, API "gate/decide", to_gate, GATE_COMMAND_DECIDE, .role = ROLE_ADMIN},
+    {ADMIN_POST, API "gate/adopt", to_gate, GATE_COMMAND_ADOPT, .role = ROLE_ADMIN},
+    {ADMIN_POST, API "restore", to_gate, GATE_COMMAND_RESTORE, .role = ROLE_ADMIN},
+    {ADMIN_POST, API "failover", to_gate, GATE_COMMAND_FAILOVER, .role = ROLE_ADMIN},
+
+    {ADMIN_GET, API "fleet", show_fleet, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "queues", list_queues, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "queues/show", to_queue, QUEUE_COMMAND_SHOW, .role = ROLE_VIEWER},
+    {ADMIN_GET, API "queues/settings", show_queue_settings, .role = ROLE_VIEWER},
+    /* These two change nothing, but they show records. */
+    {ADMIN_POST, API "queues/dead-letters", to_queue, QUEUE_COMMAND_LIST_LETTERS, ROLE_QUEUES, "queue-read"},
+    {ADMIN_POST, API "queues/find", to_queue, QUEUE_COMMAND_FIND, ROLE_QUEUES, "queue-read"},
+    {ADMIN_POST, API "queues/set", set_queue_settings, 0, ROLE_QUEUES, "queue-set"},
+    {ADMIN_POST, API "queues/pause", to_queue, QUEUE_COMMAND_PAUSE, ROLE_QUEUES, "queue-paused"},
+    {ADMIN_POST, API "queues/resume", to_queue, QUEUE_COMMAND_RESUME, ROLE_QUEUES, "queue-resumed"},
+    {ADMIN_POST, API "queues/replay", to_queue, QUEUE_COMMAND_REPLAY, ROLE_QUEUES, "queue-replayed"},
+    {ADMIN_POST, API "queues/redrive", to_queue, QUEUE_COMMAND_REDRIVE, ROLE_QUEUES, "queue-redriven"},
+    {ADMIN_POST, API "queues/discard", to_queue, QUEUE_COMMAND_DISCARD, ROLE_QUEUES, "queue-discarded"},
+    {ADMIN_POST, API "queues/purge", to_queue, QUEUE_COMMAND_PURGE, ROLE_QUEUES, "queue-purged"},
+    {ADMIN_POST, API "queues/eject", to_queue, QUEUE_COMMAND_EJECT, ROLE_QUEUES, "queue-ejected"},
+    {ADMIN_POST, API "queues/delete", to_queue, QUEUE_COMMAND_DELETE, ROLE_QUEUES, "queue-deleted"},
     {0},
 };
+/* clang-format on */

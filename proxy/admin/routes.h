@@ -15,6 +15,7 @@ struct services {
     struct relay *relay;
     struct store_monitor *store_monitor;
     struct ledger *ledger;
+    struct registry *registry;
     struct gate *gate;
     struct restart_check *restart_check;
     struct gate_filter *gate_filter;
@@ -26,10 +27,14 @@ struct services {
     struct fleet *fleet; /* gives a queue's command to the runner of the instance that owns it */
     struct queue_frontends *queue_frontends;
 
-    /* Takes a change of the gate to the main loop, which follows a failover. */
+    /* These take a change of the gate or the registry to the main loop, which publishes settings.
+     */
     struct mailbox *mailbox;
     struct task gate_change;
     atomic_bool is_gate_change_posted;
+    struct task registry_change;
+    atomic_bool is_registry_change_posted;
+    json_t *queue_entries; /* the registry's stored settings that are in force */
     bool is_stopped;
 };
 

@@ -1,8 +1,10 @@
 #include "proxy/cli/admin_client.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <openssl/pem.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -11,6 +13,7 @@
 #include "base/json.h"
 #include "base/name_lookup.h"
 #include "base/net/stream.h"
+#include "base/net/tls.h"
 #include "proxy/admin/admin.h"
 #include "proxy/admin/token.h"
 #include "proxy/cli/terminal.h"
@@ -32,6 +35,9 @@ struct round_trip {
     char address_text[ADDRESS_TEXT_SIZE];
     const char *token; /* or NULL */
     struct failure why_no_token;
+    const char *trusted; /* certificates, for HTTPS; or NULL */
+    bool is_pinned;      /* they are the port's own */
+    struct failure tls_failure;
     struct event_base *base;
     int timeout_s;
     uint64_t start_ms;
@@ -57,6 +63,11 @@ static bool locate(struct invocation *call, struct round_trip *http)
         CHECK(address_init(&http->address, slice_of(loopback), settings->admin.port));
     }
     address_format(&http->address, http->address_text);
+
+    const struct admin_tls_settings *tls = &settings->admin_tls;
+    const char *trusted = tls->ca != NULL ? tls->ca : tls->certificate;
+    http->trusted = trusted != NULL ? arena_string(&call->arena, slice_of(trusted)) : NULL;
+    http->is_pinned = tls->ca == NULL;
 
     struct token token;
     http->token = value_of_variable(environ, "HOLDFAST_TOKEN");
@@ -136,18 +147,56 @@ static bool choose_ip(const struct address *name, struct address *chosen)
     return is_chosen;
 }
 
+/* The port's own chain may hold its authority, so only its first certificate is trusted. */
+static bool trust(const struct round_trip *http, SSL_CTX *context)
+{
+    if (!http->is_pinned) {
+        return tls_trust_location(context, http->trusted);
+    }
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+    BIO *file = BIO_new_file(http->trusted, "r");
+    X509 *own = file != NULL ? PEM_read_bio_X509(file, NULL, NULL, NULL) : NULL;
+    bool ok = own != NULL && X509_STORE_add_cert(SSL_CTX_get_cert_store(context), own) == 1;
+    X509_free(own);
+    BIO_free(file);
+    return ok;
+}
+
+static SSL *new_session(struct round_trip *http)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    CHECK(context != NULL);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL *session = trust(http, context) ? SSL_new(context) : NULL;
+    SSL_CTX_free(context);
+    if (session == NULL || !tls_expect_host(session, http->address.host, !http->is_pinned)) {
+        tls_failure(NULL, &http->tls_failure);
+        failure_wrap(&http->tls_failure, "cannot use %s", http->trusted);
+        SSL_free(session);
+        return NULL;
+    }
+    return session;
+}
+
 /* `body` is NULL for a GET. */
 static void travel(struct round_trip *http, const char *target, const char *body,
                    struct arena *arena)
 {
     struct address ip;
-    if (!choose_ip(&http->address, &ip)) {
+    SSL *session = NULL;
+    if (!choose_ip(&http->address, &ip) ||
+        (http->trusted != NULL && (session = new_session(http)) == NULL)) {
         return;
     }
     http->base = event_base_new();
     CHECK(http->base != NULL);
+    struct bufferevent *stream =
+        session != NULL
+            ? bufferevent_openssl_socket_new(http->base, -1, session, BUFFEREVENT_SSL_CONNECTING,
+                                             BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS)
+            : NULL;
     struct evhttp_connection *connection =
-        evhttp_connection_base_new(http->base, NULL, ip.host, ip.port);
+        evhttp_connection_base_bufferevent_new(http->base, NULL, stream, ip.host, ip.port);
     struct evhttp_request *request = evhttp_request_new(on_response, http);
     CHECK(connection != NULL && request != NULL);
     evhttp_connection_set_timeout(connection, http->timeout_s);
@@ -174,6 +223,11 @@ static void travel(struct round_trip *http, const char *target, const char *body
     if (http->shows_wait) {
         progress_end();
     }
+    if (session != NULL && SSL_get_verify_result(session) != X509_V_OK) {
+        failure_set(&http->tls_failure, "the certificate of %s is not trusted: %s",
+                    http->address_text,
+                    X509_verify_cert_error_string(SSL_get_verify_result(session)));
+    }
     event_free(tick);
     evhttp_connection_free(connection);
     event_base_free(http->base);
@@ -188,9 +242,15 @@ static enum exit_code explain(const struct round_trip *http, bool is_change)
                        is_change ? "; the change may still take effect" : "");
         return EXIT_UNREACHABLE;
     }
+    if (http->tls_failure.cause[0] != '\0') {
+        terminal_error("%s", http->tls_failure.cause);
+        return EXIT_UNREACHABLE;
+    }
     if (http->status == 0) {
         terminal_error("no holdfast answers at %s; is it running, and is --admin its admin port?",
                        address);
+        terminal_error(http->trusted != NULL ? "this used HTTPS, which needs admin_tls there"
+                                             : "if that port has TLS, give --admin-tls-ca");
         return EXIT_UNREACHABLE;
     }
     if (http->status == TOO_LARGE) {
@@ -199,7 +259,7 @@ static enum exit_code explain(const struct round_trip *http, bool is_change)
         terminal_error("%s answered with HTTP status %d, and not as holdfast does; check --admin",
                        address, http->status);
         return EXIT_UNREACHABLE;
-    } else if (http->status == ADMIN_UNAUTHORIZED) {
+    } else if (http->status == ADMIN_UNAUTHORIZED && strstr(error, "admin.token") != NULL) {
         terminal_error("%s: give that folder as --state-dir, or the token as HOLDFAST_TOKEN",
                        error);
         if (http->token == NULL) {

@@ -90,8 +90,8 @@ static const struct subcommand_set own_commands = {commands, COUNT_OF(commands)}
 const struct subcommand *subcommand_at(size_t index)
 {
     static const struct subcommand_set *const sets[] = {
-        &own_commands,   &ledger_commands, &audit_commands, &permit_commands,
-        &queue_commands, &gate_commands,   &store_commands, NULL,
+        &own_commands,       &ledger_commands, &audit_commands, &permit_commands, &queue_commands,
+        &queue_job_commands, &gate_commands,   &token_commands, &store_commands,  NULL,
     };
     const struct subcommand_set *const *set = sets;
     for (; *set != NULL && index >= (*set)->count; set++) {

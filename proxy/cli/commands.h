@@ -15,3 +15,4 @@ enum exit_code doctor_run(struct invocation *call);
 enum exit_code status_run(struct invocation *call);
 enum exit_code status_ready(struct invocation *call);
 enum exit_code completion_run(struct invocation *call);
+extern const struct subcommand_set token_commands;

@@ -57,7 +57,7 @@ static void append_what(struct buffer *out, const json_t *line)
     free(resource);
 }
 
-static void print_line(const json_t *line)
+static void print_line(const json_t *line, bool with_seq)
 {
     struct buffer text = {0};
     buffer_format(&text, "%s %s", field_text(line, "time"), field_text(line, "verdict"));
@@ -66,7 +66,14 @@ static void print_line(const json_t *line)
         buffer_format(&text, " | %lld times", (long long)field_number(line, "count"));
         append_part(&text, line, " until ", "last_time");
     }
+    if (field_flag(line, "emergency")) {
+        buffer_format(&text, " | EMERGENCY, by one name");
+    }
+    if (with_seq) {
+        buffer_format(&text, " | seq %lld", (long long)field_number(line, "seq"));
+    }
     append_field(&text, line, "operator", "operator");
+    append_field(&text, line, "claiming to be", "claimed");
     append_field(&text, line, "principal", "principal");
     append_field(&text, line, "client", "client");
     append_field(&text, line, "from", "address");
@@ -87,7 +94,19 @@ static void print_lines(json_t *response)
         terminal_error("older lines match too: raise --limit, or filter");
     }
     for (size_t i = 0; i < json_array_size(lines); i++) {
-        print_line(json_array_get(lines, i));
+        print_line(json_array_get(lines, i), false);
+    }
+}
+
+static void print_lines_after(json_t *response)
+{
+    const json_t *lines = json_object_get(response, "lines");
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        print_line(json_array_get(lines, i), true);
+    }
+    if (field_flag(response, "more")) {
+        terminal_error("newer lines match too: go on with --after %lld",
+                       (long long)field_number(response, "seq"));
     }
 }
 
@@ -123,10 +142,13 @@ static json_t *search(struct invocation *call, const char *path, const char *sin
         {"principal", invocation_flag(call, "principal")},
         {"client", invocation_flag(call, "client")},
         {"instance", invocation_flag(call, "instance")},
+        {"operator", invocation_flag(call, "operator")},
         {"id", invocation_flag(call, "id")},
+        {"text", invocation_flag(call, "text")},
         {"since_ms", since_ms},
         {"limit", limit},
         {"after", after},
+        {"oldest", after != NULL ? "true" : NULL},
         {NULL, NULL},
     };
     return admin_client_get(call, path, query);
@@ -135,29 +157,31 @@ static json_t *search(struct invocation *call, const char *path, const char *sin
 static enum exit_code follow(struct invocation *call, json_t *response)
 {
     bool was_warned = false;
-    bool is_first = true;
+    char after[24] = "";
     while (response != NULL) {
         const json_t *lines = json_object_get(response, "lines");
         if (!was_warned) {
             ledger_command_warn(response);
         }
         was_warned = json_array_size(json_object_get(response, "warnings")) > 0;
-        if (!is_first && field_flag(response, "more")) {
-            terminal_error("warning: lines came too fast, and some are not shown");
-        }
         for (size_t i = 0; i < json_array_size(lines); i++) {
-            (invocation_flag(call, "json") != NULL ? terminal_json
-                                                   : print_line)(json_array_get(lines, i));
+            if (invocation_flag(call, "json") != NULL) {
+                terminal_json(json_array_get(lines, i));
+            } else {
+                print_line(json_array_get(lines, i), true);
+            }
         }
-        char after[24];
+        bool has_more = field_flag(response, "more");
         (void)snprintf(after, sizeof after, "%lld", (long long)field_number(response, "seq"));
         json_decref(response);
         if (fflush(stdout) != 0) {
             return EXIT_FAILED;
         }
-        usleep(FOLLOW_PAUSE_US);
+        usleep(has_more ? 0 : FOLLOW_PAUSE_US);
         response = search(call, "/api/v1/audit", NULL, follow_limit, after);
-        is_first = false;
+    }
+    if (after[0] != '\0') {
+        terminal_error("to go on from here, add --after %s", after);
     }
     return call->failure;
 }
@@ -166,11 +190,13 @@ static enum exit_code run_audit(struct invocation *call)
 {
     uint64_t since_ms = 0;
     uint64_t limit = 0;
+    uint64_t seq = 0;
+    const char *after = invocation_flag(call, "after");
     enum action action = ACTION_COUNT;
     const char *action_text = invocation_flag(call, "action");
     bool follows = invocation_flag(call, "follow") != NULL;
     if (!invocation_duration(call, "since", &since_ms) ||
-        !invocation_number(call, "limit", &limit)) {
+        !invocation_number(call, "limit", &limit) || !invocation_number(call, "after", &seq)) {
         return EXIT_USAGE;
     }
     if (action_text != NULL && !action_parse(slice_of(action_text), &action)) {
@@ -180,14 +206,17 @@ static enum exit_code run_audit(struct invocation *call)
                             ? arena_format(&call->arena, "%llu", (unsigned long long)since_ms)
                             : NULL;
     if (invocation_flag(call, "summary") != NULL) {
-        if (follows || invocation_flag(call, "limit") != NULL) {
-            return invocation_error(call, "--summary goes with neither --follow nor --limit");
+        if (follows || invocation_flag(call, "limit") != NULL || after != NULL) {
+            return invocation_error(call,
+                                    "--summary goes with neither --follow nor --limit nor --after");
         }
         return ledger_command_show(call, search(call, "/api/v1/audit/summary", since, NULL, NULL),
                                    print_summary);
     }
-    json_t *response = search(call, "/api/v1/audit", since, invocation_flag(call, "limit"), NULL);
-    return follows ? follow(call, response) : ledger_command_show(call, response, print_lines);
+    json_t *response = search(call, "/api/v1/audit", since, invocation_flag(call, "limit"), after);
+    return follows ? follow(call, response)
+                   : ledger_command_show(call, response,
+                                         after != NULL ? print_lines_after : print_lines);
 }
 
 static const struct subcommand commands[] = {
@@ -207,6 +236,11 @@ static const struct subcommand commands[] = {
             {.name = "principal", .form = "GLOB", .help = "Only what these principals did."},
             {.name = "client", .form = "GLOB", .help = "Only what clients with these ids did."},
             {.name = "instance", .form = "GLOB", .help = "Only what went through these instances."},
+            {.name = "operator", .form = "GLOB", .help = "Only what was done with these tokens."},
+            {.name = "text", .form = "TEXT", .help = "Only lines that have this text anywhere."},
+            {.name = "after",
+             .form = "SEQ",
+             .help = "Starts after the line with this seq, and leaves none out. 0 is the start."},
             {.name = "id", .form = "ID", .help = "Only lines about this refusal or permit."},
             {.name = "since",
              .form = "DURATION",

@@ -45,8 +45,9 @@ static void print_topics(json_t *response)
         char *concerns = ledger_command_join(json_object_get(topic, "concerns"), "; ");
         grid_cell(grid, "%s", field_text(topic, "name"));
         grid_cell(grid, "%lld", (long long)field_number(topic, "partitions"));
-        grid_cell(grid, "%s%s", field_text(topic, "protection"),
-                  field_flag(topic, "drifted") ? ", drifted" : "");
+        grid_cell(grid, "%s%s%s", field_text(topic, "protection"),
+                  field_flag(topic, "drifted") ? ", drifted" : "",
+                  field_flag(topic, "held") ? ", held" : "");
         grid_cell(grid, "%s", concerns[0] != '\0' ? concerns : field_text(topic, "summary"));
         free(concerns);
     }

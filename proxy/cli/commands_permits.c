@@ -3,6 +3,7 @@
 #include "policy/verdict.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/terminal.h"
+#include "shadow/ledger/permits.h"
 
 static char *coverage(const json_t *permit)
 {
@@ -31,6 +32,13 @@ static void print_granted(json_t *permit)
 {
     bool is_override = json_object_get(permit, "match") != NULL;
     char *covers = coverage(permit);
+    if (json_object_get(permit, "requested_ttl_ms") != NULL) {
+        terminal_line("Not yet in force, because it needs two names: %s", covers);
+        terminal_line("Before %s, another approver must run: holdfast approve %s --reason TEXT",
+                      field_text(permit, "expires"), field_text(permit, "permit"));
+        free(covers);
+        return;
+    }
     terminal_line("%s %s", is_override ? "Letting through" : "Approved, once:", covers);
     terminal_line("It ends at %s, or with: holdfast revoke %s", field_text(permit, "expires"),
                   field_text(permit, "permit"));
@@ -57,9 +65,9 @@ static enum exit_code grant(struct invocation *call, const char *path, json_t *b
     return ledger_command_show(call, ledger_command_post(call, path, body), print_granted);
 }
 
-static bool is_refusal_id(const char *word)
+static bool is_id(const char *word, size_t size)
 {
-    return strlen(word) == REFUSAL_ID_SIZE - 1 && word[strspn(word, "0123456789abcdef")] == '\0';
+    return strlen(word) == size - 1 && word[strspn(word, "0123456789abcdef")] == '\0';
 }
 
 static enum exit_code run_approve(struct invocation *call)
@@ -74,12 +82,13 @@ static enum exit_code run_approve(struct invocation *call)
             resources++;
         }
     }
-    if (is_refusal_id(word)) {
+    if (is_id(word, REFUSAL_ID_SIZE) || is_id(word, PERMIT_ID_SIZE)) {
         if (resources > 0 || to != NULL) {
             return invocation_error(
                 call, "an id says exactly what is approved: give no resource and no --to with it");
         }
-        return grant(call, "/api/v1/approve", json_pack("{s:s}", "id", word));
+        return grant(call, "/api/v1/approve",
+                     json_pack("{s:s}", is_id(word, PERMIT_ID_SIZE) ? "permit" : "id", word));
     }
     enum action action = ACTION_COUNT;
     if (!action_parse(slice_of(word), &action)) {
@@ -105,9 +114,10 @@ static enum exit_code run_override(struct invocation *call)
         json_array_append_new(
             actions, field_string(arena_string(&call->arena, slice_split(&rest, ',')), SIZE_MAX));
     }
-    return grant(
-        call, "/api/v1/override",
-        json_pack("{s:o,s:s}", "actions", actions, "match", invocation_flag(call, "match")));
+    return grant(call, "/api/v1/override",
+                 json_pack("{s:o,s:s,s:o*}", "actions", actions, "match",
+                           invocation_flag(call, "match"), "emergency",
+                           invocation_flag(call, "emergency") != NULL ? json_true() : NULL));
 }
 
 static void add_permits(struct grid *grid, const char *kind, const json_t *permits)
@@ -115,7 +125,7 @@ static void add_permits(struct grid *grid, const char *kind, const json_t *permi
     for (size_t i = 0; i < json_array_size(permits); i++) {
         const json_t *permit = json_array_get(permits, i);
         grid_cell(grid, "%s", field_text(permit, "permit"));
-        grid_cell(grid, "%s", kind);
+        grid_cell(grid, "%s%s", field_flag(permit, "emergency") ? "emergency " : "", kind);
         grid_cell(grid, "%s", field_text(permit, "expires"));
         grid_cell(grid, "%s", field_text(permit, "operator"));
         ledger_command_cell(grid, coverage(permit));
@@ -128,13 +138,15 @@ static void print_permits(json_t *response)
 {
     const json_t *overrides = json_object_get(response, "overrides");
     const json_t *approvals = json_object_get(response, "approvals");
-    if (json_array_size(overrides) + json_array_size(approvals) == 0) {
+    const json_t *requests = json_object_get(response, "requests");
+    if (json_array_size(overrides) + json_array_size(approvals) + json_array_size(requests) == 0) {
         terminal_line("No approval or override is in force.");
         return;
     }
     struct grid *grid = grid_new("PERMIT\tKIND\tENDS\tBY\tCOVERS\tBINDS\tREASON");
     add_permits(grid, "override", overrides);
     add_permits(grid, "approval", approvals);
+    add_permits(grid, "needs a second name", requests);
     grid_print(grid);
 }
 
@@ -165,7 +177,8 @@ static const struct subcommand commands[] = {
         .summary = "Let one refused change through",
         .details = "With the id from a refusal, it approves exactly that change. With an action "
                    "and a resource, it approves a change before it is tried. The change spends the "
-                   "approval, which comes back only if the broker certainly did not make it.",
+                   "approval, which comes back only if the broker certainly did not make it. With "
+                   "the id of a request that needs two names, it gives the second.",
         .flags = SUBCOMMAND_FLAGS(
             {.name = "topic", .form = "NAME", .help = "The topic that the action is on."},
             {.name = "group", .form = "NAME", .help = "The group that the action is on."},
@@ -195,6 +208,8 @@ static const struct subcommand commands[] = {
              .required = true},
             {"actions", "A,B", "The actions that it covers.", .required = true},
             {"reason", "TEXT", "Why, for the audit log.", .required = true},
+            {.name = "emergency",
+             .help = "Where policy.approvers is 2, takes effect with one name, and is marked so."},
             {.name = "ttl", .form = "DURATION", .help = "How long it lasts: 30m, and at most 1d."}),
         .examples = "holdfast override --match 'logs.*' --actions shrink-retention,delete-records "
                     "--reason 'disk full'",
@@ -212,8 +227,7 @@ static const struct subcommand commands[] = {
         .arguments = "PERMIT",
         .kind = SUBCOMMAND_REMOTE,
         .summary = "End an approval or an override now",
-        .flags =
-            SUBCOMMAND_FLAGS({.name = "reason", .form = "TEXT", .help = "Why, for the audit log."}),
+        .flags = SUBCOMMAND_FLAGS(REASON_FLAG),
         .examples = "holdfast revoke 7c01d9e2",
         .run = run_revoke,
     },

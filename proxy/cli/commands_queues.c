@@ -2,13 +2,10 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "proxy/cli/admin_client.h"
 #include "proxy/cli/terminal.h"
 
-#define ROUTES "/api/v1/queues"
 #define LIST_COLUMNS                              \
     "GROUP\tTOPIC\tSTATE\t>WORKERS\t>READY\t>IN " \
     "FLIGHT\t>RETRYING\t>DELAYED\t>BLOCKED\t>DEAD\t>OLDEST"
@@ -90,7 +87,7 @@ static void print_list(json_t *response)
 
 static enum exit_code run_list(struct invocation *call)
 {
-    return admin_client_show(call, admin_client_get(call, ROUTES, NULL), print_list);
+    return admin_client_show(call, admin_client_get(call, QUEUE_ROUTES, NULL), print_list);
 }
 
 static void print_figures(const json_t *queue)
@@ -177,69 +174,73 @@ static void print_queue(json_t *queue)
     }
 }
 
-static void print_letters(json_t *response)
-{
-    const json_t *letters = json_object_get(response, "dead_letters");
-    struct grid *grid = grid_new(">OFFSET\tWRITTEN\tORIGIN\t>DELIVERIES\tCAUSE\tKEY\tVALUE");
-    size_t i;
-    json_t *letter;
-    json_array_foreach(letters, i, letter)
-    {
-        const json_t *origin = json_object_get(letter, "origin");
-        char time[CLOCK_TEXT_SIZE];
-        grid_cell(grid, "%" PRId64, field_number(letter, "offset"));
-        grid_cell(grid, "%s", clock_format(field_number(letter, "written_unix_ms"), time));
-        grid_cell(grid, "%" PRId64 "@%" PRId64, field_number(origin, "partition"),
-                  field_number(origin, "offset"));
-        grid_cell(grid, "%" PRId64, field_number(origin, "deliveries"));
-        grid_cell(grid, "%s", field_text(letter, "cause"));
-        grid_cell(grid, "%s", field_text(letter, "key"));
-        grid_cell(grid, "%s", field_text(letter, "value"));
-    }
-    grid_print(grid);
-    if (json_object_get(response, "next") != NULL) {
-        terminal_line("There may be more: add --offset %" PRId64, field_number(response, "next"));
-    }
-}
-
 static const char *topic_of(const struct invocation *call)
 {
     return call->argument_count > 1 ? call->arguments[1] : NULL;
 }
 
-/* Sends the queue's names, the numeric flags that were given, and `time_ms` unless negative. */
-static enum exit_code post(struct invocation *call, const char *path, int64_t time_ms,
-                           void (*print)(json_t *response))
+static bool add_flags(struct invocation *call, json_t *body)
 {
     static const char *const numbers[] = {"partition", "offset", "limit"};
-    json_t *body =
-        json_pack("{s:s,s:s*,s:o*}", "group", call->arguments[0], "topic", topic_of(call),
-                  "time_ms", time_ms >= 0 ? json_integer(time_ms) : NULL);
+    static const char *const texts[] = {"key", "id", "cause", "state"};
+    static const char *const switches[] = {"whole", "all"};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         uint64_t number = 0;
         if (!invocation_number(call, numbers[i], &number)) {
-            json_decref(body);
-            return EXIT_USAGE;
+            return false;
         }
-        if (body != NULL && invocation_flag(call, numbers[i]) != NULL) {
-            json_object_set_new(body, numbers[i],
-                                json_integer(number < INT64_MAX ? (json_int_t)number : INT64_MAX));
+        if (invocation_flag(call, numbers[i]) != NULL) {
+            field_set_number(body, numbers[i], number < INT64_MAX ? (int64_t)number : INT64_MAX);
         }
     }
-    return admin_client_show(call, admin_client_post(call, path, body), print);
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *text = invocation_flag(call, texts[i]);
+        if (text != NULL && json_object_set_new(body, texts[i], json_string(text)) != 0) {
+            invocation_error(call, "--%s is not UTF-8 text", texts[i]);
+            return false;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        if (invocation_flag(call, switches[i]) != NULL) {
+            json_object_set_new(body, switches[i], json_true());
+        }
+    }
+    int64_t time_ms = -1;
+    if (!invocation_time(call, "since", &time_ms)) {
+        return false;
+    }
+    if (time_ms >= 0) {
+        field_set_number(body, "time_ms", time_ms);
+    }
+    return true;
+}
+
+enum exit_code queue_command_post(struct invocation *call, const char *path,
+                                  void (*print)(json_t *response))
+{
+    json_t *body = json_pack("{s:s,s:s*}", "group", call->arguments[0], "topic", topic_of(call));
+    if (body != NULL && !add_flags(call, body)) {
+        json_decref(body);
+        return EXIT_USAGE;
+    }
+    return ledger_command_show(call, ledger_command_post(call, path, body), print);
 }
 
 static enum exit_code run_show(struct invocation *call)
 {
     if (invocation_flag(call, "dead-letters") != NULL) {
-        return post(call, ROUTES "/dead-letters", -1, print_letters);
+        return queue_command_post(call, QUEUE_ROUTES "/dead-letters", queue_command_print_letters);
     }
-    if (invocation_flag(call, "offset") != NULL || invocation_flag(call, "limit") != NULL) {
-        return invocation_error(call, "--offset and --limit go with --dead-letters");
+    static const char *const of_letters[] = {"offset", "limit", "key", "id", "cause", "whole"};
+    for (size_t i = 0; i < COUNT_OF(of_letters); i++) {
+        if (invocation_flag(call, of_letters[i]) != NULL) {
+            return invocation_error(call, "--%s goes with --dead-letters", of_letters[i]);
+        }
     }
     const struct property query[] = {
         {"group", call->arguments[0]}, {"topic", topic_of(call)}, {NULL, NULL}};
-    return admin_client_show(call, admin_client_get(call, ROUTES "/show", query), print_queue);
+    return admin_client_show(call, admin_client_get(call, QUEUE_ROUTES "/show", query),
+                             print_queue);
 }
 
 static void print_paused(json_t *response)
@@ -250,7 +251,7 @@ static void print_paused(json_t *response)
 
 static enum exit_code run_pause(struct invocation *call)
 {
-    return post(call, ROUTES "/pause", -1, print_paused);
+    return queue_command_post(call, QUEUE_ROUTES "/pause", print_paused);
 }
 
 static void print_resumed(json_t *response)
@@ -261,7 +262,7 @@ static void print_resumed(json_t *response)
 
 static enum exit_code run_resume(struct invocation *call)
 {
-    return post(call, ROUTES "/resume", -1, print_resumed);
+    return queue_command_post(call, QUEUE_ROUTES "/resume", print_resumed);
 }
 
 static void print_replayed(json_t *response)
@@ -281,24 +282,19 @@ static enum exit_code run_replay(struct invocation *call)
     if ((since != NULL) == (invocation_flag(call, "offset") != NULL)) {
         return invocation_error(call, "give either --since or --offset");
     }
-    int64_t time_ms = -1;
-    if (!invocation_time(call, "since", &time_ms)) {
-        return EXIT_USAGE;
-    }
-    return post(call, ROUTES "/replay", time_ms, print_replayed);
+    return queue_command_post(call, QUEUE_ROUTES "/replay", print_replayed);
 }
 
-static void print_redriven(json_t *response)
+static void print_purged(json_t *response)
 {
-    int64_t count = field_number(response, "count");
-    terminal_line("Group %s takes back %" PRId64 " dead letter%s of %s.",
-                  field_text(response, "group"), count, count == 1 ? "" : "s",
+    terminal_line("Group %s has skipped %" PRId64 " records of %s, which stay in the topic.",
+                  field_text(response, "group"), field_number(response, "count"),
                   field_text(response, "topic"));
 }
 
-static enum exit_code run_redrive(struct invocation *call)
+static enum exit_code run_purge(struct invocation *call)
 {
-    return post(call, ROUTES "/redrive", -1, print_redriven);
+    return queue_command_post(call, QUEUE_ROUTES "/purge", print_purged);
 }
 
 static void print_ejected(json_t *response)
@@ -311,7 +307,7 @@ static void print_ejected(json_t *response)
 
 static enum exit_code run_eject(struct invocation *call)
 {
-    return post(call, ROUTES "/eject", -1, print_ejected);
+    return queue_command_post(call, QUEUE_ROUTES "/eject", print_ejected);
 }
 
 static void print_deleted(json_t *response)
@@ -324,11 +320,8 @@ static void print_deleted(json_t *response)
 
 static enum exit_code run_delete(struct invocation *call)
 {
-    return post(call, ROUTES "/delete", -1, print_deleted);
+    return queue_command_post(call, QUEUE_ROUTES "/delete", print_deleted);
 }
-
-#define QUEUE_COMMAND(word) \
-    .name = "queue " word, .arguments = "GROUP [TOPIC]", .kind = SUBCOMMAND_REMOTE
 
 static const struct subcommand commands[] = {
     {
@@ -345,7 +338,11 @@ static const struct subcommand commands[] = {
                    "several.",
         .flags = SUBCOMMAND_FLAGS(
             {"dead-letters",
-             .help = "Lists those that have not been redriven. Needs the admin token."},
+             .help = "Lists those that are neither redriven nor discarded. Needs a token."},
+            {"whole", .help = "Shows each letter's headers, and all of its key, value and error."},
+            {"key", "KEY", .help = "Only letters with this key."},
+            {"id", "ID", .help = "Only letters with this holdfast-id."},
+            {"cause", "CAUSE", .help = "Only letters with this cause."},
             {"offset", "N", .help = "Starts the list at this offset of the dead-letter topic."},
             {"limit", "N", .help = "Lists at most so many; 100 unless given."}),
         .examples = "holdfast queue show mailers\n"
@@ -357,12 +354,14 @@ static const struct subcommand commands[] = {
         .summary = "Stop handing out a queue's records",
         .details = "The queue stays paused through a restart.",
         .examples = "holdfast queue pause mailers",
+        .flags = SUBCOMMAND_FLAGS(REASON_FLAG),
         .run = run_pause,
     },
     {
         QUEUE_COMMAND("resume"),
         .summary = "Hand out a paused queue's records again",
         .examples = "holdfast queue resume mailers",
+        .flags = SUBCOMMAND_FLAGS(REASON_FLAG),
         .run = run_resume,
     },
     {
@@ -376,17 +375,19 @@ static const struct subcommand commands[] = {
              .help = "A duration before now, an RFC 3339 time, or Unix milliseconds."},
             {"offset", "N",
              .help = "The first offset to deliver again; 0 for all that the log has."},
-            {"partition", "N", .help = "One partition, instead of all."}),
+            {"partition", "N", .help = "One partition, instead of all."}, REASON_FLAG),
         .examples = "holdfast queue replay mailers --since 2h\n"
                     "holdfast queue replay mailers orders --partition 3 --offset 1200",
         .run = run_replay,
     },
     {
-        QUEUE_COMMAND("redrive"),
-        .summary = "Give a queue's dead letters back to its workers",
-        .details = "They go to this group only, each with a fresh count of deliveries.",
-        .examples = "holdfast queue redrive mailers",
-        .run = run_redrive,
+        QUEUE_COMMAND("purge"),
+        .summary = "Skip every unfinished record of a queue",
+        .details = "Only this group is affected. Its workers rejoin, and may still run what they "
+                   "held. Dead letters stay, and a replay brings the records back.",
+        .examples = "holdfast queue purge mailers --reason 'a load test'",
+        .flags = SUBCOMMAND_FLAGS(REASON_FLAG),
+        .run = run_purge,
     },
     {
         QUEUE_COMMAND("eject"),
@@ -394,6 +395,7 @@ static const struct subcommand commands[] = {
         .details = "It commits each partition's first unfinished offset for GROUP, and deletes the "
                    "queue. Stop the workers first.",
         .examples = "holdfast queue eject mailers",
+        .flags = SUBCOMMAND_FLAGS(REASON_FLAG),
         .run = run_eject,
     },
     {
@@ -402,6 +404,7 @@ static const struct subcommand commands[] = {
         .details = "The topic and its dead letters stay. A worker that joins later starts a new "
                    "queue, which may pass over older records: see the setting `start`.",
         .examples = "holdfast queue delete mailers",
+        .flags = SUBCOMMAND_FLAGS(REASON_FLAG),
         .run = run_delete,
     },
 };

@@ -9,7 +9,9 @@
 static const struct subcommand_flag remote_flags[] = {
     {"admin", "HOST:PORT", .help = "holdfast's admin port. Without it, 127.0.0.1:17091."},
     {"state-dir", "DIR", .help = "holdfast's state folder, for the admin token."},
-    {"config", "FILE", .help = "Takes those two from holdfast's configuration."},
+    {"admin-tls-ca", "FILE",
+     .help = "Uses HTTPS, and trusts these authorities, or the system's for `probe`."},
+    {"config", "FILE", .help = "Takes those three from holdfast's configuration."},
     {"json", .help = "Prints JSON."},
     {0},
 };

@@ -5,6 +5,11 @@
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/commands.h"
 
+#define REASON_FLAG                                                         \
+    {                                                                       \
+        .name = "reason", .form = "TEXT", .help = "Why, for the audit log." \
+    }
+
 /* admin_client_post, with the user's name and --reason added for the audit log. */
 MUST_USE json_t *ledger_command_post(struct invocation *call, const char *path, json_t *body);
 

@@ -13,7 +13,6 @@
 #include "proxy/cli/terminal.h"
 #include "proxy/fleet/fleet.h"
 #include "shadow/client/logins.h"
-#include "shadow/gate/gate.h"
 #include "shadow/store/health.h"
 
 enum {
@@ -308,7 +307,7 @@ static void reload(struct server *s)
     if (configured == NULL) {
         config_errors_summarise(&errors, &failure);
     } else {
-        next = gate_apply_failover(s->services.gate, configured);
+        next = services_derive_settings(&s->services, configured);
         settings_release(configured);
     }
     config_errors_fini(&errors);

@@ -1,5 +1,6 @@
 #include "proxy/cli/serve_services.h"
 
+#include "proxy/admin/stored_queue_settings.h"
 #include "proxy/fleet/fleet.h"
 #include "proxy/gate/commands.h"
 #include "proxy/gate/filter.h"
@@ -18,6 +19,52 @@ static bool has_group(void *fleet, struct slice group_id)
     return fleet_has_group(fleet, group_id);
 }
 
+const struct settings *services_derive_settings(struct services *s,
+                                                const struct settings *configured)
+{
+    const struct settings *moved = gate_apply_failover(s->gate, configured);
+    const struct settings *next = stored_queue_settings_apply(s->queue_entries, moved);
+    settings_release(moved);
+    return next;
+}
+
+static void follow_registry(struct services *s)
+{
+    json_t *entries = registry_entries(s->registry);
+    json_t *of_queues = stored_queue_settings_select(entries);
+    bool has_changed = s->queue_entries != NULL ? !json_equal(of_queues, s->queue_entries)
+                                                : json_object_size(of_queues) > 0;
+    bool is_read = entries != NULL;
+    json_decref(entries);
+    json_decref(s->queue_entries);
+    s->queue_entries = of_queues;
+    if (has_changed) {
+        const struct settings *current = settings_acquire(s->env->settings);
+        const struct settings *next = services_derive_settings(s, settings_as_configured(current));
+        relay_use_settings(s->relay, next);
+        settings_publish(s->env->settings, next);
+        settings_release(current);
+    }
+    runner_await_settings(s->runner, !is_read);
+}
+
+static void on_registry_changed(struct task *task)
+{
+    struct services *s = CONTAINER_OF(task, struct services, registry_change);
+    s->is_registry_change_posted = false;
+    if (!s->is_stopped) {
+        follow_registry(s);
+    }
+}
+
+static void on_registry_change(void *services)
+{
+    struct services *s = services;
+    if (!atomic_exchange(&s->is_registry_change_posted, true)) {
+        mailbox_post(s->mailbox, &s->registry_change, on_registry_changed);
+    }
+}
+
 /* The gate holds everything until this is done. */
 static void follow_failover(struct services *s)
 {
@@ -25,7 +72,7 @@ static void follow_failover(struct services *s)
         return;
     }
     const struct settings *current = settings_acquire(s->env->settings);
-    const struct settings *next = gate_apply_failover(s->gate, settings_as_configured(current));
+    const struct settings *next = services_derive_settings(s, settings_as_configured(current));
     settings_publish(s->env->settings, settings_retain(next));
     relay_fail_over(s->relay, next);
     cluster_monitor_hurry(s->cluster_monitor);
@@ -59,6 +106,7 @@ void services_init(struct services *s)
     struct relay *relay = s->relay;
     s->store_monitor = store_monitor_new(env);
     s->ledger = ledger_new(env, client);
+    s->registry = registry_new(env, s->ledger, on_registry_change, s);
     s->gate = gate_new(env, s->ledger, on_gate_change, s);
     follow_failover(s);
     s->restart_check = restart_check_new(env, client, s->gate);
@@ -93,6 +141,8 @@ bool services_start(struct services *s, struct failure *failure)
     follow_failover(s);
     restart_check_start(s->restart_check);
     ledger_start(s->ledger);
+    registry_start(s->registry);
+    follow_registry(s);
     group_monitor_start(s->group_monitor);
     runner_start(s->runner, cluster_monitor_client(s->cluster_monitor));
     queue_frontends_start(s->queue_frontends);
@@ -111,12 +161,13 @@ void services_stop(struct services *s)
     fleet_stop(s->fleet);
     gate_stop(s->gate);
     group_monitor_stop(s->group_monitor);
+    registry_stop(s->registry);
     ledger_stop(s->ledger);
 }
 
 void services_fini(struct services *s)
 {
-    mailbox_run(s->mailbox); /* it may hold `gate_change` */
+    mailbox_run(s->mailbox); /* it may hold the changes of the gate and the registry */
     queue_frontends_free(s->queue_frontends);
     runner_free(s->runner);
     fleet_free(s->fleet);
@@ -127,6 +178,8 @@ void services_fini(struct services *s)
     gate_filter_free(s->gate_filter);
     restart_check_free(s->restart_check);
     gate_free(s->gate);
+    registry_free(s->registry);
+    json_decref(s->queue_entries);
     ledger_free(s->ledger);
     store_monitor_free(s->store_monitor);
 }

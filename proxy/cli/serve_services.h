@@ -18,3 +18,7 @@ MUST_USE bool services_start(struct services *s, struct failure *failure);
 /* Call when no connection is left, whether or not they were started. */
 void services_stop(struct services *s);
 void services_fini(struct services *s);
+
+/* The configuration, with the last failover and the stored settings over it. A new reference. */
+MUST_USE const struct settings *services_derive_settings(struct services *s,
+                                                         const struct settings *configured);

@@ -113,3 +113,4 @@ extern const struct option_table fleet_options;    /* struct fleet_settings */
 extern const struct option_table gate_options;     /* struct gate_settings */
 extern const struct option_table consumer_options; /* struct consumer_settings */
 extern const struct option_table queue_options;    /* struct queue_settings */
+extern const struct option_table queue_behaviour_options; /* struct queue_rule */

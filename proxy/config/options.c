@@ -1,6 +1,7 @@
 /* The rows of the configuration that have no file of their own, and the table of all rows. */
 #include "base/format.h"
 #include "base/net/tls.h"
+#include "base/topic_name.h"
 #include "base/units.h"
 #include "proxy/config/option.h"
 
@@ -61,6 +62,15 @@ static const struct option location_rows[] = {
     {"state_dir", OPTION_TEXT, SETTING(state_dir), .form = "DIR", .needs_restart = true,
      .help = "Holds the ledger, the queues and admin.token. Without it, holdfast under "
              "$XDG_STATE_HOME or ~/.local/state."},
+    {"admin_tls.certificate", OPTION_TEXT, SETTING(admin_tls.certificate), .form = "FILE",
+     .needs_restart = true,
+     .help = "The PEM chain that the admin port shows. Setting it makes the port HTTPS only. A "
+             "reload reads it again."},
+    {"admin_tls.key", OPTION_TEXT, SETTING(admin_tls.key), .form = "FILE",
+     .help = "Its private key, unless that is in the same file."},
+    {"admin_tls.ca", OPTION_TEXT, SETTING(admin_tls.ca), .form = "FILE",
+     .help = "The authorities by which commands check that certificate, or `probe` for the "
+             "system's. Without it, they take only admin_tls.certificate itself."},
 };
 
 static void check_location(void *target, struct option_scope *scope)
@@ -238,8 +248,19 @@ static void check_limits(void *target, struct option_scope *scope)
 
 static const struct option_table limit_table = {limit_rows, COUNT_OF(limit_rows), check_limits};
 
+static bool parse_topic(const char *text, void *field, struct arena *arena, struct failure *failure)
+{
+    (void)arena;
+    *(const char **)field = text;
+    return topic_name_is_valid(slice_of(text)) ||
+           failure_set(failure,
+                       "must be a topic's name: up to 249 letters, digits, '.', '_' and '-'");
+}
+
 static const struct option rows[] = {
     {"", OPTION_GROUP, .table = &address_table},
+    {"audit.topic", OPTION_TEXT, SETTING(audit_topic), .parse = parse_topic, .form = "TOPIC",
+     .help = "A topic to which the audit log is copied, at least once."},
     {"admin_token_file", OPTION_TEXT, SETTING(admin_token_file), .form = "FILE",
      .needs_restart = true,
      .help = "Holds the admin token, for instances that share one. It is copied to admin.token. "
@@ -265,4 +286,19 @@ static const struct option rows[] = {
     {"consumers", OPTION_GROUP, SETTING(consumers), .table = &consumer_options},
 };
 
-const struct option_table settings_options = {.rows = rows, .count = COUNT_OF(rows)};
+static void check_admin_tls(void *target, struct option_scope *scope)
+{
+    const struct admin_tls_settings *tls = &((struct settings *)target)->admin_tls;
+    struct failure failure;
+    option_require(scope, "admin_tls.key", tls->certificate != NULL,
+                   "admin_tls.certificate, without which TLS is off");
+    if (tls->certificate != NULL && option_reads_files(scope)) {
+        SSL_CTX *context = tls_admin_context(tls, &failure);
+        if (context == NULL) {
+            option_error(scope, "admin_tls.certificate", "%s", failure.cause);
+        }
+        SSL_CTX_free(context);
+    }
+}
+
+const struct option_table settings_options = {rows, COUNT_OF(rows), check_admin_tls};

@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "proxy/config/option.h"
-#include "shadow/client/topic_facts.h"
+#include "proxy/config/queue_setting.h"
 #include "shadow/queue/header_value.h"
 
 #define RULE(member) OPTION_FIELD(struct queue_rule, member)
@@ -35,6 +35,13 @@ static bool parse_start(const char *text, void *field, struct arena *arena, stru
     return true;
 }
 
+static bool parse_rate(const char *text, void *field, struct arena *arena, struct failure *failure)
+{
+    (void)arena;
+    struct queue_rate *rate = field;
+    return units_parse_rate(text, &rate->records, &rate->period_ms, failure);
+}
+
 static const struct option behaviour_rows[] = {
     {"start", OPTION_CUSTOM, RULE(start), .parse = parse_start, .form = "earliest | latest | TIME",
      .help = "Where a new queue begins. TIME is an RFC 3339 time, Unix milliseconds, or a duration "
@@ -56,6 +63,11 @@ static const struct option behaviour_rows[] = {
      .help = "The longest wait between retries."},
     {"prefetch", OPTION_NUMBER, RULE(prefetch), .fallback = "auto", .none = "auto", .min = 1,
      .max = 50000, .help = "Records that a worker may hold. `auto` follows its pace."},
+    {"max_in_flight", OPTION_NUMBER, RULE(max_in_flight), .fallback = "off", .none = "off",
+     .min = 1, .help = "Records that all of a queue's workers may hold together."},
+    {"rate_limit", OPTION_CUSTOM, RULE(rate_limit), .parse = parse_rate, .fallback = "off",
+     .none = "off", .form = "N/s | N/m | N/h",
+     .help = "Deliveries to all of a queue's workers together, retries included."},
     {"read_ahead", OPTION_SIZE, RULE(read_ahead_bytes), .fallback = "8MiB", .min = 64 * 1024,
      .help = "Records kept ready in memory for workers."},
     {"delay", OPTION_DURATION, RULE(delay_ms), .fallback = "0",
@@ -78,22 +90,20 @@ static const struct option behaviour_rows[] = {
 
 static void check_behaviour(void *target, struct option_scope *scope)
 {
-    const struct queue_rule *filled = target;
-    if (filled->backoff_max_ms < filled->backoff_first_ms) {
-        option_error(scope, "backoff.first", "must not be longer than backoff.max");
+    struct queue_rule *filled = target;
+    const char *name = NULL;
+    struct failure failure;
+    if (!queue_rule_check(filled, &name, &failure)) {
+        option_error(scope, name, "%s", failure.cause);
     }
-    if (filled->expire_after_ms > 0 && filled->expire_after_ms <= filled->delay_ms) {
-        option_error(scope, "expire_after", "must be longer than delay, or every record expires");
-    }
-    if (filled->dead_letter_topic != NULL &&
-        !topic_name_is_valid(slice_of(filled->dead_letter_topic))) {
-        option_error(scope, "dead_letter_topic",
-                     "must be a topic's name: up to 249 letters, digits, '.', '_' and '-'");
+    uint32_t *given = filled->group != NULL ? &filled->sources.rule : &filled->sources.defaults;
+    for (size_t i = 0; i < COUNT_OF(behaviour_rows); i++) {
+        *given |= (uint32_t)option_given(scope, behaviour_rows[i].name) << i;
     }
 }
 
-static const struct option_table behaviour = {behaviour_rows, COUNT_OF(behaviour_rows),
-                                              check_behaviour};
+const struct option_table queue_behaviour_options = {behaviour_rows, COUNT_OF(behaviour_rows),
+                                                     check_behaviour};
 
 static const struct option rule_rows[] = {
     {"group", OPTION_TEXT, RULE(group), .required = true, .help = "The workers' group."},
@@ -105,7 +115,7 @@ static const struct option rule_rows[] = {
     {"match.headers", OPTION_MAP,
      OPTION_ARRAY(struct queue_rule, match_headers, match_header_count),
      .help = "Takes only records that have all these headers, with values that fit."},
-    {"", OPTION_GROUP, .table = &behaviour},
+    {"", OPTION_GROUP, .table = &queue_behaviour_options},
 };
 
 static void check_rule(void *target, struct option_scope *scope)
@@ -121,7 +131,7 @@ static const struct option_table rule = {rule_rows, COUNT_OF(rule_rows), check_r
 
 static const struct option rows[] = {
     {"queue_defaults", OPTION_GROUP, OPTION_FIELD(struct queue_settings, defaults),
-     .table = &behaviour},
+     .table = &queue_behaviour_options},
     {"queues", OPTION_LIST, OPTION_ARRAY(struct queue_settings, rules, rule_count),
      OPTION_INHERIT(struct queue_settings, defaults), .table = &rule,
      .help = "Settings for particular queues. The first match wins."},

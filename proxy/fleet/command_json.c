@@ -7,8 +7,21 @@ static const char *const kinds[] = {
     [QUEUE_COMMAND_PAUSE] = "pause",     [QUEUE_COMMAND_RESUME] = "resume",
     [QUEUE_COMMAND_REPLAY] = "replay",   [QUEUE_COMMAND_SEEK] = "seek",
     [QUEUE_COMMAND_REDRIVE] = "redrive", [QUEUE_COMMAND_EJECT] = "eject",
-    [QUEUE_COMMAND_DELETE] = "delete",
+    [QUEUE_COMMAND_DELETE] = "delete",   [QUEUE_COMMAND_FIND] = "find",
+    [QUEUE_COMMAND_DISCARD] = "discard", [QUEUE_COMMAND_PURGE] = "purge",
 };
+
+/* An owner that knows no selection must refuse this, and not take it for all letters. */
+#define SELECTING "-selected"
+
+static bool selects(const struct queue_command *q)
+{
+    const struct job_selection *s = &q->selection;
+    return q->kind == QUEUE_COMMAND_REDRIVE
+               ? queue_command_selects(q)
+               : q->kind == QUEUE_COMMAND_LIST_LETTERS &&
+                     (q->wants_whole || s->key != NULL || s->id != NULL || s->cause != NULL);
+}
 
 static const char *const outcomes[] = {
     [COMMAND_OK] = "done",
@@ -42,11 +55,18 @@ json_t *command_json_encode(const struct queue_command *q)
     for (size_t i = 0; i < q->target_count; i++) {
         json_array_append_new(targets, json_integer(q->targets[i]));
     }
-    return json_pack("{s:s,s:o,s:o,s:o,s:i,s:I,s:I,s:I,s:o}", "order", kinds[q->kind], "group",
-                     bytes_json(q->group), "topic", json_text(slice_of(q->topic)), "peer",
-                     json_text(slice_of(q->command.peer)), "partition", q->partition, "time_ms",
-                     (json_int_t)q->time_ms, "offset", (json_int_t)q->offset, "limit",
-                     (json_int_t)q->limit, "targets", targets);
+    json_t *json =
+        json_pack("{s:s+,s:o,s:o,s:o,s:i,s:I,s:I,s:I,s:o}", "order", kinds[q->kind],
+                  selects(q) ? SELECTING : "", "group", bytes_json(q->group), "topic",
+                  json_text(slice_of(q->topic)), "peer", json_text(slice_of(q->command.peer)),
+                  "partition", q->partition, "time_ms", (json_int_t)q->time_ms, "offset",
+                  (json_int_t)q->offset, "limit", (json_int_t)q->limit, "targets", targets);
+    const struct job_selection *s = &q->selection;
+    json_object_update_new(
+        json, json_pack("{s:s*,s:s*,s:s*,s:s*,s:b}", "key", s->key, "id", s->id, "cause", s->cause,
+                        "state", s->state != JOB_STATE_COUNT ? job_state_name(s->state) : NULL,
+                        "whole", q->wants_whole));
+    return json;
 }
 
 static const char *text_at(json_t *object, const char *name, struct arena *arena)
@@ -59,11 +79,15 @@ bool command_json_decode(struct queue_command *q, json_t *request)
 {
     struct arena *arena = &q->arena;
     const char *name = field_text(request, "order");
-    size_t kind = slice_index_in(slice_of(name), kinds, COUNT_OF(kinds));
+    struct slice order = slice_of(name);
+    bool is_selecting = slice_ends_with(order, slice_of(SELECTING));
+    order.size -= is_selecting ? strlen(SELECTING) : 0;
+    size_t kind = slice_index_in(order, kinds, COUNT_OF(kinds));
     int64_t partition = field_number(request, "partition");
     int64_t limit = field_number(request, "limit");
+    bool lists = kind == QUEUE_COMMAND_LIST_LETTERS || kind == QUEUE_COMMAND_FIND;
     if (kind == COUNT_OF(kinds) || partition < QUEUE_COMMAND_ALL_PARTITIONS ||
-        partition > INT32_MAX || limit < 0 || limit > QUEUE_COMMAND_LETTERS_MAX) {
+        partition > INT32_MAX || limit < 0 || (lists && limit > QUEUE_COMMAND_LETTERS_MAX)) {
         q->command.status = COMMAND_CONFLICT;
         return failure_set(&q->command.failure,
                            "the queue's owner does not know this form of \"%s\": upgrade it first",
@@ -76,7 +100,12 @@ bool command_json_decode(struct queue_command *q, json_t *request)
     q->partition = (int32_t)partition;
     q->time_ms = field_number(request, "time_ms");
     q->offset = field_number(request, "offset");
-    q->limit = (size_t)limit;
+    q->limit = kind == QUEUE_COMMAND_REDRIVE && !is_selecting ? 0 : (size_t)limit;
+    q->wants_whole = field_flag(request, "whole");
+    q->selection =
+        (struct job_selection){text_at(request, "key", arena), text_at(request, "id", arena),
+                               .cause = text_at(request, "cause", arena)};
+    (void)!job_state_parse(field_text(request, "state"), &q->selection.state);
 
     json_t *list = json_object_get(request, "targets");
     int64_t *targets = arena_array(arena, json_array_size(list), sizeof *targets);

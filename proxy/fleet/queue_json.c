@@ -1,8 +1,10 @@
 #include "proxy/fleet/queue_json.h"
 
 #include <inttypes.h>
+#include <openssl/evp.h>
 
 #include "base/shell.h"
+#include "base/utf8.h"
 
 static json_t *count(uint64_t number)
 {
@@ -31,12 +33,9 @@ char *queue_note(const struct queue_summary *summary)
     struct buffer note = {0};
     buffer_format(&note,
                   "it began after %" PRIu64 " older records, and skipped them. To deliver all that "
-                  "the topic has, finished records too: holdfast queue replay --offset 0 %s",
-                  summary->skipped_at_start,
-                  summary->group[0] == '-' || summary->topic[0] == '-' ? "-- " : "");
-    shell_quote(&note, summary->group);
-    buffer_append_byte(&note, ' ');
-    shell_quote(&note, summary->topic);
+                  "the topic has, finished records too: holdfast queue replay --offset 0 ",
+                  summary->skipped_at_start);
+    shell_append_operands(&note, summary->group, summary->topic);
     char *copy = mem_string(buffer_string(&note));
     buffer_fini(&note);
     return copy;
@@ -66,6 +65,7 @@ static json_t *summary_json(const struct queue_summary *summary, const char *own
         {"behind_transaction", summary->behind_transaction},
         {"dead_letters", summary->dead_letters},
         {"dead_letters_unwritten", stats->dying},
+        {"failed_in_a_row", summary->failed_in_a_row},
         {"at_risk", summary->at_risk},
         {"oldest_age_ms", summary->oldest_age_ms},
         {"memory_bytes", stats->memory_bytes},
@@ -135,20 +135,69 @@ static json_t *shown_json(const struct queue_command *q, const char *owner)
     return json;
 }
 
-static json_t *dead_letters_json(const struct queue_command *q)
+static bool is_text(struct slice bytes)
 {
-    json_t *dead_letters = json_array();
-    for (size_t i = 0; i < q->letter_count; i++) {
-        const struct shown_letter *dead_letter = &q->letters[i];
-        json_array_append_new(
-            dead_letters,
-            json_pack("{s:I,s:I,s:o,s:o,s:o,s:o}", "offset", (json_int_t)dead_letter->offset,
-                      "written_unix_ms", (json_int_t)dead_letter->written_ms, "origin",
-                      record_json(&dead_letter->origin), "cause", json_text(dead_letter->cause),
-                      "key", json_text(dead_letter->key), "value", json_text(dead_letter->value)));
+    uint32_t character = 0;
+    size_t size = 0;
+    while (bytes.size > 0 && (size = utf8_decode(bytes, &character)) > 0 && character != 0) {
+        bytes = slice_skip(bytes, size);
     }
-    return json_pack("{s:o,s:o*}", "dead_letters", dead_letters, "next",
-                     q->next_offset != QUEUE_NO_OFFSET ? json_integer(q->next_offset) : NULL);
+    return bytes.size == 0;
+}
+
+/* Whole bytes that are not text go into NAME_base64. */
+static void set_bytes(json_t *object, const char *name, struct slice bytes, bool is_whole)
+{
+    if (!is_whole || is_text(bytes)) {
+        json_object_set_new(object, name, json_text(bytes));
+        return;
+    }
+    char *encoded = mem_alloc(bytes.size / 3 * 4 + 5);
+    char *encoded_name = mem_format("%s_base64", name);
+    EVP_EncodeBlock((uint8_t *)encoded, bytes.data, (int)bytes.size);
+    json_object_set_new(object, encoded_name, json_string(encoded));
+    free(encoded_name);
+    free(encoded);
+}
+
+static json_t *job_json(const struct shown_job *job, bool is_whole)
+{
+    json_t *json = json_pack(
+        "{s:s,s:o*,s:o*,s:o*,s:o*,s:o*,s:o*,s:o*,s:o*}", "state", job_state_name(job->state),
+        "origin", job->origin.offset >= 0 ? record_json(&job->origin) : NULL, "offset",
+        job->letter_offset >= 0 ? json_integer(job->letter_offset) : NULL, "written_unix_ms",
+        job->timestamp_ms != 0 ? json_integer(job->timestamp_ms) : NULL, "due_unix_ms",
+        job->due_unix_ms != 0 ? json_integer(job->due_unix_ms) : NULL, "worker",
+        job->worker != NULL ? text(job->worker) : NULL, "why",
+        job->why != NULL ? text(job->why) : NULL, "cause",
+        job->cause.data != NULL ? json_text(job->cause) : NULL, "error",
+        job->error.data != NULL ? json_text(job->error) : NULL);
+    if (job->timestamp_ms == 0 && job->value.data == NULL) {
+        return json; /* its record was not at hand */
+    }
+    set_bytes(json, "key", job->key, is_whole);
+    set_bytes(json, "value", job->value, is_whole);
+    json_object_set_new(json, "value_bytes", count(job->value_bytes));
+    json_object_set_new(json, "is_cut", json_boolean(job->value.size < job->value_bytes));
+    if (is_whole) {
+        json_t *headers = json_array();
+        for (size_t i = 0; i < job->header_count; i++) {
+            json_t *header = json_pack("{s:o}", "name", json_text(job->headers[i].name));
+            set_bytes(header, "value", job->headers[i].value, true);
+            json_array_append_new(headers, header);
+        }
+        json_object_set_new(json, "headers", headers);
+    }
+    return json;
+}
+
+static json_t *jobs_json(const struct queue_command *q)
+{
+    json_t *jobs = json_array();
+    for (size_t i = 0; i < q->job_count; i++) {
+        json_array_append_new(jobs, job_json(&q->jobs[i], q->wants_whole));
+    }
+    return jobs;
 }
 
 json_t *queue_command_json(const struct queue_command *q, const char *owner)
@@ -156,9 +205,16 @@ json_t *queue_command_json(const struct queue_command *q, const char *owner)
     if (q->kind == QUEUE_COMMAND_SHOW) {
         return shown_json(q, owner);
     }
-    if (q->kind == QUEUE_COMMAND_LIST_LETTERS) {
-        return dead_letters_json(q);
+    json_t *json =
+        q->kind == QUEUE_COMMAND_LIST_LETTERS
+            ? json_pack("{s:o,s:o*}", "dead_letters", jobs_json(q), "next",
+                        q->next_offset != QUEUE_NO_OFFSET ? json_integer(q->next_offset) : NULL)
+        : q->kind == QUEUE_COMMAND_FIND
+            ? json_pack("{s:o}", "records", jobs_json(q))
+            : json_pack("{s:o,s:o,s:o}", "group", text(q->group), "topic", text(q->topic), "count",
+                        count(q->count));
+    if (q->warning != NULL) {
+        json_object_set_new(json, "warnings", json_pack("[o]", text(q->warning)));
     }
-    return json_pack("{s:o,s:o,s:o}", "group", text(q->group), "topic", text(q->topic), "count",
-                     count(q->count));
+    return json;
 }

@@ -138,9 +138,8 @@ static bool hold(struct failover_run *f)
 {
     struct gate_command *cmd = f->cmd;
     struct command *command = cmd->command;
-    char *cause =
-        mem_format(GATE_FAILOVER_CAUSE " to %s: %s", field_text(command->request, "to"),
-                   field_text(command->request, "reason"));
+    char *cause = mem_format(GATE_FAILOVER_CAUSE " to %s: %s", field_text(command->request, "to"),
+                             field_text(command->request, "reason"));
     command->status = COMMAND_CONFLICT;
     bool is_held = gate_hold(cmd->gate, cause, &command->failure);
     free(cause);

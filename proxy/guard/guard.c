@@ -61,6 +61,9 @@ static void on_request(void *context, struct request_ctx *ctx)
     case API_METADATA:
         auto_create_request(context, ctx);
         break;
+    case API_DELETE_ACLS:
+        acl_audit_request(context, ctx);
+        break;
     case API_OFFSET_FETCH:
         retry_topics_request(context, ctx);
         break;

@@ -41,3 +41,6 @@ void retry_topics_request(const struct guard *g, struct request_ctx *ctx);
 enum produce_plan force_acks_plan(void *guard, const struct produce_query *query);
 void produce_request_start(const struct guard *g, struct request_ctx *ctx);
 void produce_on_close(void *guard, void *connection_state, bool by_client);
+
+/* acl_audit.c */
+void acl_audit_request(const struct guard *guard, struct request_ctx *ctx);

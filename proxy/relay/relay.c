@@ -236,15 +236,20 @@ bool relay_reload(struct relay *r, const struct settings *settings, struct failu
     return true;
 }
 
-void relay_fail_over(struct relay *r, const struct settings *settings)
+void relay_use_settings(struct relay *r, const struct settings *settings)
 {
     settings_release(r->setup.settings);
     r->setup.settings = settings_retain(settings);
-    atomic_store(&r->shared.failover_serial, settings->failover.serial);
-    broker_map_fail_over(r->shared.broker_map, settings);
     for (size_t i = 0; i < r->io_thread_count; i++) {
         io_thread_reload(r->threads[i], &r->setup);
     }
+}
+
+void relay_fail_over(struct relay *r, const struct settings *settings)
+{
+    atomic_store(&r->shared.failover_serial, settings->failover.serial);
+    broker_map_fail_over(r->shared.broker_map, settings);
+    relay_use_settings(r, settings);
 }
 
 static void stop_io_threads(struct relay *r, enum stopping how)

@@ -59,3 +59,6 @@ bool relay_is_drained(const struct relay *r);
 
 /* The "relay" section of the status. */
 json_t *relay_status(void *relay);
+
+/* For settings that differ from the last only in their queues' rules. */
+void relay_use_settings(struct relay *r, const struct settings *settings);

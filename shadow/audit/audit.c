@@ -178,9 +178,10 @@ static void add_new(struct audit *a, struct audit_note note, char *sameness, int
 
 void audit_add(struct audit *a, struct audit_note note, int64_t unix_ms)
 {
-    /* An operator's own commands are never counted together. They come no faster than one can type.
-     */
-    bool is_operator_event = note.is_provisional || json_object_get(note.line, "operator") != NULL;
+    /* An operator's changes are never counted together. They come no faster than one can type. */
+    bool is_operator_event =
+        note.is_provisional ||
+        (note.ring == RING_PERMITS && json_object_get(note.line, "operator") != NULL);
     char *sameness = is_operator_event ? NULL : field_encode(note.line);
     note.count = note.count > 0 ? note.count : 1;
 
@@ -424,4 +425,12 @@ json_t *audit_unsaved(struct audit *a, int64_t *seq, int64_t *saved_seq)
     *saved_seq = a->saved.seq;
     pthread_mutex_unlock(&a->lock);
     return copies;
+}
+
+int64_t audit_saved_seq(struct audit *a)
+{
+    pthread_mutex_lock(&a->lock);
+    int64_t seq = a->saved.seq;
+    pthread_mutex_unlock(&a->lock);
+    return seq;
 }

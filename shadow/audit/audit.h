@@ -92,5 +92,8 @@ void audit_take_journaled(struct audit *a, struct buffer *lines);
  * `saved_seq` the newest saved one's. */
 MUST_USE json_t *audit_unsaved(struct audit *a, int64_t *seq, int64_t *saved_seq);
 
+/* Of the newest line that the store is known to have. */
+int64_t audit_saved_seq(struct audit *a);
+
 /* The key of a ring's line. Newer lines sort first, and position 0 sorts before all of them. */
 struct slice audit_key(enum audit_ring ring, int64_t position, uint8_t key[AUDIT_KEY_SIZE]);

@@ -222,3 +222,10 @@ MUST_USE bool client_set_topic_config(const struct client *client, const char *t
 MUST_USE bool client_delete_offsets(const struct client *client, const char *group,
                                     const char *topic, size_t first, size_t count,
                                     struct admin_result *result, struct call_ctx *ctx);
+
+struct describe_client_quotas_response;
+
+/* All of the cluster's client quotas. Kafka has them from 2.6 on. */
+MUST_USE bool client_describe_quotas(const struct client *client, struct arena *arena,
+                                     struct describe_client_quotas_response *quotas,
+                                     struct failure *failure);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "base/executor.h"
 #include "base/json.h"
 #include "base/wire/metadata.h"
@@ -48,6 +49,7 @@ struct cluster_monitor {
 
     pthread_mutex_t lock; /* only the cluster monitor's thread writes what it covers */
     bool has_polled;
+    uint64_t polled_ms;
     struct poll_result latest;
 };
 
@@ -149,6 +151,7 @@ static void publish(struct cluster_monitor *monitor, struct poll_result result)
     }
     pthread_mutex_lock(&monitor->lock);
     monitor->has_polled = true;
+    monitor->polled_ms = clock_monotonic_ms();
     monitor->latest = result;
     pthread_mutex_unlock(&monitor->lock);
     arena_fini(&last.arena);
@@ -271,6 +274,10 @@ json_t *cluster_monitor_status(void *context)
     json_t *status = json_pack("{s:s, s:o, s:o, s:o}", "state", states[report->state].name, "id",
                                json_text(slice_of(report->cluster_id)), "brokers", brokers,
                                "warnings", warnings);
+    if (report->state == CLUSTER_MONITOR_CONNECTED) {
+        field_set_number(status, "response_age_ms",
+                         (int64_t)(clock_monotonic_ms() - monitor->polled_ms));
+    }
     pthread_mutex_unlock(&monitor->lock);
     return status;
 }

@@ -24,7 +24,7 @@
 
 enum {
     CONSUMER_DLQ = -1,        /* as a partition: the first one of the dead-letter topic */
-    CONSUMER_DLQ_HEADERS = 7, /* that a dead letter adds, and so may have above the limit */
+    CONSUMER_DLQ_HEADERS = 8, /* that a dead letter adds, and so may have above the limit */
 };
 
 enum consumer_event {

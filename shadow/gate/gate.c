@@ -196,13 +196,15 @@ const char *gate_next_step(const struct gate_state *state)
             return "run `holdfast gate open consumers`";
         }
         if (slice_starts_with(slice_of(state->cause), slice_of(GATE_FAILOVER_CAUSE))) {
-            return "let `holdfast failover` finish. If it has stopped, do as it says";
+            return "let the failover finish. If it has stopped, do as it says";
         }
-        return "run `holdfast gate check`. If you replaced a test cluster on purpose, run "
+        return "run `holdfast gate check`, and `holdfast restore` if topics are missing. If you "
+               "replaced a test cluster on purpose, run "
                "`holdfast gate adopt --drop-missing --reason test && holdfast gate open all`";
     case GATE_CONSUMERS:
-        return "decide each group with `holdfast gate decide GROUP resume|replay|skip --reason "
-               "TEXT`, then run `holdfast gate open producers`";
+        return "decide whether each group is to resume, replay or skip. For all to resume, run "
+               "`holdfast gate decide '*' resume --reason TEXT`. Then run "
+               "`holdfast gate open producers`";
     case GATE_PRODUCERS:
         return "run `holdfast gate open all` to let in connectors and the undecided groups";
     default:
@@ -392,6 +394,9 @@ json_t *gate_status(void *gate)
     }
     if (posture.holds_topics) {
         field_set_number(status, "held_topics", (int64_t)name_map_count(&g->state->topics));
+    }
+    if (posture.stage != GATE_OPEN || posture.holds_topics) {
+        json_object_set_new(status, "adopted", json_boolean(gate_state_is_adopted(g->state)));
     }
     add_warnings(g, warnings);
     gate_add_failover_status(g, status, warnings);

@@ -236,6 +236,7 @@ struct catalog_counts catalog_count(const struct catalog *c)
         counts.by_level[e->level] += e->state == CATALOG_ENTRY_LIVE;
         counts.gone += is_gone(e);
         counts.drifted += e->record.drift_digest != 0;
+        counts.missing += e->record.drift_digest != 0 && e->state == CATALOG_ENTRY_ABSENT;
         counts.unreadable += e->is_unreadable;
     }
     return counts;

@@ -152,6 +152,7 @@ struct catalog_counts {
     size_t live;
     size_t gone;
     size_t drifted;
+    size_t missing; /* of those, the ones that the cluster no longer has */
     size_t unreadable;
     size_t by_level[PROTECTION_AT_RISK + 1];
 };

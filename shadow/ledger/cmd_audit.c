@@ -25,6 +25,9 @@ struct audit_search {
     int64_t horizon;             /* no line at or below this `seq` can match */
     char since[CLOCK_TEXT_SIZE]; /* or empty */
     size_t most_per_ring;
+    size_t oldest;     /* unless 0, it keeps only so many of the oldest lines */
+    const char *text;  /* that some member has; or empty */
+    bool only_repeats; /* lines whose count has grown */
 
     void (*take)(struct audit_search *s, json_t *line);
     json_t *result;      /* an array */
@@ -35,6 +38,9 @@ struct audit_search {
     json_t *unsaved; /* lines, by `seq`: they replace their stored versions */
     struct slice ring_prefix;
     size_t taken;
+    size_t passed; /* lines of this ring that are above the horizon */
+    bool has_more; /* of `oldest` */
+    bool has_gap;  /* a ring no longer reaches back to `after` */
 };
 
 static bool matches_glob(const struct audit_search *s, const char *filter, const char *text)
@@ -50,6 +56,30 @@ static bool matches_resource(const struct audit_search *s, const char *kind, con
             matches_glob(s, kind, field_text(line, "resource")));
 }
 
+static bool has_text(const json_t *line, const char *text)
+{
+    const char *name = NULL;
+    json_t *member = NULL;
+    json_object_foreach((json_t *)line, name, member)
+    {
+        if (json_is_string(member) && strcasestr(json_string_value(member), text) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A permit of two approvers has both, as "ann and bob". A token's name has no space. */
+static bool matches_operator(const struct audit_search *s, const json_t *line)
+{
+    const char *names = field_text(line, "operator");
+    const char *joint = strstr(names, " and ");
+    return matches_glob(s, "operator", names) ||
+           (joint != NULL && (matches_glob(s, "operator", joint + strlen(" and ")) ||
+                              glob_match(field_text(s->filters, "operator"),
+                                         slice_head(slice_of(names), (size_t)(joint - names)))));
+}
+
 static bool matches(const struct audit_search *s, const json_t *line)
 {
     static const char *const plain[] = {"verdict", "action", "principal", "client", "instance"};
@@ -58,10 +88,14 @@ static bool matches(const struct audit_search *s, const json_t *line)
             return false;
         }
     }
+    if ((s->text != NULL && s->text[0] != '\0' && !has_text(line, s->text)) ||
+        (s->only_repeats && json_object_get(line, "last_time") == NULL)) {
+        return false;
+    }
     int64_t seq = field_number(line, "seq");
     return seq > s->after && seq < s->before && seq <= s->newest_seq &&
            strcmp(audit_last_time(line), s->since) >= 0 && matches_resource(s, "topic", line) &&
-           matches_resource(s, "group", line) &&
+           matches_resource(s, "group", line) && matches_operator(s, line) &&
            (s->id[0] == '\0' || strcmp(field_text(line, "id"), s->id) == 0 ||
             strcmp(field_text(line, "permit"), s->id) == 0);
 }
@@ -82,6 +116,7 @@ static bool visit_stored(void *context, struct slice key, struct slice value)
     }
     json_t *line = field_decode(value);
     bool goes_on = line == NULL || field_number(line, "seq") > s->horizon;
+    s->passed += goes_on;
     if (line != NULL && matches(s, line)) {
         char *seq = seq_text(line);
         if (json_object_get(s->unsaved, seq) == NULL) {
@@ -130,11 +165,12 @@ static void search(struct ledger *l, struct audit_search *s)
         uint8_t bytes[AUDIT_KEY_SIZE];
         struct slice first = audit_key(ring, 0, bytes);
         s->ring_prefix = slice_head(first, AUDIT_KEY_SIZE - sizeof(int64_t));
-        s->taken = 0;
+        s->taken = s->passed = 0;
         if (store_read(store, LEDGER_NAMESPACE, first, visit_stored, s, &s->store_trouble) !=
             STORE_OK) {
             break;
         }
+        s->has_gap |= s->after > 0 && s->passed >= AUDIT_RING_LINES;
     }
     store_close(store);
     json_decref(s->unsaved);
@@ -145,6 +181,7 @@ static bool read_filters(struct command *cmd, struct audit_search *s)
     int64_t age_ms = -1;
     s->filters = cmd->request;
     s->id = field_text(cmd->request, "id");
+    s->text = field_text(cmd->request, "text");
     s->before = INT64_MAX;
     if (!command_number(cmd, "after", INT64_MAX, &s->after) ||
         !command_number(cmd, "before", INT64_MAX, &s->before) ||
@@ -168,6 +205,9 @@ static json_t *with_warnings(const struct audit_search *s, json_t *response)
         field_append_format(warnings,
                             "Lines may be missing, and the newest are not yet durable: %s.",
                             s->store_trouble.cause);
+    }
+    if (s->has_gap) {
+        field_append_format(warnings, "Some lines after that seq are no longer in the log.");
     }
     json_object_set_new(response, "warnings", warnings);
     return response;
@@ -203,12 +243,65 @@ static json_t *sorted_tail(json_t *array, int (*compare)(const void *, const voi
     return tail;
 }
 
+static int compare_seq_falling(const void *a, const void *b)
+{
+    return compare_seq(b, a); /* NOLINT(readability-suspicious-call-argument) */
+}
+
+static void drop_newest(struct audit_search *s)
+{
+    s->has_more |= json_array_size(s->result) > s->oldest;
+    s->result = sorted_tail(s->result, compare_seq_falling, s->oldest);
+}
+
+static void take_old_line(struct audit_search *s, json_t *line)
+{
+    json_array_append(s->result, line);
+    if (json_array_size(s->result) > 2 * s->oldest) {
+        drop_newest(s);
+    }
+}
+
+/* The "seq" is where to go on. It stays while the store is down, since lines may be missing. */
+static json_t *search_oldest(struct ledger *l, struct audit_search *s, size_t limit)
+{
+    s->take = take_old_line;
+    s->most_per_ring = SIZE_MAX;
+    s->oldest = limit;
+    search(l, s);
+    if (s->store_trouble.cause[0] != '\0') {
+        json_array_clear(s->result);
+        s->has_more = false;
+        s->newest_seq = s->after;
+    }
+    drop_newest(s);
+    int64_t seq = s->has_more ? field_number(json_array_get(s->result, 0), "seq") : s->newest_seq;
+    return with_warnings(
+        s, json_pack("{s:o,s:b,s:I}", "lines", sorted_tail(s->result, compare_seq, SIZE_MAX),
+                     "more", s->has_more, "seq", (json_int_t)(seq > s->after ? seq : s->after)));
+}
+
+json_t *audit_search_after(struct ledger *l, int64_t seq, int64_t repeated_since_ms, size_t limit)
+{
+    struct audit_search s = {.id = "", .after = seq, .horizon = seq, .before = INT64_MAX};
+    if (repeated_since_ms > 0) {
+        int64_t oldest_open = (repeated_since_ms - AUDIT_REPEAT_SPAN_MS) * AUDIT_SEQ_PER_MS;
+        s.horizon = oldest_open > seq ? oldest_open : seq;
+        s.only_repeats = true;
+        clock_format(repeated_since_ms, s.since);
+    }
+    return search_oldest(l, &s, limit);
+}
+
 json_t *handle_audit(struct ledger *l, struct command *cmd)
 {
     struct audit_search s = {.take = take_line};
     int64_t limit = USUAL_LINES;
     if (!read_filters(cmd, &s) || !command_number(cmd, "limit", LINES_MAX, &limit)) {
         return command_fail(cmd, COMMAND_INVALID);
+    }
+    if (command_flag(cmd, "oldest") && limit > 0) {
+        return search_oldest(l, &s, (size_t)limit);
     }
     s.most_per_ring = (size_t)limit + 1;
     search(l, &s);
@@ -267,6 +360,7 @@ static void take_into_summary(struct audit_search *s, json_t *line)
 {
     const char *verdict = field_text(line, "verdict");
     if (json_object_get(line, "operator") != NULL || strcmp(verdict, "drift") == 0 ||
+        strcmp(verdict, "policy-changed") == 0 ||
         slice_starts_with(slice_of(verdict), slice_of("approval-"))) {
         return; /* not a verdict on a client */
     }

@@ -8,6 +8,7 @@
 struct row {
     struct catalog_entry entry;
     struct protection protection;
+    bool is_held; /* by the recovery gate */
 };
 
 struct topic_report {
@@ -49,6 +50,7 @@ static bool report_begin(struct ledger *l, struct command *cmd, struct topic_rep
         for (const struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
             if (catalog_entry_has_record(e)) {
                 copy_entry(r, e);
+                r->rows[r->count - 1].is_held = name_map_has(&l->gate.topics, e->name);
             }
         }
         r->cluster_id = arena_string(&r->arena, slice_of(c->cluster_id));
@@ -91,10 +93,17 @@ static bool exists(const struct catalog_entry *e)
            (e->state == CATALOG_ENTRY_UNSEEN && !e->record.facts.gone);
 }
 
+static uint64_t concern_of(const struct row *row)
+{
+    unsigned level = 2U * row->is_held + (row->protection.level == PROTECTION_AT_RISK);
+    level = 2 * level + (row->entry.record.drift_digest != 0);
+    return (uint64_t)level << 32 | row->protection.rank;
+}
+
 static int compare_concern(const void *a, const void *b)
 {
-    unsigned left = ((const struct row *)a)->protection.rank;
-    unsigned right = ((const struct row *)b)->protection.rank;
+    uint64_t left = concern_of(a);
+    uint64_t right = concern_of(b);
     return left != right ? (left < right) - (left > right) : compare_names(a, b);
 }
 
@@ -115,6 +124,7 @@ static json_t *describe_topic(const struct row *row)
     field_set_number(topic, "partitions", facts->partition_count);
     field_set_number(topic, "replicas", facts->replicas);
     json_object_set_new(topic, "drifted", json_boolean(row->entry.record.drift_digest != 0));
+    json_object_set_new(topic, "held", json_boolean(row->is_held));
     if (row->entry.record.gone_at_ms != 0) {
         field_set_time(topic, "deleted", row->entry.record.gone_at_ms);
     }

@@ -30,9 +30,10 @@ struct pending_command {
 
 json_t *ledger_command_line(const struct command *c, const char *verdict)
 {
-    const char *name = field_text(c->request, "operator");
+    const char *name = c->operator_name != NULL ? c->operator_name : "";
     json_t *line = audit_line(verdict);
     field_set_text(line, "operator", name[0] != '\0' ? name : "unknown", AUDIT_NAME_MAX);
+    field_set_text(line, "claimed", field_text(c->request, "operator"), AUDIT_NAME_MAX);
     field_set_word(line, "address", c->peer);
     field_set_text(line, "reason", field_text(c->request, "reason"), AUDIT_TEXT_MAX);
     return line;
@@ -55,6 +56,31 @@ static void run(struct ledger_wait *wait)
         command_finish(p->command, kinds[p->kind].handle(l, p->command));
     }
     free(p);
+}
+
+struct pending_line {
+    struct ledger_wait wait;
+    struct command *command;
+    void (*then)(struct command *command);
+};
+
+static void save_line(struct ledger_wait *wait)
+{
+    struct pending_line *p = CONTAINER_OF(wait, struct pending_line, wait);
+    if (wait->ok) {
+        (void)persist_catch_up(wait->ledger);
+    }
+    p->then(p->command);
+    free(p);
+}
+
+void ledger_command_audit(struct ledger *l, json_t *line, struct command *command,
+                          void (*then)(struct command *command))
+{
+    struct pending_line *p = mem_alloc(sizeof *p);
+    *p = (struct pending_line){.command = command, .then = then};
+    ledger_audit_line(l, line);
+    ledger_await(l, &l->commands, &p->wait, save_line);
 }
 
 static void on_scanned(struct ledger_wait *wait)

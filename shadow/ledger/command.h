@@ -30,5 +30,9 @@ void ledger_command_submit(struct ledger *l, enum ledger_command_kind kind,
 /* A line for the audit log, with who gave the command and why. */
 MUST_USE json_t *ledger_command_line(const struct command *c, const char *verdict);
 
+/* Takes over such a line, and calls `then` once the store has it or has failed. */
+void ledger_command_audit(struct ledger *l, json_t *line, struct command *command,
+                          void (*then)(struct command *command));
+
 /* The ledger's section of the status. It does not wait. */
 MUST_USE json_t *ledger_command_status(struct ledger *l);

@@ -13,6 +13,11 @@ json_t *handle_export(struct ledger *l, struct command *cmd);
 json_t *handle_audit(struct ledger *l, struct command *cmd);
 json_t *handle_summary(struct ledger *l, struct command *cmd);
 
+/* The oldest lines after `seq`, as the audit command responds. With a time, only those that have
+ * been repeated since then. */
+MUST_USE json_t *audit_search_after(struct ledger *l, int64_t seq, int64_t repeated_since_ms,
+                                    size_t limit);
+
 /* The newest lines of a refusal, as an array; NULL if the store failed. */
 MUST_USE json_t *audit_search_refusal(struct ledger *l, struct command *cmd, const char *id);
 

@@ -57,6 +57,7 @@ struct ledger *ledger_new(const struct context *env, const struct client *client
         .name = "ledger-command", .context = l, .tick = run_commands, .finish = run_last_commands});
     l->store_sync = store_sync_new(l);
     l->deleted_topics = deleted_topics_new(l);
+    l->audit_topic = audit_topic_new(l);
     const struct settings *settings = settings_acquire(env->settings);
     l->is_shared = store_is_shared(settings);
     l->override_log_path = mem_format("%s/overrides.log", settings->state_dir);
@@ -106,6 +107,7 @@ void ledger_start(struct ledger *l)
     executor_start(l->deleted_waits.executor);
     executor_start(l->commands.executor);
     executor_start(l->scan_waits.executor);
+    executor_start(l->audit_topic_executor);
 }
 
 void ledger_stop(struct ledger *l)
@@ -117,6 +119,7 @@ void ledger_stop(struct ledger *l)
     executor_stop(l->deleted_waits.executor);
     executor_stop(l->scan_waits.executor);
     executor_stop(l->commands.executor);
+    executor_stop(l->audit_topic_executor);
     executor_stop(l->sync_executor);
 }
 
@@ -127,6 +130,8 @@ void ledger_free(struct ledger *l)
     executor_free(l->scan_waits.executor);
     executor_free(l->commands.executor);
     executor_free(l->sync_executor);
+    executor_free(l->audit_topic_executor);
+    audit_topic_free(l->audit_topic);
     deleted_topics_free(l->deleted_topics);
     free(l->store_sync);
     free(l->scanner);

@@ -8,6 +8,7 @@
  *   ledger-command  runs operators' commands. It never waits for the cluster.
  *   ledger-sync     (store_sync.c) follows the store, and saves what nobody waits for.
  *   ledger-deleted  keeps the records of deleted topics in the cluster.
+ *   ledger-audit    copies the audit log to its topic.
  *
  * Memory is the working copy. persist.c keeps its copy in the store, which other instances may
  * write as well.
@@ -90,6 +91,8 @@ struct ledger {
     struct wait_queue commands;
     struct executor *sync_executor;
     struct store_sync *store_sync;
+    struct executor *audit_topic_executor;
+    struct audit_topic *audit_topic;
 
     struct metric *too_many_approvals;
     struct metric *too_many_overrides;
@@ -115,6 +118,7 @@ struct ledger {
     struct failure cluster_trouble; /* the same */
     int64_t pass_began_at_ms;       /* Unix time since which every topic has been looked at */
     struct failure deleted_topics_trouble;
+    struct failure audit_topic_trouble;
 
     struct gate_restrictions gate;
 
@@ -140,7 +144,7 @@ void ledger_waits_end(struct ledger_wait **list, const struct failure *failure);
 
 bool ledger_is_watching(const struct ledger *l); /* with `memory` */
 
-/* Sets one of the two troubles, or clears it for NULL. Returns whether it began or ended. */
+/* Sets one of the troubles, or clears it for NULL. Returns whether it began or ended. */
 bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now);
 
 /* Writes what the override log lacks. It logs its own failure. */
@@ -181,6 +185,10 @@ void scanner_hurry(struct ledger *l);
 /* deleted_topics.c */
 struct deleted_topics *deleted_topics_new(struct ledger *l);
 void deleted_topics_free(struct deleted_topics *d);
+
+/* audit_topic.c */
+struct audit_topic *audit_topic_new(struct ledger *l);
+void audit_topic_free(struct audit_topic *a);
 
 /* store_sync.c. The caller frees it. Its stop saves, and closes the store for a successor. */
 struct store_sync *store_sync_new(struct ledger *l);

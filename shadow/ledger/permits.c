@@ -73,7 +73,33 @@ struct spending *permit_spending(const struct permit *p, int32_t partition)
 
 bool permit_is_usable(const struct permit *p, int64_t unix_ms)
 {
-    return unix_ms < p->expires_ms && !p->is_revoked && permit_spending(p, NO_PARTITION) == NULL;
+    return unix_ms < p->expires_ms && !p->is_revoked && p->requested_ttl_ms == 0 &&
+           permit_spending(p, NO_PARTITION) == NULL;
+}
+
+bool permit_awaits_approver(const struct permit *p, int64_t unix_ms)
+{
+    return unix_ms < p->expires_ms && !p->is_revoked && p->requested_ttl_ms != 0;
+}
+
+static bool cover_the_same(const struct permit *a, const struct permit *b)
+{
+    return strcmp(a->refusal_id, b->refusal_id) == 0 && strcmp(a->action, b->action) == 0 &&
+           strcmp(a->resource_kind, b->resource_kind) == 0 &&
+           strcmp(a->resource_name, b->resource_name) == 0 && strcmp(a->to, b->to) == 0 &&
+           strcmp(a->match, b->match) == 0 && a->actions == b->actions;
+}
+
+struct permit *permits_find_request(const struct permit_list *list, const struct permit *p,
+                                    int64_t unix_ms)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (permit_awaits_approver(&list->items[i], unix_ms) &&
+            cover_the_same(&list->items[i], p)) {
+            return &list->items[i];
+        }
+    }
+    return NULL;
 }
 
 int64_t permits_count(const struct permit_list *list, int64_t unix_ms)

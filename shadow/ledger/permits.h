@@ -33,6 +33,8 @@ struct permit {
     char *expires; /* `expires_ms` in RFC 3339 */
     int64_t expires_ms;
     bool is_revoked;
+    bool is_emergency;        /* one name granted it where two are needed */
+    int64_t requested_ttl_ms; /* unless 0, it has one of two names, and covers nothing yet */
 
     /* An approval. With `refusal_id` that says what it covers, and the rest only describes it. */
     char *refusal_id;
@@ -77,6 +79,15 @@ MUST_USE bool permit_init_approval(struct permit *p, const json_t *request, int6
 MUST_USE bool permit_init_override(struct permit *p, const json_t *request, int64_t unix_ms,
                                    struct failure *failure);
 
+/* The same, for what a request that waits for a second name would cover. */
+MUST_USE bool permit_init_second(struct permit *p, const struct permit *first,
+                                 const json_t *request, int64_t unix_ms, struct failure *failure);
+
+/* Makes a new permit a request for a second name; or, given that request, completes it. */
+void permit_await_approver(struct permit *p, int64_t unix_ms);
+int64_t permit_requested_at_ms(const struct permit *p);
+void permit_complete(struct permit *p, const struct permit *first, int64_t unix_ms);
+
 /* Checks the reason that every operator's command that changes something needs. */
 MUST_USE bool permits_check_reason(const json_t *request, struct failure *failure);
 
@@ -95,6 +106,10 @@ struct permit *permits_find(const struct permit_list *list, const char *id);
 struct permit *permits_find_refusal(const struct permit_list *list, const char *refusal_id,
                                     int64_t unix_ms);
 
+/* The request that waits for a second name, and would cover the same as `p`; or NULL. */
+struct permit *permits_find_request(const struct permit_list *list, const struct permit *p,
+                                    int64_t unix_ms);
+
 /* False if there is no such permit, or it has been revoked already. */
 bool permits_revoke(struct permit_list *list, const char *id);
 
@@ -102,6 +117,7 @@ bool permits_revoke(struct permit_list *list, const char *id);
 struct spending *permit_spending(const struct permit *p, int32_t partition);
 
 bool permit_is_usable(const struct permit *p, int64_t unix_ms);
+bool permit_awaits_approver(const struct permit *p, int64_t unix_ms);
 int64_t permits_count(const struct permit_list *list, int64_t unix_ms); /* of the usable ones */
 
 /* Drops what has expired; and the oldest spent approval, if that leaves room for one more. */

@@ -102,11 +102,14 @@ static void write_spendings(const struct permit *p, json_t *object)
 
 struct permit permit_from_json(const json_t *object)
 {
-    static const char *const typed[] = {"expires_ms", "revoked", "spent", "spent_partitions",
-                                        "spenders"};
+    static const char *const typed[] = {"expires_ms",       "revoked",  "spent",
+                                        "spent_partitions", "spenders", "emergency",
+                                        "requested_ttl_ms"};
     struct permit p = {
         .expires_ms = field_number(object, "expires_ms"),
         .is_revoked = field_flag(object, "revoked"),
+        .is_emergency = field_flag(object, "emergency"),
+        .requested_ttl_ms = field_stamp(object, "requested_ttl_ms"),
         .unknown_members = json_is_object(object) ? json_deep_copy(object) : NULL,
     };
     read_spendings(object, &p);
@@ -152,6 +155,12 @@ json_t *permit_to_json(const struct permit *p)
     }
     if (p->is_revoked) {
         json_object_set_new(object, "revoked", json_true());
+    }
+    if (p->is_emergency) {
+        json_object_set_new(object, "emergency", json_true());
+    }
+    if (p->requested_ttl_ms != 0) {
+        field_set_number(object, "requested_ttl_ms", p->requested_ttl_ms);
     }
     json_object_update_new(object, json_deep_copy(p->unknown_members));
     return object;

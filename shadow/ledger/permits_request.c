@@ -9,6 +9,7 @@
 enum {
     MINUTE_MS = 60 * 1000,
     DAY_MS = 24 * 60 * MINUTE_MS,
+    REQUEST_MS = 60 * MINUTE_MS, /* the least that a request waits for a second name */
     TEXT_MAX = 1000,
 };
 
@@ -20,6 +21,13 @@ bool permits_check_reason(const json_t *request, struct failure *failure)
     }
     return strlen(reason) <= PERMIT_REASON_MAX ||
            failure_set(failure, "the reason is longer than %d bytes", PERMIT_REASON_MAX);
+}
+
+static void set_expiry(struct permit *p, int64_t unix_ms)
+{
+    char expires[CLOCK_TEXT_SIZE];
+    p->expires_ms = unix_ms;
+    permit_set_text(&p->expires, clock_format(unix_ms, expires));
 }
 
 static bool init_permit(struct permit *p, const json_t *request, int64_t usual_ms,
@@ -37,14 +45,51 @@ static bool init_permit(struct permit *p, const json_t *request, int64_t usual_m
         return false;
     }
     char id[PERMIT_ID_SIZE];
-    char expires[CLOCK_TEXT_SIZE];
     random_hex(id, sizeof id);
     *p = permit_from_json(NULL);
-    p->expires_ms = unix_ms + ttl_ms;
+    set_expiry(p, unix_ms + ttl_ms);
     permit_set_text(&p->id, id);
     permit_set_text(&p->reason, field_text(request, "reason"));
-    permit_set_text(&p->expires, clock_format(p->expires_ms, expires));
     return true;
+}
+
+bool permit_init_second(struct permit *p, const struct permit *first, const json_t *request,
+                        int64_t unix_ms, struct failure *failure)
+{
+    if (!init_permit(p, request, first->requested_ttl_ms, first->requested_ttl_ms, unix_ms,
+                     failure)) {
+        return false;
+    }
+    permit_set_text(&p->refusal_id, first->refusal_id);
+    permit_set_text(&p->action, first->action);
+    permit_set_text(&p->resource_kind, first->resource_kind);
+    permit_set_text(&p->resource_name, first->resource_name);
+    permit_set_text(&p->to, first->to);
+    permit_set_text(&p->match, first->match);
+    p->actions = first->actions;
+    return true;
+}
+
+void permit_await_approver(struct permit *p, int64_t unix_ms)
+{
+    p->requested_ttl_ms = p->expires_ms > unix_ms ? p->expires_ms - unix_ms : 1;
+    set_expiry(p, unix_ms + (p->requested_ttl_ms > REQUEST_MS ? p->requested_ttl_ms : REQUEST_MS));
+}
+
+int64_t permit_requested_at_ms(const struct permit *p)
+{
+    return p->expires_ms - (p->requested_ttl_ms > REQUEST_MS ? p->requested_ttl_ms : REQUEST_MS);
+}
+
+/* It lasts no longer than either asked for. */
+void permit_complete(struct permit *p, const struct permit *first, int64_t unix_ms)
+{
+    char *names = mem_format("%s and %s", first->operator_name, p->operator_name);
+    permit_set_text(&p->operator_name, names);
+    free(names);
+    if (unix_ms + first->requested_ttl_ms < p->expires_ms) {
+        set_expiry(p, unix_ms + first->requested_ttl_ms);
+    }
 }
 
 static bool read_action(const char *name, enum action *action, struct failure *failure)

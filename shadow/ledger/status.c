@@ -110,25 +110,38 @@ json_t *ledger_command_status(struct ledger *l)
                      (int64_t)(counts.live - counts.by_level[PROTECTION_SOUND]));
     field_set_number(status, "at_risk_topics", (int64_t)counts.by_level[PROTECTION_AT_RISK]);
     field_set_number(status, "drifted_topics", (int64_t)counts.drifted);
+    field_set_number(status, "missing_topics", (int64_t)counts.missing);
     field_set_number(status, "deleted_topics", (int64_t)counts.gone);
     field_set_number(status, "approvals", permits_count(&l->approvals, clock_unix_ms()));
     field_set_number(status, "overrides", overrides);
     json_t *warnings = add_freshness(l, counts, status);
+    if (l->audit_topic_trouble.cause[0] != '\0') {
+        field_append_format(warnings, "The audit log is not reaching audit.topic: %s.",
+                            l->audit_topic_trouble.cause);
+    }
     if (l->deleted_topics_trouble.cause[0] != '\0') {
         field_append_format(warnings,
                             "If the store is lost, deleted topics could be re-created in "
                             "another shape: %s.",
                             l->deleted_topics_trouble.cause);
     }
+    size_t weakened = counts.drifted - counts.missing;
+    if (counts.missing > 0) {
+        field_append_format(warnings,
+                            "%zu recorded topic%s missing: see holdfast drift list. To create "
+                            "%s again, empty, run holdfast restore.",
+                            counts.missing, counts.missing == 1 ? " is" : "s are",
+                            counts.missing == 1 ? "it" : "them");
+    }
     if (is_gate_closed && (catalog_is_foreign(&l->catalog) || counts.drifted > 0)) {
         field_append_format(warnings, "The cluster is not as recorded: see holdfast gate check.");
     } else if (catalog_is_foreign(&l->catalog)) {
         field_append_format(
             warnings, "This is not the cluster that the ledger records: see holdfast drift list.");
-    } else if (counts.drifted > 0) {
+    } else if (weakened > 0) {
         field_append_format(warnings,
                             "%zu topic%s weakened behind holdfast's back: see holdfast drift list.",
-                            counts.drifted, counts.drifted == 1 ? " was" : "s were");
+                            weakened, weakened == 1 ? " was" : "s were");
     }
     if (overrides > 0) {
         field_append_format(warnings,

@@ -14,7 +14,9 @@ enum label {
     LABEL_COUNT,
 };
 
-_Static_assert((int)LABEL_COUNT == (int)DEAD_LETTER_HEADERS, "readers leave room for every label");
+#define ERROR_HEADER "holdfast-error"
+
+_Static_assert(LABEL_COUNT + 1 == (int)DEAD_LETTER_HEADERS, "readers leave room for every label");
 
 static const char *const names[LABEL_COUNT] = {
     [LABEL_GROUP] = "holdfast-group",
@@ -46,9 +48,12 @@ struct record dead_letter_encode(const struct dead_letter *letter, struct arena 
         [LABEL_CAUSE] = letter->cause,
     };
     size_t own = original->header_count;
-    struct record_header *headers = arena_array(arena, own + LABEL_COUNT, sizeof *headers);
+    struct record_header *headers = arena_array(arena, own + DEAD_LETTER_HEADERS, sizeof *headers);
     for (size_t i = 0; i < own; i++) {
         headers[i] = original->headers[i];
+    }
+    if (letter->error.size > 0) {
+        headers[own++] = (struct record_header){slice_of(ERROR_HEADER), letter->error};
     }
     for (size_t i = 0; i < LABEL_COUNT; i++) {
         headers[own + i] = (struct record_header){slice_of(names[i]), values[i]};
@@ -81,6 +86,9 @@ bool dead_letter_decode(const struct record *encoded, const char *group, const c
     };
     struct record *original = &letter->original;
     original->header_count -= LABEL_COUNT;
+    if (original->header_count > 0 && slice_is(labels[-1].name, ERROR_HEADER)) {
+        letter->error = original->headers[--original->header_count].value;
+    }
     int64_t partition = 0;
     bool ok = slice_is(letter->group, group) && slice_is(letter->topic, topic) &&
               slice_to_int64(labels[LABEL_PARTITION].value, &partition) &&

@@ -2,7 +2,8 @@
  * dead_letter: a record as it stands in the dead-letter topic.
  *
  * It has the record's key, value and headers, and then seven headers that say whose it is, where
- * it came from and why it is there. They come last, so they can be taken off again.
+ * it came from and why it is there. They come last, so they can be taken off again. A worker's
+ * error, if there is one, is just before them.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 #define DLQ_SUFFIX ".dlq"
 
 enum {
-    DEAD_LETTER_HEADERS = 7
+    DEAD_LETTER_HEADERS = 8
 };
 
 struct dead_letter {
@@ -21,6 +22,7 @@ struct dead_letter {
     struct slice topic;
     struct slice cause;
     int64_t deliveries;
+    struct slice error; /* or null */
 };
 
 /* The record to write. It borrows from the dead letter and the arena. */

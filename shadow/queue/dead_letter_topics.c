@@ -42,6 +42,16 @@ void queue_set_dlq_topics(struct queue *queue, const struct dlq_topics *topics)
     CHECK(topics->count <= DLQ_TOPICS_MAX && topics->current < topics->count);
     struct dlq_topics old;
     queue_dlq_topics(queue, &old);
+    for (size_t i = 0; i < old.count; i++) {
+        int64_t end = 0;
+        for (size_t k = 0; k < topics->count; k++) {
+            bool is_same = strcmp(topics->items[k].name, old.items[i].name) == 0;
+            end = is_same ? topics->items[k].fetch_offset : end;
+        }
+        if (end < old.items[i].fetch_offset) {
+            queue_trim_left_letters(queue, old.items[i].name, 0, end);
+        }
+    }
     const struct dlq_topic *first = &topics->items[0];
     bool is_renamed = strcmp(first->name, old.items[0].name) != 0;
     if (is_renamed || first->fetch_offset != old.items[0].fetch_offset ||

@@ -21,9 +21,9 @@ enum {
 
 struct dlq_topic {
     char name[DLQ_TOPIC_NAME_SIZE];
-    uint64_t letters; /* of this queue, from the fetch offset on */
+    uint64_t letters; /* of this queue: from the fetch offset on, and left below it */
     struct queue_redrive_source redrive;
-    int64_t fetch_offset; /* the dead letters below it have been redriven */
+    int64_t fetch_offset; /* of the dead letters below it, only the left ones are dead still */
 };
 
 struct dlq_topics {

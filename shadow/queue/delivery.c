@@ -41,7 +41,8 @@ struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape 
 bool queue_has_work(const struct queue *queue)
 {
     const size_t *counts = queue->counts;
-    return !queue->is_paused && outage_allows_delivery(queue) &&
+    return !queue->is_paused && outage_allows_delivery(queue) && !queue->throttle.is_spent &&
+           !throttle_is_full(queue) &&
            counts[ENTRY_FRESH] + counts[ENTRY_RETRY] + counts[ENTRY_SUSPECT] > 0;
 }
 
@@ -67,7 +68,7 @@ static bool has_room(const struct queue_consumer *consumer)
     size_t limit = queue->config.limits.held_bytes;
     size_t pinned = pinned_batches_excess_bytes(&queue->pinned);
     size_t held = queue->bytes[ENTRY_HELD] + (pinned < limit / 2 ? pinned : limit / 2);
-    return held < limit &&
+    return held < limit && !throttle_exceeds_share(consumer) &&
            (held < limit / 2 || consumer->bytes <= limit / 2 / queue->consumer_count);
 }
 
@@ -178,6 +179,7 @@ static void deliver(struct queue_consumer *consumer, struct queue_entry *entry, 
     look_ahead(entry, sizeof *entry);
     look_ahead(entry->record, sizeof *entry->record);
     outage_note_delivery(queue, entry, now_ms);
+    throttle_note_delivery(queue);
     struct queue_consumer *before = key_order_pinned_by(entry);
     if (before != NULL && before != consumer) {
         tentative_forget(before);
@@ -247,6 +249,7 @@ size_t queue_inflight(const struct queue_consumer *consumer, struct queue_delive
 
 static void remove_inflight(struct queue_consumer *consumer, struct queue_entry *entry)
 {
+    consumer->queue->has_new_work |= throttle_is_full(consumer->queue);
     table_unlink(consumer->queue, entry);
     entry->consumer = NULL;
     consumer->bytes -= entry->record->size;
@@ -472,6 +475,7 @@ void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason
     heap_remove(&queue->leases, &consumer->node);
     DL_DELETE(queue->consumers, consumer);
     queue->consumer_count--;
+    reconsider_refusals(queue); /* the others' shares have grown */
     if (consumer->has_tentative) {
         tentative_await_worker(consumer, now_ms);
     } else {

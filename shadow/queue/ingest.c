@@ -269,11 +269,8 @@ static void refill(struct queue *queue, struct partition *p, const struct record
     table_put_due(queue, entry);
 }
 
-static void admit(struct queue *queue, struct partition *p, const struct record *fetched)
+void ingest_note_read(struct queue *queue, struct partition *p, const struct record *fetched)
 {
-    filter_offer(queue, p, fetched);
-    read_ahead_note_fresh(queue);
-
     p->fetch_offset = fetched->offset + 1;
     p->last_offset = fetched->offset;
     if (queue->unfingerprinted != p) {
@@ -282,6 +279,13 @@ static void admit(struct queue *queue, struct partition *p, const struct record 
     }
     record_take_fingerprint_input(fetched, &queue->fingerprint_input);
     table_touch_partition(queue, p);
+}
+
+static void admit(struct queue *queue, struct partition *p, const struct record *fetched)
+{
+    filter_offer(queue, p, fetched);
+    read_ahead_note_fresh(queue);
+    ingest_note_read(queue, p, fetched);
     if (p->old_backlog != NULL) {
         old_backlog_compare(p->old_backlog, fetched);
         old_backlog_check(queue, p);
@@ -409,6 +413,9 @@ static void rewind_to(struct queue *queue, struct partition *p, int64_t target, 
     p->fetch_offset = target;
     p->counted_to = 0;
     if (p->index == QUEUE_REDRIVE) {
+        struct dlq_topics topics;
+        queue_dlq_topics(queue, &topics);
+        queue_trim_left_letters(queue, topics.items[0].name, 0, target);
         queue->redrive.end = target;
     } else {
         filter_forget_ids(queue);
@@ -534,6 +541,23 @@ void queue_seek(struct queue *queue, int32_t partition, int64_t offset)
     p->fetch_offset = offset;
     p->leader_epoch = QUEUE_NO_EPOCH; /* the new position may lie in a later one */
     queue->replay_epoch++;
+}
+
+void queue_drop_redriven(struct queue *queue)
+{
+    struct partition *p = table_partition(queue, QUEUE_REDRIVE);
+    CHECK(queue->counts[ENTRY_HELD] == 0 && queue->counts[ENTRY_WRITING] == 0);
+    tentative_forget_from(queue, p, 0);
+    table_count(queue, QUEUE_TOTAL_SKIPPED, p->unfinished);
+    struct page *page;
+    DL_FOREACH (p->pages, page) {
+        while (page->entries != NULL) {
+            table_remove(queue, page->entries->page_prev);
+        }
+        packed_remove(queue, page, 0, packed_count(page));
+    }
+    queue->redrive.end = p->fetch_offset;
+    queue->head_is_changed = true;
 }
 
 void queue_reset_redrive(struct queue *queue, struct uuid topic_id)

@@ -67,6 +67,8 @@ size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int6
 void queue_replay(struct queue *queue, int32_t partition, int64_t offset);
 /* The same in either direction, and all below `offset` is finished. It must be within the log. */
 void queue_seek(struct queue *queue, int32_t partition, int64_t offset);
+/* Skips the redriven records that are unfinished. Letters that it has yet to read stay dead. */
+void queue_drop_redriven(struct queue *queue);
 /* The dead-letter topic was replaced: what was being redriven from the old one is gone. */
 void queue_reset_redrive(struct queue *queue, struct uuid topic_id);
 

@@ -41,6 +41,11 @@ uint64_t key_order_hash_of(const struct key_chain *chain)
     return chain != NULL ? chain->hash : 0;
 }
 
+const struct queue_entry *key_order_first(const struct queue_entry *entry)
+{
+    return entry->chain != NULL ? entry->chain->entries : entry;
+}
+
 static struct key_chain *chain_for(struct queue *queue, uint64_t hash)
 {
     struct key_chain *chain = NULL;

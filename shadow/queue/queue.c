@@ -205,6 +205,7 @@ const char *queue_total_name(enum queue_total total)
         [QUEUE_TOTAL_REWINDS] = "rewinds",
         [QUEUE_TOTAL_SKIPPED] = "skipped",
         [QUEUE_TOTAL_REOPENED] = "reopened",
+        [QUEUE_TOTAL_DISCARDED] = "discarded",
     };
     return names[total];
 }
@@ -253,7 +254,9 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
 
     uint64_t next_ms = ingest_plan(queue, now_ms);
     next_ms = rejoin_by_ms < next_ms ? rejoin_by_ms : next_ms;
-    uint64_t due_ms = heap_first_key(&queue->waiting);
+    uint64_t due_ms = throttle_advance(queue, now_ms);
+    next_ms = due_ms < next_ms ? due_ms : next_ms;
+    due_ms = heap_first_key(&queue->waiting);
     next_ms = due_ms < next_ms ? due_ms : next_ms;
     due_ms = outage_advance(queue, now_ms);
     next_ms = due_ms < next_ms ? due_ms : next_ms;

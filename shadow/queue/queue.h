@@ -30,6 +30,7 @@
 enum {
     QUEUE_PARTITIONS_MAX = 100000,
     QUEUE_CLUSTER_ID_SIZE = 128,
+    QUEUE_ERROR_BYTES_MAX = 2048,
     /* How long a tentative accept waits for its worker to join again: Kafka's default session. */
     QUEUE_REJOIN_MS = 45000,
 };
@@ -74,6 +75,7 @@ enum queue_total {
     QUEUE_TOTAL_REWINDS,
     QUEUE_TOTAL_SKIPPED,
     QUEUE_TOTAL_REOPENED,
+    QUEUE_TOTAL_DISCARDED,
     QUEUE_TOTAL_COUNT,
 };
 
@@ -144,6 +146,10 @@ bool queue_acquire(struct queue_consumer *consumer, struct queue_filter *filter,
                    uint64_t now_ms, struct queue_delivery *out);
 void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entry,
                        enum queue_ack_type ack_type, uint64_t now_ms);
+/* Before a release or a reject: what the worker says went wrong. The text is copied, and cut. */
+void queue_note_error(struct queue *queue, const struct queue_entry *entry, struct slice text);
+/* The last such text, or null. It lasts until the queue next changes. */
+struct slice queue_error_of(const struct queue *queue, const struct queue_entry *entry);
 /* These two end a tentative accept, if the consumer has one: the worker got past the record, or
  * has gone back to it, which is a failure. */
 void queue_confirm(struct queue_consumer *consumer, uint64_t now_ms);

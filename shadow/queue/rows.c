@@ -346,6 +346,58 @@ void rows_forget_consumer(const struct queue_consumer *consumer)
     }
 }
 
+static struct key error_key(const struct job_error *error)
+{
+    struct key key = partition_key(KEY_ERROR, (int32_t)error->key[0]);
+    key_append(&key, (uint64_t)error->key[1], OFFSET_BYTES);
+    return key;
+}
+
+void rows_forget_error(struct queue *queue, const struct job_error *error)
+{
+    add_row(&queue->obsolete, error_key(error), SLICE_NULL);
+    queue->head_is_changed = true;
+}
+
+static void take_errors(struct job_error *errors, struct buffer *value, struct queue_rows *out)
+{
+    struct job_error *error =
+        errors != NULL ? ELMT_FROM_HH(errors->hh.tbl, errors->hh.tbl->tail) : NULL;
+    for (; error != NULL && !error->is_stored; error = error->hh.prev) {
+        buffer_append(begin_value(value), (struct slice){error->text, error->size});
+        add_row(out, error_key(error), buffer_slice(value));
+        error->is_stored = true;
+    }
+}
+
+static void take_left_letters(struct left_letters *left, struct buffer *value,
+                              struct queue_rows *out)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < left->count; i++) {
+        struct left_chunk *chunk = left->chunks[i];
+        bool is_empty = chunk->is_changed && left_chunk_first(chunk) == QUEUE_NO_OFFSET;
+        if (chunk->is_changed) {
+            struct key key = {{KEY_LEFT_LETTERS}, 1};
+            key_append(&key, chunk->topic, PARTITION_BYTES);
+            key_append(&key, (uint64_t)chunk->first_offset, OFFSET_BYTES);
+            begin_value(value);
+            for (size_t word = 0; word < COUNT_OF(chunk->bits); word++) {
+                put(value, chunk->bits[word]);
+            }
+            add_row(out, key, is_empty ? SLICE_NULL : buffer_slice(value));
+            chunk->is_changed = false;
+        }
+        if (is_empty) {
+            free(chunk);
+        } else {
+            left->chunks[kept++] = chunk;
+        }
+    }
+    left->count = kept;
+    left->is_changed = false;
+}
+
 static void take_tentatives(struct queue_consumer *list, struct buffer *value,
                             struct queue_rows *out)
 {
@@ -400,6 +452,10 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
         }
     }
     take_ids(&queue->dedup, &value, out);
+    if (queue->left.is_changed) {
+        take_left_letters(&queue->left, &value, out);
+    }
+    take_errors(queue->errors.by_record, &value, out);
     take_tentatives(queue->absent, &value, out);
     take_tentatives(queue->consumers, &value, out);
     buffer_fini(&value);

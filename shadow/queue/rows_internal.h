@@ -10,10 +10,12 @@ enum {
     /* A key's first byte. They sort in the order in which a load needs them. */
     KEY_HEAD = 'h',
     KEY_IDS = 'i',
+    KEY_LEFT_LETTERS = 'k',
     KEY_DLQ_TOPICS = 'l',
     KEY_PARTITION = 'p',
     KEY_TENTATIVE = 't',
     KEY_PAGE = 'u',
+    KEY_ERROR = 'x',
 
     /* One number holds a range's cause, its priority, and whether it is of a backlog. */
     RANGE_PRIORITY_UNIT = 32,

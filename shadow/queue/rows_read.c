@@ -310,6 +310,30 @@ static void decode_tentative(struct load *load, uint64_t worker_id, struct input
     }
 }
 
+static void decode_left_letters(struct queue *queue, uint64_t topic, uint64_t first,
+                                struct input *in)
+{
+    require(in, first % LEFT_CHUNK_OFFSETS == 0 && first < INT64_MAX / 2, "its key is malformed");
+    struct left_chunk *chunk =
+        in->error == NULL ? left_letters_chunk_for(&queue->left, (uint32_t)topic, (int64_t)first)
+                          : NULL;
+    require(in, chunk != NULL, "there are too many of its kind");
+    for (size_t i = 0; chunk != NULL && i < COUNT_OF(chunk->bits); i++) {
+        chunk->bits[i] = get(in, UINT64_MAX);
+    }
+}
+
+static void decode_error(struct load *load, uint64_t slot, uint64_t offset, struct input *in)
+{
+    require(in, slot < load->partition_rows && offset < INT64_MAX, "its partition is missing");
+    require(in, in->rest.size <= QUEUE_ERROR_BYTES_MAX, "it is too long");
+    if (in->error == NULL) {
+        job_errors_add(load->queue, partition_at(load, slot)->index, (int64_t)offset, in->rest)
+            ->is_stored = true;
+        in->rest.size = 0;
+    }
+}
+
 static bool decode_row(struct load *load, const struct queue_rows *rows, size_t i,
                        struct failure *failure)
 {
@@ -323,9 +347,9 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
                            version, FORMAT_VERSION);
     }
     uint64_t kind = get_fixed(&key, 1);
-    uint64_t partition =
-        kind == KEY_PARTITION || kind == KEY_PAGE ? get_fixed(&key, PARTITION_BYTES) : 0;
-    bool is_numbered = kind == KEY_PAGE || kind == KEY_IDS || kind == KEY_TENTATIVE;
+    bool has_offset = kind == KEY_PAGE || kind == KEY_ERROR || kind == KEY_LEFT_LETTERS;
+    uint64_t partition = kind == KEY_PARTITION || has_offset ? get_fixed(&key, PARTITION_BYTES) : 0;
+    bool is_numbered = has_offset || kind == KEY_IDS || kind == KEY_TENTATIVE;
     uint64_t first = is_numbered ? get_fixed(&key, OFFSET_BYTES) : 0;
     require(&in, version >= FORMAT_OLDEST_VERSION, "it has no version");
     require(&in, key.error == NULL && key.rest.size == 0, "its key is malformed");
@@ -341,6 +365,10 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
         decode_dlq_topics(load->queue, &in);
     } else if (kind == KEY_TENTATIVE) {
         decode_tentative(load, first, &in);
+    } else if (kind == KEY_LEFT_LETTERS) {
+        decode_left_letters(load->queue, partition, first, &in);
+    } else if (kind == KEY_ERROR) {
+        decode_error(load, partition, first, &in);
     } else if (kind == KEY_PARTITION) {
         decode_partition(load, version, partition, &in);
     } else {

@@ -174,6 +174,8 @@ static void free_partition(struct queue *queue, struct partition *partition)
 void table_clear(struct queue *queue)
 {
     tentative_clear(queue);
+    job_errors_clear(queue);
+    left_letters_fini(&queue->left);
     for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
         free_partition(queue, table_partition(queue, i));
     }
@@ -248,6 +250,9 @@ struct queue_entry *table_add_to_page(struct queue *queue, struct page *page, in
 
 static void leave_page(struct queue *queue, struct queue_entry *entry)
 {
+    if (queue->errors.by_record != NULL) {
+        job_errors_forget(queue, entry);
+    }
     key_order_remove(queue, entry);
     table_touch(queue, entry);
     DL_DELETE2(entry->page->entries, entry, page_prev, page_next);

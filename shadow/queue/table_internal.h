@@ -18,6 +18,7 @@
  */
 #pragma once
 
+#include "base/hash.h"
 #include "base/heap.h"
 #include "base/random.h"
 #include "shadow/queue/cache.h"
@@ -25,6 +26,7 @@
 #include "shadow/queue/dead_letter_topics.h"
 #include "shadow/queue/dedup.h"
 #include "shadow/queue/ingest.h"
+#include "shadow/queue/left_letters_internal.h"
 #include "shadow/queue/packed_internal.h"
 #include "shadow/queue/pinned_batches.h"
 #include "shadow/queue/rows.h"
@@ -242,6 +244,20 @@ struct read_ahead {
     uint64_t deliveries; /* the queue's total when it became full */
 };
 
+struct throttle {
+    uint64_t credit;
+    uint64_t credited_ms;
+    bool is_spent;
+};
+
+struct job_error {
+    int64_t key[2]; /* its partition and offset */
+    bool is_stored; /* those that are not are the newest */
+    UT_hash_handle hh;
+    size_t size;
+    uint8_t text[];
+};
+
 struct queue_consumer {
     struct queue *queue;
     void *owner;        /* NULL while it is absent */
@@ -278,6 +294,11 @@ struct queue {
     struct queue_redrive_source redrive;
     struct dlq_topics dlq_topics;
     bool dlq_topics_are_changed; /* then the head is, too */
+    struct left_letters left;
+    struct {
+        struct job_error *by_record; /* oldest first */
+        size_t bytes;
+    } errors;
     /* Each record is its partition's last until the next is read, and most fingerprints are never
      * needed. So only ingest_update_fingerprint() computes this partition's. */
     struct partition *unfingerprinted;
@@ -322,6 +343,7 @@ struct queue {
     size_t finished_held;          /* entries that are held, and in no page */
     struct heap leases;
     struct outage outage;
+    struct throttle throttle;
     bool has_new_work;
     bool has_refused; /* a consumer was given nothing although there was work */
 
@@ -451,6 +473,23 @@ struct queue_entry *outage_far_probe(const struct queue *queue);
 /* Returns when to call again. */
 uint64_t outage_advance(struct queue *queue, uint64_t now_ms);
 
+/* throttle.c */
+
+bool throttle_is_full(const struct queue *queue);
+/* Whether it holds its even share of max_in_flight, so that the rest is for the others. */
+bool throttle_exceeds_share(const struct queue_consumer *consumer);
+void throttle_note_delivery(struct queue *queue);
+/* Returns when to call again. */
+uint64_t throttle_advance(struct queue *queue, uint64_t now_ms);
+
+/* job_errors.c */
+
+struct job_error *job_errors_add(struct queue *queue, int32_t partition, int64_t offset,
+                                 struct slice text);
+/* While the entry is still in its page. */
+void job_errors_forget(struct queue *queue, const struct queue_entry *entry);
+void job_errors_clear(struct queue *queue);
+
 /* filter.c */
 
 /* The record that a worker would get. False for another queue's dead letter. */
@@ -482,6 +521,8 @@ void key_order_hold_back(struct queue *queue, struct key_chain *chain);
 void key_order_release(struct queue *queue, struct key_chain *chain);
 /* The consumer whose tentative accept is of this entry's key, or NULL. */
 struct queue_consumer *key_order_pinned_by(const struct queue_entry *entry);
+/* The first unfinished record of this one's key. */
+const struct queue_entry *key_order_first(const struct queue_entry *entry);
 void key_order_begin_commit(struct queue *queue);
 void key_order_clear(struct queue *queue);
 size_t key_order_memory_bytes(const struct queue *queue);
@@ -502,8 +543,9 @@ void old_backlog_close(struct queue *queue, struct old_backlog *old);
 /* rows.c */
 
 void rows_forget_ids(struct queue *queue, uint64_t chunk_number);
-/* Before it is freed. */
+/* Before they are freed. */
 void rows_forget_consumer(const struct queue_consumer *consumer);
+void rows_forget_error(struct queue *queue, const struct job_error *error);
 
 /* refetch.c */
 
@@ -551,5 +593,7 @@ void read_ahead_step_over(struct queue *queue, struct partition *p, int64_t offs
 
 /* Returns when to call again. */
 uint64_t ingest_plan(struct queue *queue, uint64_t now_ms);
+/* Moves the fetch offset past the record, which becomes the partition's last. */
+void ingest_note_read(struct queue *queue, struct partition *p, const struct record *fetched);
 /* Call before any use of a `last_fingerprint`. */
 void ingest_update_fingerprint(struct queue *queue);

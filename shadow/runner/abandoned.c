@@ -92,14 +92,14 @@ bool abandoned_make_room(struct queue_instance *s)
     if (!s->is_stored && HASH_COUNT(s->runner->instances) > settings->count_max + ABANDONED_MAX) {
         return refuse(
             s, RUNNER_REFUSED,
-            "there are 10,000 abandoned queues: remove some with `holdfast queue delete`");
+            "there are 10,000 abandoned queues: delete some that `holdfast queue list` shows");
     }
     while (!has_room(s)) {
         struct queue_instance *idlest = count_places(s).idlest;
         if (idlest == NULL || settings->abandon_after_ms == 0) {
             return refuse(s, RUNNER_REFUSED,
-                          "there are too many queues: stop the workers of one, remove one with "
-                          "`holdfast queue delete`, or raise queue_limits.count");
+                          "there are too many queues: stop the workers of one, delete one that "
+                          "`holdfast queue list` shows, or raise queue_limits.count");
         }
         if (s->runner->time.now_ms < idlest->idle.since_ms + DISPLACED_AFTER_MS) {
             return refuse(s, RUNNER_UNAVAILABLE,

@@ -34,8 +34,12 @@ void queue_command_run(struct queue_command *cmd, struct executor *executor,
 /* commands_dead_letters.c */
 void queue_command_list_letters(struct queue_command *cmd);
 void queue_command_redrive(struct queue_command *cmd);
+void queue_command_discard(struct queue_command *cmd);
+
+/* commands_find.c */
+void queue_command_find(struct queue_command *cmd);
 
 /* commands_position.c */
 void queue_command_replay(struct queue_command *cmd);
-void queue_command_seek(struct queue_command *cmd);
+void queue_command_seek(struct queue_command *cmd); /* and purge */
 void queue_command_remove(struct queue_command *cmd);

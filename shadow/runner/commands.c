@@ -2,7 +2,7 @@
 #include <utlist.h>
 
 #include "base/format.h"
-#include "shadow/runner/command_internal.h"
+#include "shadow/runner/log_scan.h"
 
 enum {
     WORKERS_SHOWN_MAX = 2000
@@ -24,11 +24,15 @@ static const struct {
     [QUEUE_COMMAND_REDRIVE] = {queue_command_redrive, "redrive"},
     [QUEUE_COMMAND_EJECT] = {queue_command_remove, "eject"},
     [QUEUE_COMMAND_DELETE] = {queue_command_remove, "delete"},
+    [QUEUE_COMMAND_FIND] = {queue_command_find, NULL},
+    [QUEUE_COMMAND_DISCARD] = {queue_command_discard, "discard"},
+    [QUEUE_COMMAND_PURGE] = {queue_command_seek, "purge"},
 };
 
 void queue_command_end(struct queue_command *cmd)
 {
     struct queue_instance *s = cmd->instance;
+    log_scan_end(cmd);
     if (s != NULL) {
         DL_DELETE(s->commands, cmd);
         s->is_being_removed = false;
@@ -180,8 +184,10 @@ static void pause_or_resume(struct queue_command *cmd)
 static bool waits_for_restart_check(const struct queue_command *cmd)
 {
     const struct queue_instance *s = cmd->instance;
+    bool reads_log = cmd->kind == QUEUE_COMMAND_REDRIVE || cmd->kind == QUEUE_COMMAND_DISCARD ||
+                     cmd->kind == QUEUE_COMMAND_FIND || cmd->kind == QUEUE_COMMAND_LIST_LETTERS;
     return s->restart_check.is_late && s->queue != NULL && cmd->kind != QUEUE_COMMAND_SHOW &&
-           (cmd->kind == QUEUE_COMMAND_REDRIVE || !commit_is_mirrored(s));
+           (reads_log || !commit_is_mirrored(s));
 }
 
 void commands_step(struct queue_instance *s)

@@ -3,7 +3,7 @@
  *
  * Invariants  `done` is called once, on the runner's thread. Success means that the change is in
  *             the store. After COMMAND_UNAVAILABLE the change may or may not be stored, and every
- *             command is safe to repeat.
+ *             command without a `limit` is safe to repeat.
  * Ownership   The caller owns a command, leaves it alone until `done`, and then frees its arena.
  * Threads     Any thread may submit a command.
  */
@@ -11,14 +11,15 @@
 
 #include "base/command.h"
 #include "base/mailbox.h"
-#include "shadow/queue/ingest.h"
+#include "shadow/queue/inspect.h"
 #include "shadow/runner/summary.h"
 
 enum {
     QUEUE_COMMAND_ALL_PARTITIONS = -1,
-    QUEUE_COMMAND_LETTERS_MAX = 10000, /* in one list */
-    QUEUE_COMMAND_SHOWN_RECORDS = 8,   /* of each worker */
-    QUEUE_COMMAND_SHOWN_BYTES = 200,   /* of a dead letter's key and value */
+    QUEUE_COMMAND_LETTERS_MAX = 10000,   /* in one list */
+    QUEUE_COMMAND_SHOWN_RECORDS = 8,     /* of each worker */
+    QUEUE_COMMAND_SHOWN_BYTES = 200,     /* of a key and a value, unless they are wanted whole */
+    QUEUE_COMMAND_WHOLE_BYTES = 8 << 20, /* of one list; its last record may go past that */
 };
 
 enum queue_command_kind {
@@ -31,6 +32,9 @@ enum queue_command_kind {
     QUEUE_COMMAND_REDRIVE,
     QUEUE_COMMAND_EJECT,
     QUEUE_COMMAND_DELETE,
+    QUEUE_COMMAND_FIND,
+    QUEUE_COMMAND_DISCARD,
+    QUEUE_COMMAND_PURGE,
 };
 
 struct shown_record {
@@ -51,13 +55,30 @@ struct shown_partition {
     uint64_t unfinished; /* below the fetch offset */
 };
 
-struct shown_letter {
+/* A record that was found, or a dead letter. What is not known is null, NULL, 0 or negative. */
+struct shown_job {
     struct shown_record origin;
-    int64_t offset; /* in the dead-letter topic */
-    int64_t written_ms;
+    enum job_state state;
+    int64_t letter_offset; /* see TOPIC_STRIDE */
+    int64_t timestamp_ms;  /* for a dead letter, when it was written */
+    int64_t due_unix_ms;
+    const char *worker;
+    const char *why;
     struct slice cause;
+    struct slice error;
     struct slice key;
     struct slice value;
+    size_t value_bytes;
+    struct record_header *headers; /* only if it is wanted whole */
+    size_t header_count;
+};
+
+/* Which records a command is about. Each is NULL, or JOB_STATE_COUNT, for any. */
+struct job_selection {
+    const char *key;
+    const char *id;
+    const char *cause;
+    enum job_state state;
 };
 
 struct queue_command {
@@ -65,24 +86,28 @@ struct queue_command {
     enum queue_command_kind kind;
     const char *group;
     const char *topic;      /* may be NULL if the group has one queue, and is then filled in */
-    int32_t partition;      /* to replay */
-    int64_t time_ms;        /* to replay from; negative to go by `offset` */
-    int64_t offset;         /* to replay from, or to list dead letters from */
+    int32_t partition;      /* to replay, or to look in */
+    int64_t time_ms;        /* to replay or to look from; or negative */
+    int64_t offset;         /* to replay or to list from, or of the one record; or negative */
     const int64_t *targets; /* to seek to, by partition; a negative one leaves it alone */
     size_t target_count;
-    size_t limit; /* of dead letters to list */
+    size_t limit; /* of records to list or to act on; for the second, 0 is none */
+    struct job_selection selection;
+    bool wants_whole;
 
     struct arena arena;
-    /* Records to be replayed, dead letters to be redriven, duplicates to expect after an eject, or
-     * unfinished records that a delete has dropped. Offsets are counted, so there may be fewer. */
+    /* Records to be replayed, dead letters that are redriven or discarded, duplicates to expect
+     * after an eject, or unfinished records that a delete or a purge has dropped. Offsets are
+     * counted, so there may be fewer. */
     uint64_t count;
     struct queue_summary summary;
     struct shown_partition *partitions;
     size_t partition_count;
     struct shown_worker *workers;
     size_t worker_count;
-    struct shown_letter *letters;
-    size_t letter_count;
+    struct shown_job *jobs;
+    size_t job_count;
+    const char *warning; /* why it stopped early; or NULL */
     int64_t next_offset; /* where the list of dead letters goes on, or QUEUE_NO_OFFSET */
 
     /* Private to the runner. */
@@ -90,9 +115,13 @@ struct queue_command {
     struct runner *runner;
     void (*resume)(struct queue_command *cmd);
     struct queue_instance *instance;
+    struct log_scan *scan; /* or NULL */
     bool has_job;
     uint64_t commit;
     struct queue_command *prev, *next;
 };
+
+/* Whether a redrive is of some dead letters, and not of all. */
+bool queue_command_selects(const struct queue_command *cmd);
 
 void runner_submit_command(struct runner *runner, struct queue_command *cmd);

@@ -1,165 +1,227 @@
-/* The commands that list and redrive dead letters. */
-#include <poll.h>
-
-#include "base/clock.h"
-#include "shadow/queue/dead_letter.h"
-#include "shadow/runner/command_internal.h"
+/* The commands that list, redrive and discard dead letters. */
+#include "shadow/queue/left_letters.h"
 #include "shadow/runner/dead_letters.h"
+#include "shadow/runner/log_scan.h"
 
-enum {
-    SCAN_MS = 5000, /* other queues' look-ups wait meanwhile */
-    SCAN_POLL_MS = 5,
-};
-
-/* A position in the list is an offset, plus this stride for each topic that comes before its own.
- * Every position stays below 2^53, where JavaScript's numbers are exact. */
-#define TOPIC_STRIDE (INT64_C(1) << 48)
-
-struct letter_listing {
-    struct job job;
-    struct queue_command *cmd;
-    struct dlq_topics topics;
-    uint64_t end_ms;
-};
-
-static struct slice excerpt(struct arena *arena, struct slice bytes)
+bool queue_command_selects(const struct queue_command *cmd)
 {
-    return arena_slice(arena, slice_head(bytes, bytes.size < QUEUE_COMMAND_SHOWN_BYTES
-                                                    ? bytes.size
-                                                    : QUEUE_COMMAND_SHOWN_BYTES));
+    const struct job_selection *wanted = &cmd->selection;
+    return cmd->offset >= 0 || cmd->limit > 0 || wanted->key != NULL || wanted->id != NULL ||
+           wanted->cause != NULL;
 }
 
-static void note_letter(struct queue_command *cmd, const struct record *record)
+static bool is_selected(const struct queue_command *cmd, const struct dead_letter *letter)
+{
+    const char *cause = cmd->selection.cause;
+    return (cause == NULL || slice_is(letter->cause, cause)) &&
+           log_scan_selects(cmd, &letter->original);
+}
+
+/* Each of these commands starts from a fresh count, which gives it the topics' ids and offsets. */
+static void after_count(struct queue_command *cmd, void (*resume)(struct queue_command *cmd))
+{
+    if (queue_command_has_queue(cmd)) {
+        dlq_count_refresh(cmd->instance);
+        cmd->resume = resume;
+    }
+}
+
+static bool has_count(struct queue_command *cmd)
+{
+    return queue_command_has_queue(cmd) && dlq_count_is_fresh(cmd->instance);
+}
+
+/* Listing. */
+
+static bool list_letter(struct queue_command *cmd, struct scan_range *range,
+                        const struct record *record)
 {
     struct dead_letter letter;
-    cmd->next_offset = record->offset + 1;
-    if (dead_letter_decode(record, cmd->group, cmd->topic, &letter)) {
-        cmd->letters[cmd->letter_count++] = (struct shown_letter){
-            .origin = {letter.original.partition, letter.original.offset, letter.deliveries},
-            .offset = record->offset,
-            .written_ms = record->timestamp_ms,
-            .cause = excerpt(&cmd->arena, letter.cause),
-            .key = excerpt(&cmd->arena, record->key),
-            .value = excerpt(&cmd->arena, record->value),
-        };
+    if (dead_letter_decode(record, cmd->group, cmd->topic, &letter) &&
+        log_scan_is_dead(cmd, record->offset) && is_selected(cmd, &letter)) {
+        log_scan_show_letter(cmd, range, record, &letter);
     }
+    return !log_scan_has_enough(cmd);
 }
 
-/* Leaves `next_offset` at QUEUE_NO_OFFSET if it has reached the topic's end. */
-static bool scan(struct letter_listing *l, struct consumer *kafka_consumer, const char *name)
+static void end_listing(struct queue_command *cmd)
 {
-    struct queue_command *cmd = l->cmd;
-    while (cmd->letter_count < cmd->limit && clock_monotonic_ms() < l->end_ms) {
-        struct consumer_item item;
-        if (!consumer_next(kafka_consumer, &item)) {
-            (void)poll(NULL, 0, SCAN_POLL_MS);
-        } else if (item.event == CONSUMER_RECORD) {
-            note_letter(cmd, &item.record);
-        } else if (item.event == CONSUMER_END || item.event == CONSUMER_OUT_OF_RANGE) {
-            cmd->next_offset = QUEUE_NO_OFFSET;
-            break;
-        } else if (item.event == CONSUMER_BROKEN) {
-            consumer_stop(kafka_consumer, CONSUMER_DLQ);
-            consumer_start(kafka_consumer, CONSUMER_DLQ, cmd->next_offset);
-        } else {
-            return failure_set(&l->job.failure, "cannot read %s: %s", name, item.cause);
-        }
-    }
-    return true;
-}
-
-static bool read_topic(struct letter_listing *l, const struct dlq_topic *topic, int64_t from)
-{
-    struct job *job = &l->job;
-    struct cluster_view view;
-    if (!dlq_topic_describe(job, topic->name, &view)) {
-        return false;
-    }
-    if (view.topics[0].presence == TOPIC_ABSENT) {
-        return true;
-    }
-    const int64_t *start = job_list_offsets(job, &view.topics[0], 1, QUEUE_ADMIN_START);
-    if (start == NULL) {
-        return false;
-    }
-    if (*start < 0) {
-        return failure_set(&job->failure, "%s has no leader", topic->name);
-    }
-    from = from > *start ? from : *start;
-    if (uuid_equal(topic->redrive.topic_id, view.topics[0].id) && topic->fetch_offset > from) {
-        from = topic->fetch_offset;
-    }
-    struct consumer *kafka_consumer =
-        consumer_open(job->runner->fetch_pool, topic->name, topic->name, NULL, NULL);
-    l->cmd->next_offset = from;
-    consumer_start(kafka_consumer, CONSUMER_DLQ, from);
-    bool ok = scan(l, kafka_consumer, topic->name);
-    consumer_close(kafka_consumer);
-    return ok;
-}
-
-static bool read_letters(struct job *job)
-{
-    struct letter_listing *l = (struct letter_listing *)job;
-    struct queue_command *cmd = l->cmd;
-    int64_t position = cmd->offset > 0 ? cmd->offset : 0;
-    cmd->letters = arena_array(&cmd->arena, cmd->limit, sizeof *cmd->letters);
+    const struct log_scan *scan = cmd->scan;
     cmd->next_offset = QUEUE_NO_OFFSET;
-    l->end_ms = clock_monotonic_ms() + SCAN_MS;
-    int64_t from = position % TOPIC_STRIDE;
-    for (size_t i = (size_t)(position / TOPIC_STRIDE); i < l->topics.count; i++, from = 0) {
-        const struct dlq_topic *topic = &l->topics.items[i];
-        if ((topic->letters > 0 || i == l->topics.current) && !read_topic(l, topic, from)) {
-            return false;
-        }
-        if (cmd->next_offset != QUEUE_NO_OFFSET) {
-            cmd->next_offset += (int64_t)i * TOPIC_STRIDE;
-            break;
-        }
+    for (size_t i = scan->range_count; i-- > 0;) {
+        const struct scan_range *range = &scan->ranges[i];
+        cmd->next_offset =
+            range->offset < range->end ? range->stride + range->offset : cmd->next_offset;
     }
-    return true;
+    queue_command_end(cmd);
 }
 
-static void letters_read(struct job *job)
+static void begin_listing(struct queue_command *cmd)
 {
-    struct queue_command *cmd = ((struct letter_listing *)job)->cmd;
-    cmd->has_job = false;
-    if (job->ok) {
-        queue_command_end(cmd);
-    } else {
-        queue_command_fail_job(cmd, job);
+    if (!has_count(cmd)) {
+        return;
     }
+    struct log_scan *scan = log_scan_new(cmd);
+    scan->visit = list_letter;
+    scan->done = end_listing;
+    if (!log_scan_add_dead_letters(cmd, false)) {
+        return;
+    }
+    size_t count = scan->range_count;
+    scan->range_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct scan_range range = scan->ranges[i];
+        range.offset =
+            cmd->offset - range.stride > range.offset ? cmd->offset - range.stride : range.offset;
+        if (range.offset < range.end) {
+            scan->ranges[scan->range_count++] = range;
+        }
+    }
+    log_scan_resume(cmd);
 }
 
 void queue_command_list_letters(struct queue_command *cmd)
 {
-    struct queue_instance *s = cmd->instance;
-    if (queue_command_has_queue(cmd)) {
-        struct letter_listing *l = job_new(s->runner, s, sizeof *l);
-        l->cmd = cmd;
-        queue_dlq_topics(s->queue, &l->topics);
-        cmd->has_job = true;
-        job_run(&l->job, s->executor, read_letters, letters_read);
-    }
+    after_count(cmd, begin_listing);
 }
 
-static void await_count(struct queue_command *cmd)
+/* Redriving and discarding, letter by letter. */
+
+static bool is_redrive_of_all(const struct queue_command *cmd)
 {
-    if (!queue_command_has_queue(cmd) || !dlq_count_is_fresh(cmd->instance)) {
+    return cmd->kind == QUEUE_COMMAND_REDRIVE && !queue_command_selects(cmd);
+}
+
+static enum scan_verdict prepare_decisions(struct queue_command *cmd, struct scan_range *range)
+{
+    struct queue_instance *s = cmd->instance;
+    struct log_scan *scan = cmd->scan;
+    if (cmd->kind == QUEUE_COMMAND_REDRIVE && scan->topic_index > 0) {
+        if (queue_is_redriving(s->queue)) {
+            cmd->warning = "a queue redrives from one dead-letter topic at a time: run this again "
+                           "once workers have finished what is redriven";
+            return SCAN_STOP;
+        }
+        if (!s->log_check.is_running) {
+            dead_letters_turn_to(s, scan->topic_index);
+        }
+        return SCAN_WAIT;
+    }
+    const struct dlq_topic *topic = &scan->topics.items[scan->topic_index];
+    range->follows_redrive |= topic->fetch_offset < topic->redrive.end;
+    reading_stop(s, QUEUE_REDRIVE);
+    dlq_count_reset(s); /* a count that is under way would miss what is decided now */
+    return SCAN_GO_ON;
+}
+
+static bool decide_letter(struct queue_command *cmd, struct scan_range *range,
+                          const struct record *record)
+{
+    struct queue *queue = cmd->instance->queue;
+    struct dead_letter letter;
+    if (!dead_letter_decode(record, cmd->group, cmd->topic, &letter) ||
+        !log_scan_is_dead(cmd, record->offset)) {
+        return true;
+    }
+    bool is_meant = (cmd->offset < 0 || cmd->offset == range->stride + record->offset) &&
+                    is_selected(cmd, &letter);
+    if (range->follows_redrive && !queue_has_left_letter(queue, range->topic, record->offset)) {
+        cmd->warning = is_meant ? "an earlier redrive has yet to be read up to here: run this "
+                                  "again once workers have taken more"
+                                : cmd->warning;
+        return !is_meant;
+    }
+    enum letter_fate fate = !is_meant                            ? LETTER_LEAVE
+                            : cmd->kind == QUEUE_COMMAND_REDRIVE ? LETTER_REDRIVE
+                                                                 : LETTER_DISCARD;
+    if (!queue_decide_letter(queue, cmd->scan->topic_index, record, fate)) {
+        cmd->warning = fate == LETTER_REDRIVE
+                           ? "the queue is full: run this again once workers have taken more"
+                           : "too many older letters are left: redrive or discard those first";
+        return false;
+    }
+    cmd->count += is_meant;
+    return cmd->limit == 0 || cmd->count < cmd->limit;
+}
+
+static void redrive_rest(struct queue_command *cmd)
+{
+    if (!has_count(cmd)) {
         return;
     }
     struct failure failure;
-    if (dlq_count_redrive(cmd->instance, &cmd->count, &failure)) {
+    uint64_t count = 0;
+    if (dlq_count_redrive(cmd->instance, &count, &failure)) {
+        cmd->count += count;
         queue_command_end_when_saved(cmd);
     } else {
         queue_command_fail(cmd, COMMAND_UNAVAILABLE, "%s", failure.cause);
     }
 }
 
+static void end_decisions(struct queue_command *cmd)
+{
+    if (is_redrive_of_all(cmd) && cmd->warning == NULL) {
+        after_count(cmd, redrive_rest);
+    } else {
+        queue_command_end_when_saved(cmd);
+    }
+}
+
+/* A redrive of all decides only the left letters one by one. */
+static int64_t end_of_decisions(const struct queue_command *cmd, const struct scan_range *range)
+{
+    struct dlq_topics topics;
+    queue_dlq_topics(cmd->instance->queue, &topics);
+    int64_t end = is_redrive_of_all(cmd) ? topics.items[range->stride / TOPIC_STRIDE].fetch_offset
+                  : cmd->offset < 0      ? range->end
+                  : cmd->offset - range->stride >= range->end ? 0
+                                                              : cmd->offset - range->stride + 1;
+    return end < range->end ? end : range->end;
+}
+
+/* A log check that began before the count could take the new fetch offset for a truncation. */
+static void begin_decisions(struct queue_command *cmd)
+{
+    if (!has_count(cmd) || cmd->instance->log_check.is_running) {
+        return;
+    }
+    struct dlq_topics topics;
+    queue_dlq_topics(cmd->instance->queue, &topics);
+    bool has_left = false;
+    for (size_t i = 0; i < topics.count; i++) {
+        has_left |= queue_first_letter(cmd->instance->queue, &topics.items[i]) <
+                    topics.items[i].fetch_offset;
+    }
+    if (is_redrive_of_all(cmd) && !has_left) {
+        redrive_rest(cmd);
+        return;
+    }
+    struct log_scan *scan = log_scan_new(cmd);
+    scan->prepare = prepare_decisions;
+    scan->visit = decide_letter;
+    scan->done = end_decisions;
+    if (!log_scan_add_dead_letters(cmd, false)) {
+        return;
+    }
+    size_t count = scan->range_count;
+    scan->range_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct scan_range range = scan->ranges[i];
+        range.end = end_of_decisions(cmd, &range);
+        if (range.offset < range.end) {
+            scan->ranges[scan->range_count++] = range;
+        }
+    }
+    log_scan_resume(cmd);
+}
+
 void queue_command_redrive(struct queue_command *cmd)
 {
-    if (queue_command_has_queue(cmd)) {
-        dlq_count_refresh(cmd->instance);
-        cmd->resume = await_count;
-    }
+    after_count(cmd, begin_decisions);
+}
+
+void queue_command_discard(struct queue_command *cmd)
+{
+    after_count(cmd, begin_decisions);
 }

@@ -1,4 +1,4 @@
-/* The commands that move a queue's position: replay, seek, eject and delete. */
+/* The commands that move a queue's position: replay, seek, purge, eject and delete. */
 #include <inttypes.h>
 
 #include "shadow/runner/command_internal.h"
@@ -115,6 +115,7 @@ static bool bound_targets(struct job *job)
     const int64_t *ends = job_list_offsets(job, &j->view.topics[0], count, QUEUE_ADMIN_END);
     for (size_t i = 0; ends != NULL && i < count; i++) {
         int64_t target = i < cmd->target_count ? cmd->targets[i] : QUEUE_NO_OFFSET;
+        target = cmd->kind == QUEUE_COMMAND_PURGE ? INT64_MAX : target;
         if (ends[i] < 0) {
             return failure_set(&job->failure, "partition %zu of %s has no leader", i, cmd->topic);
         }
@@ -125,6 +126,22 @@ static bool bound_targets(struct job *job)
     return ends != NULL;
 }
 
+/* What the queue has read since the ends were looked up came after the command, and stays. */
+static void purge(struct queue_command *cmd, const int64_t *ends, size_t count)
+{
+    struct queue_instance *s = cmd->instance;
+    uint64_t skipped = queue_stats(s->queue).totals[QUEUE_TOTAL_SKIPPED];
+    queue_instance_recall(s, RUNNER_UNAVAILABLE, "the queue is being purged");
+    queue_drop_redriven(s->queue);
+    for (int32_t i = 0; (size_t)i < count; i++) {
+        if (queue_position(s->queue, i).start_offset < ends[i]) {
+            queue_seek(s->queue, i, ends[i]);
+        }
+    }
+    cmd->count = queue_stats(s->queue).totals[QUEUE_TOTAL_SKIPPED] - skipped;
+    queue_command_end_when_saved(cmd);
+}
+
 static void targets_bounded(struct queue_command_job *job)
 {
     struct queue_command *cmd = job->cmd;
@@ -133,7 +150,7 @@ static void targets_bounded(struct queue_command_job *job)
         return;
     }
     size_t count = job->view.topics[0].partition_count;
-    if (s->handles.consumer_count > 0) {
+    if (s->handles.consumer_count > 0 && cmd->kind != QUEUE_COMMAND_PURGE) {
         queue_command_fail(cmd, COMMAND_CONFLICT, "the queue has %zu workers: stop them first",
                            s->handles.consumer_count);
         return;
@@ -141,6 +158,10 @@ static void targets_bounded(struct queue_command_job *job)
     if (count > (size_t)queue_partition_count(s->queue)) {
         queue_command_fail(cmd, COMMAND_UNAVAILABLE,
                            "the topic has just been given more partitions");
+        return;
+    }
+    if (cmd->kind == QUEUE_COMMAND_PURGE) {
+        purge(cmd, job->offsets, count);
         return;
     }
     queue_instance_recall(s, RUNNER_UNAVAILABLE, "the queue is being moved");

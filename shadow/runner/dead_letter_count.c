@@ -15,6 +15,7 @@
  */
 #include "shadow/gate/gate.h"
 #include "shadow/queue/dead_letter.h"
+#include "shadow/queue/left_letters.h"
 #include "shadow/runner/dead_letter_retention.h"
 #include "shadow/runner/dead_letters.h"
 
@@ -32,6 +33,7 @@ struct counted_topic {
     int64_t start;
     int64_t end;
     int64_t fetch_offset;
+    int64_t first_letter;   /* at or below that */
     uint64_t dead_lettered; /* the queue's total at that round */
     int64_t last_offset;    /* the last record read, or QUEUE_NO_OFFSET */
     uint64_t last_fingerprint;
@@ -70,6 +72,7 @@ struct dlq_counter {
     } phase;
     uint64_t round;
     size_t index;
+    char name[DLQ_TOPIC_NAME_SIZE];
     bool began_awaited;
     bool is_present;
     struct uuid id;
@@ -177,7 +180,7 @@ static bool was_purged(const struct queue_instance *s)
     const struct counted_topic *last = &c->topics[c->index];
     int64_t age_ms = last->oldest_ms > 0 ? s->runner->time.unix_ms - last->oldest_ms : INT64_MAX;
     return c->is_present && !c->restarts && c->next.end >= last->end &&
-           c->next.start > last->start && c->next.start > c->next.fetch_offset &&
+           c->next.start > last->start && c->next.start > c->next.first_letter &&
            !dlq_retention_may_delete(&c->next.retention, age_ms) &&
            !(last->retention.is_known && dlq_retention_may_delete(&last->retention, age_ms));
 }
@@ -233,6 +236,7 @@ static void conclude(struct queue_instance *s)
         }
         queue_set_dlq_topics(s->queue, &topics);
     }
+    queue_trim_left_letters(s->queue, topic->name, c->next.start, c->is_present ? INT64_MAX : 0);
     if (ends_redrive) {
         queue_observe_start(s->queue, QUEUE_REDRIVE, topic->fetch_offset);
     }
@@ -247,6 +251,8 @@ static void note_record(struct queue_instance *s, const struct record *record)
     struct dlq_counter *c = s->dlq.counter;
     struct dead_letter letter;
     if (record->offset >= c->count_from &&
+        (record->offset >= c->next.fetch_offset ||
+         queue_has_left_letter(s->queue, c->name, record->offset)) &&
         dead_letter_decode(record, s->group, s->topic, &letter)) {
         c->found++;
         int64_t written_ms = record->timestamp_ms > 0 ? record->timestamp_ms : 1;
@@ -327,7 +333,7 @@ static bool can_continue(struct queue_instance *s, const struct dlq_lookup *l)
     const struct counted_topic *t = &c->topics[c->index];
     bool is_redriving = c->index == 0 && queue_is_redriving(s->queue);
     return t->is_counted && l->is_present && !c->restarts && !l->retention.is_compacted &&
-           l->end >= t->end && (l->start == t->start || l->start <= t->fetch_offset) &&
+           l->end >= t->end && (l->start == t->start || l->start <= t->first_letter) &&
            (c->next.fetch_offset == t->fetch_offset ||
             (is_redriving && c->next.fetch_offset > t->fetch_offset));
 }
@@ -339,11 +345,13 @@ static void plan_reading(struct queue_instance *s, const struct dlq_lookup *l,
     const struct counted_topic *t = &c->topics[c->index];
     const struct dlq_topic *topic = &topics->items[c->index];
     c->found = 0;
+    memcpy(c->name, topic->name, sizeof c->name);
     c->next = (struct counted_topic){
         .is_counted = true,
         .start = l->start,
         .end = l->end,
         .fetch_offset = c->restarts ? 0 : topic->fetch_offset,
+        .first_letter = c->restarts ? 0 : queue_first_letter(s->queue, topic),
         .dead_lettered = topics->dead_lettered,
         .last_offset = QUEUE_NO_OFFSET,
         .retention = l->retention,
@@ -351,7 +359,7 @@ static void plan_reading(struct queue_instance *s, const struct dlq_lookup *l,
     if (!can_continue(s, l)) {
         c->expected = topic->letters;
         c->read_offset = c->count_from =
-            l->start > c->next.fetch_offset ? l->start : c->next.fetch_offset;
+            l->start > c->next.first_letter ? l->start : c->next.first_letter;
         return;
     }
     c->expected = c->index == topics->current ? topics->dead_lettered - t->dead_lettered : 0;
@@ -506,6 +514,15 @@ bool dlq_count_is_fresh(const struct queue_instance *s)
         is_fresh &= c->topics[i].is_fresh;
     }
     return is_fresh;
+}
+
+bool dlq_count_bounds(const struct queue_instance *s, size_t index, int64_t *start, int64_t *end,
+                      struct failure *failure)
+{
+    const struct dlq_counter *c = s->dlq.counter;
+    *start = c->topics[index].start;
+    *end = c->topics[index].end;
+    return !c->topics[index].has_failed || failure_set(failure, "%s", c->failure.cause);
 }
 
 /* An earlier topic that cannot be read keeps its dead letters and its warning, and stops no

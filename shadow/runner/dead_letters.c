@@ -138,6 +138,22 @@ static bool follow_setting(struct queue_instance *s)
     return true;
 }
 
+void dead_letters_turn_to(struct queue_instance *s, size_t index)
+{
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
+    struct dlq_topic next = topics.items[index];
+    topics.items[index] = topics.items[0];
+    topics.items[0] = next;
+    topics.current = topics.current == index ? 0 : topics.current == 0 ? index : topics.current;
+    reading_close(s);
+    *queue_instance_partition(s, QUEUE_REDRIVE) =
+        (struct partition_io){.stuck_at = QUEUE_NO_OFFSET};
+    queue_set_dlq_topics(s->queue, &topics);
+    dead_letters_load(s);
+    queue_instance_schedule(s);
+}
+
 /* A queue redrives from one topic at a time. This turns to the next once that one is finished. */
 static void follow_redrive(struct queue_instance *s)
 {
@@ -148,17 +164,8 @@ static void follow_redrive(struct queue_instance *s)
     struct dlq_topics topics;
     queue_dlq_topics(s->queue, &topics);
     for (size_t i = 1; i < topics.count; i++) {
-        struct dlq_topic next = topics.items[i];
-        if (next.fetch_offset < next.redrive.end) {
-            topics.items[i] = topics.items[0];
-            topics.items[0] = next;
-            topics.current = topics.current == i ? 0 : topics.current == 0 ? i : topics.current;
-            reading_close(s);
-            *queue_instance_partition(s, QUEUE_REDRIVE) =
-                (struct partition_io){.stuck_at = QUEUE_NO_OFFSET};
-            queue_set_dlq_topics(s->queue, &topics);
-            dead_letters_load(s);
-            queue_instance_schedule(s);
+        if (topics.items[i].fetch_offset < topics.items[i].redrive.end) {
+            dead_letters_turn_to(s, i);
             return;
         }
     }
@@ -229,7 +236,8 @@ static bool send_letter(struct dlq_write *write, struct failure *failure)
     struct arena arena = {0};
     struct record encoded = dead_letter_encode(
         &(struct dead_letter){*dead->delivery.record, slice_of(s->group), slice_of(s->topic),
-                              slice_of(queue_cause_name(dead->cause)), dead->delivery.deliveries},
+                              slice_of(queue_cause_name(dead->cause)), dead->delivery.deliveries,
+                              queue_error_of(s->queue, dead->delivery.entry)},
         &arena);
     write->bytes = record_size(&encoded);
     struct producer *producer = dlq_producers_get(s->runner, write->style, on_produced, failure);

@@ -5,12 +5,16 @@
  *     dead_letter_count.c       counts those that remain
  *     dead_letter_topic.c       creates and checks their topic
  *     dead_letter_producers.c   the producers, which all queues share
- *     commands_dead_letters.c   lists and redrives them
+ *     commands_dead_letters.c   lists, redrives and discards them
  */
 #pragma once
 
 #include "shadow/queue/dead_letter_topics.h"
 #include "shadow/runner/queue_instance.h"
+
+/* dead_letters.c: makes that topic of the list the first, which QUEUE_REDRIVE reads. No redrive and
+ * no log check may be under way. */
+void dead_letters_turn_to(struct queue_instance *s, size_t index);
 
 /* dead_letter_producers.c */
 
@@ -45,5 +49,8 @@ bool dlq_count_blocks_writes(const struct queue_instance *s);
 /* Has every topic counted afresh, for a redrive. */
 void dlq_count_refresh(struct queue_instance *s);
 bool dlq_count_is_fresh(const struct queue_instance *s);
+/* Once the count is fresh: that topic's offsets. False if it could not be counted. */
+MUST_USE bool dlq_count_bounds(const struct queue_instance *s, size_t index, int64_t *start,
+                               int64_t *end, struct failure *failure);
 /* Once the count is fresh: redrives the dead letters that were counted, and sets their number. */
 MUST_USE bool dlq_count_redrive(struct queue_instance *s, uint64_t *count, struct failure *failure);

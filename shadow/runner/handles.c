@@ -229,6 +229,14 @@ bool runner_is_isolated(const struct runner_consumer *consumer)
     return consumer->inflight != NULL && queue_is_isolated(consumer->inflight);
 }
 
+void runner_note_error(struct runner_consumer *consumer, const struct queue_entry *entry,
+                       struct slice text)
+{
+    if (!consumer->is_recalled) {
+        queue_note_error(consumer->handle->instance->queue, entry, text);
+    }
+}
+
 void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *entry,
                         enum queue_ack_type ack_type)
 {
@@ -361,4 +369,10 @@ void handles_visit_consumers(struct queue_instance *s,
     DL_FOREACH (s->handles.consumers, consumer) {
         show(context, consumer->name != NULL ? consumer->name : "", consumer->inflight);
     }
+}
+
+const char *handles_consumer_name(const void *owner)
+{
+    const struct runner_consumer *consumer = owner;
+    return consumer->name != NULL ? consumer->name : "";
 }

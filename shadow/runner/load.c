@@ -20,6 +20,7 @@ struct discovery_job {
 
 struct load_job {
     struct job job;
+    struct queue_admission admission;
     struct cluster_view view;
     struct group_offset *starts; /* the mirror's offsets, or else the plain group's */
     bool has_mirror;
@@ -70,6 +71,7 @@ void load_step(struct queue_instance *s)
     if (s->is_stored || abandoned_make_room(s)) {
         struct load_job *l = job_new(s->runner, s, sizeof *l);
         l->survey = start_survey_plan(s);
+        l->admission = queue_admission_plan(s, &l->job.arena);
         l->heartbeat_ms = s->commit.predecessor_heartbeat_ms;
         job_run(&l->job, s->executor, read_cluster, on_cluster_read);
     }
@@ -188,7 +190,8 @@ static bool read_store(struct job *job)
      * queue back. */
     return job_check_store(job, store_snapshot(store, slice_of(job->instance->store_namespace),
                                                slice_of(""), &l->version, runner_row_collect,
-                                               &l->rows, &job->failure));
+                                               &l->rows, &job->failure)) &&
+           (l->rows.count > 0 || l->has_mirror || queue_admission_check(job, store, &l->admission));
 }
 
 static void on_store_read(struct job *job)
@@ -200,6 +203,8 @@ static void on_store_read(struct job *job)
         s->down.may_end_alone =
             l->is_taken && (!s->down.is_down || s->commit.predecessor_since_ms <= s->down.since_ms);
         queue_instance_fail(s, job->error_kind, job->failure.cause);
+    } else if (s->runner->awaits_settings) {
+        queue_instance_fail(s, RUNNER_UNAVAILABLE, "the stored settings have yet to be read");
     } else if (l->rows.count == 0 && s->handles.all == NULL && !l->has_mirror) {
         s->is_stored = false;
     } else if (l->rows.count == 0 && !l->knows_start) {

@@ -152,6 +152,7 @@ void queue_instance_free(struct queue_instance *s)
     free(s->group);
     free(s->topic);
     free(s->store_namespace);
+    free(s->admission.principal);
     dead_letters_fini(s);
     free(s);
 }
@@ -223,6 +224,8 @@ struct queue_config queue_instance_config(struct queue_instance *s)
     config.rule.topic = s->topic;
     if (s->handles.share_count > 0) {
         struct share_settings own = share_settings_of(s->group_config.values);
+        own.lease_ms = s->rule->sources.has_stored_lease ? 0 : own.lease_ms;
+        own.max_deliveries = s->rule->sources.has_stored_max_deliveries ? 0 : own.max_deliveries;
         config.limits.has_fixed_lease = own.lease_ms > 0;
         config.rule.lease_ms = own.lease_ms > 0 ? own.lease_ms : s->rule->lease_ms;
         config.rule.max_deliveries =

@@ -6,6 +6,8 @@
  *
  *     load.c              the cluster and the store -> a queue
  *     start_position.c    where a new queue begins
+ *     admission.c         whether the policy lets it begin
+ *     quotas.c            the cluster's byte rates for its workers
  *     abandoned.c         unloads a queue that has no workers
  *     retire.c            and one whose topic is gone
  *     group_config.c      a share group's own settings at the broker
@@ -71,6 +73,13 @@ struct heartbeat {
     int64_t unbroken_since_ms;   /* on the wall clock */
 };
 
+struct quotas {
+    struct quota_table table;
+    uint64_t due_ms; /* UINT64_MAX while they are being read */
+    uint64_t warn_ms;
+    bool has_failed;
+};
+
 struct runner {
     const struct context *env;
     const struct client *client;
@@ -81,6 +90,7 @@ struct runner {
     struct executor *executor;     /* the runner's thread */
     atomic_bool has_client_events; /* a Kafka consumer or a producer has an event */
     atomic_bool is_stopping;
+    atomic_bool awaits_settings;
     bool has_stopped;               /* the executors run no more jobs */
     _Atomic uint64_t stop_began_ms; /* on the system's monotonic clock */
 
@@ -94,6 +104,7 @@ struct runner {
     struct store *store; /* or NULL */
     struct batcher commits;
     struct heartbeat heartbeat;
+    struct quotas quotas;
     struct executor *cluster_executors[CLUSTER_EXECUTORS];
     size_t executor_turn;
     size_t jobs;
@@ -177,6 +188,11 @@ struct queue_instance {
         int64_t *ends;
         size_t end_count;
     } start;
+
+    struct {
+        char *principal; /* of its workers, the one that the policy allows most; or NULL */
+        bool is_known;
+    } admission;
 
     struct {
         bool is_down; /* since a load last succeeded, or its first worker came */
@@ -394,6 +410,19 @@ void load_step(struct queue_instance *s);
 bool load_filter_mirror(const struct topic_view *topic, struct group_offset *starts,
                         struct mirror_metadata *found);
 
+/* What the policy says of a queue that is new. */
+struct queue_admission {
+    const char *principal;
+    const char *rule; /* its label */
+    bool is_undeclared;
+    uint64_t max_queues; /* 0 for any number */
+};
+
+struct queue_admission queue_admission_plan(const struct queue_instance *s, struct arena *arena);
+/* On the store's thread: counts the queue as its principal's, or refuses it. */
+MUST_USE bool queue_admission_check(struct job *job, struct store *store,
+                                    const struct queue_admission *plan);
+
 /* Returns false while the queue is to stay unloaded. */
 bool abandoned_step(struct queue_instance *s);
 /* Whether it has a worker, or a command that needs it loaded. */
@@ -424,6 +453,8 @@ MUST_USE bool owner_epoch_check(struct job *job);
 bool owner_epoch_knows_store(const struct runner *runner, const char *id);
 
 struct queue_instance *handles_instance(const struct runner_queue *queue);
+/* Of the consumer that the engine knows by this owner. */
+const char *handles_consumer_name(const void *owner);
 void handles_step(struct queue_instance *s);
 void handles_complete_waits(struct queue_instance *s);
 void handles_recall(struct queue_instance *s, enum runner_error error_kind, const char *cause);
@@ -438,6 +469,9 @@ void commit_write_all(struct job **jobs, size_t count);
 bool commit_has_changes(const struct queue_instance *s);
 /* Whether the store and the mirror both have the last load, rewind or replay. */
 bool commit_is_mirrored(const struct queue_instance *s);
+
+/* Reads them again if that is due. */
+void quotas_refresh(struct runner *runner);
 
 void heartbeat_init(struct runner *runner);
 void heartbeat_step(struct queue_instance *s);

@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 
+#include "base/shell.h"
 #include "shadow/runner/queue_instance.h"
 
 enum {
@@ -77,10 +78,13 @@ static void on_written(struct job *job)
                  log_text("topic", s->topic));
     }
     struct failure lost;
+    struct buffer names = {0};
+    shell_append_operands(&names, s->group, s->topic);
     failure_set(&lost,
                 "its topic was deleted with %" PRIu64 " records unfinished: restore the topic, or "
-                "remove the queue with `holdfast queue delete`",
-                r->row.retired_unfinished);
+                "remove the queue with `holdfast queue delete %s`",
+                r->row.retired_unfinished, buffer_string(&names));
+    buffer_fini(&names);
     for (enum alarm alarm = 0; alarm < ALARM_COUNT; alarm++) {
         bool is_raised = alarm == ALARM_RETIRED && r->row.retired_unfinished > 0;
         summary_alarm(s, alarm, is_raised ? lost.cause : NULL);

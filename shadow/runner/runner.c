@@ -131,14 +131,22 @@ static size_t fetch_bytes(const struct settings *settings)
 static void follow_settings(struct runner *runner)
 {
     const struct settings *newest = settings_acquire(runner->env->settings);
-    if (newest != runner->settings) {
+    if (settings_as_configured(newest) != settings_as_configured(runner->settings) ||
+        newest->failover.serial != runner->settings->failover.serial) {
         dlq_producers_retire(runner);
         consumer_pool_reconfigure(runner->fetch_pool, fetch_bytes(newest));
+    }
+    if (newest != runner->settings) {
         for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
             queue_instance_schedule(s);
         }
     }
     adopt_settings(runner, newest);
+}
+
+void runner_await_settings(struct runner *runner, bool awaits)
+{
+    runner->awaits_settings = awaits;
 }
 
 static void step_queue_instances(struct runner *runner)
@@ -327,6 +335,7 @@ void runner_free(struct runner *runner)
     initial_lags_free(runner->initial_lags);
     runner_timer_free(runner->discovery);
     heap_fini(&runner->timers);
+    quota_table_fini(&runner->quotas.table);
     settings_release(runner->settings);
     pthread_mutex_destroy(&runner->lock);
     pthread_mutex_destroy(&runner->wake_lock);

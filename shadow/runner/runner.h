@@ -21,6 +21,7 @@
 #include "base/queue_settings.h"
 #include "shadow/client/client.h"
 #include "shadow/queue/types.h"
+#include "shadow/runner/quota_table.h"
 #include "shadow/runner/share_settings.h"
 
 struct gate;
@@ -41,6 +42,10 @@ void runner_start(struct runner *runner, const struct client *client);
 /* Runs the tasks posted so far, saves every queue and ends the threads. Safe if never started. */
 void runner_stop(struct runner *runner);
 void runner_free(struct runner *runner);
+
+/* Any thread: while this is set, no queue is loaded, since its stored settings are not yet known.
+ */
+void runner_await_settings(struct runner *runner, bool awaits);
 
 /* Any thread: tasks posted here run on the runner's thread. */
 struct mailbox *runner_mailbox(struct runner *runner);
@@ -91,6 +96,9 @@ struct runner_queue *runner_open(struct runner *runner, const char *group, const
                                  const struct runner_queue_events *events, void *context);
 /* Before its first event: the handle is a share group's, whose own settings then apply. */
 void runner_use_group_config(struct runner_queue *queue);
+/* A worker has come, whose principal may be NULL. A new queue begins only if the policy lets one of
+ * its workers' principals begin it. */
+void runner_note_principal(struct runner_queue *queue, const char *principal);
 /* Those settings, as last read. */
 struct share_settings runner_share_settings(const struct runner_queue *queue);
 /* The handle's consumers must have left. Its waits are cancelled. */
@@ -129,6 +137,11 @@ int32_t runner_partition_count(const struct runner_queue *queue);
 /* False when no consumer could acquire anything: lets `work` stop going through parked fetches. */
 bool runner_has_work(const struct runner_queue *queue);
 
+/* The cluster's quotas, as in quota_table.h. */
+
+size_t runner_quota_room(struct runner *runner, struct quota_client client);
+void runner_quota_charge(struct runner *runner, struct quota_client client, size_t bytes);
+
 /* Consumers: one for each worker. */
 
 /*
@@ -164,6 +177,10 @@ bool runner_is_isolated(const struct runner_consumer *consumer);
  * runner_sync(). */
 void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *entry,
                         enum queue_ack_type ack_type);
+
+/* Before a release or a reject: what the worker says went wrong. */
+void runner_note_error(struct runner_consumer *consumer, const struct queue_entry *entry,
+                       struct slice text);
 
 /* These two end a QUEUE_ACCEPT_TENTATIVE, if the consumer has one: the worker got past the record,
  * or has gone back to it, which is a failure. Any leave reopens it too; a recall does so only

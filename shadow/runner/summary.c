@@ -71,6 +71,8 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [QUEUE_TOTAL_SKIPPED] =
         TOTAL("holdfast_queue_skipped_total",
               "Offsets that the queue began after or was moved past, and purged dead letters."),
+    [QUEUE_TOTAL_DISCARDED] =
+        TOTAL("holdfast_queue_discarded_total", "Dead letters that an operator discarded."),
     [QUEUE_TOTAL_REOPENED] = TOTAL("holdfast_queue_reopened_total",
                                    "Accepts that were undone, because the job may not have ended."),
     [GAUGE_READY] = GAUGE("holdfast_queue_ready_records",
@@ -277,6 +279,17 @@ static void count_unloaded(const struct queue_instance *s, struct queue_summary 
     }
 }
 
+/* A queue that has just been loaded counts from then, unless it has never accepted a record. */
+static uint64_t count_failed_in_a_row(const struct queue_summary *last, const uint64_t *totals)
+{
+    const uint64_t *before = last->stats.totals;
+    if (totals[QUEUE_TOTAL_ACCEPTED] != before[QUEUE_TOTAL_ACCEPTED]) {
+        return 0;
+    }
+    int64_t failures = (int64_t)(totals[QUEUE_TOTAL_FAILURES] - before[QUEUE_TOTAL_FAILURES]);
+    return last->failed_in_a_row + (uint64_t)higher(failures, 0);
+}
+
 void summary_publish(struct queue_instance *s)
 {
     if (s->queue != NULL) {
@@ -293,6 +306,7 @@ void summary_publish(struct queue_instance *s)
     int64_t oldest_ms = s->queue != NULL ? queue_oldest_timestamp(s->queue) : -1;
     if (s->queue != NULL) {
         next.stats = queue_stats(s->queue);
+        next.failed_in_a_row = count_failed_in_a_row(&s->summary, next.stats.totals);
         count_unread(s, &next);
         next.dead_letters = queue_dead_letter_count(s->queue);
         next.at_risk = s->log_check.at_risk;

@@ -34,6 +34,7 @@ struct queue_summary {
     uint64_t behind_transaction; /* of those, past the first record of an open transaction */
     uint64_t at_risk;            /* of the unfinished and the unread: soon deleted by retention */
     uint64_t dead_letters;       /* in their topics, and not yet redriven */
+    uint64_t failed_in_a_row;    /* deliveries, since an accept was last seen */
     uint64_t oldest_age_ms;
     size_t workers;
     bool is_up; /* it is loaded, or would be for a worker */

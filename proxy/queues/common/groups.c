@@ -50,6 +50,7 @@ void member_init(struct member *member, struct group_table *table, const struct 
     struct slice client_id = req->header->client_id;
     client_id.size = client_id.size < CLIENT_ID_BYTES_MAX ? client_id.size : CLIENT_ID_BYTES_MAX;
     member->client_id = slice_to_string(client_id);
+    member->principal = req->peer->principal != NULL ? mem_string(req->peer->principal) : NULL;
     memcpy(member->host, req->peer->address, sizeof member->host);
     member->label = mem_format("%s@%s", member->client_id, member->host);
     member->timer = runner_timer_new(table->frontend->runner, on_timer, member);
@@ -67,6 +68,7 @@ void member_fini(struct member *member)
     free(member->id);
     free(member->instance_id);
     free(member->client_id);
+    free(member->principal);
     free(member->label);
     group->table->member_count--;
     if (group->members == NULL) {

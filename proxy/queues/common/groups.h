@@ -18,6 +18,7 @@ struct member {
     char *id;
     char *instance_id; /* NULL unless the member is static */
     char *client_id;
+    char *principal; /* or NULL */
     char host[PEER_ADDRESS_SIZE];
     char *label; /* the client id and the host, for operators */
     struct member_inflight inflight;

@@ -103,6 +103,7 @@ void queue_worker_init(struct queue_worker *worker, struct queue_handles *handle
         .inflight.member = &member->inflight,
     };
     DL_APPEND(worker->handle->workers, worker);
+    runner_note_principal(worker->handle->queue, member->principal);
 }
 
 void queue_worker_fini(struct queue_worker *worker)

@@ -214,3 +214,18 @@ bool queue_request_read_listing(struct queue_request *req, const struct slice *b
     }
     return true;
 }
+
+static struct quota_client client_of(const struct queue_request *req)
+{
+    return (struct quota_client){req->peer->principal, req->header->client_id};
+}
+
+size_t queue_request_quota_room(const struct queue_request *req)
+{
+    return runner_quota_room(req->frontend->runner, client_of(req));
+}
+
+void queue_request_quota_charge(const struct queue_request *req, size_t bytes)
+{
+    runner_quota_charge(req->frontend->runner, client_of(req), bytes);
+}

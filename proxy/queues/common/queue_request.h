@@ -127,3 +127,8 @@ MUST_USE bool queue_request_read_response(struct queue_request *req, const struc
 MUST_USE bool queue_request_read_listing(struct queue_request *req, const struct slice *body,
                                          struct list_groups_request *request,
                                          struct list_groups_response *listing);
+
+/* On the runner's thread: what the client's consumer_byte_rate lets it be sent now, and has been.
+ */
+size_t queue_request_quota_room(const struct queue_request *req);
+void queue_request_quota_charge(const struct queue_request *req, size_t bytes);

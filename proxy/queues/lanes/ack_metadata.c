@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #define PREFIX "holdfast:"
+#define ERROR_MARK "error="
 
 static const char *const verb_names[] = {
     [QUEUE_ACCEPT] = "accept",
@@ -63,11 +64,26 @@ static bool read_list(struct slice text, struct ack_metadata *acks)
     return true;
 }
 
+/* Cuts the clause "error=" off the text, and returns all that follows it. */
+static struct slice take_error(struct slice *text)
+{
+    struct slice rest = *text;
+    for (slice_split(&rest, ';'); rest.data != NULL; slice_split(&rest, ';')) {
+        struct slice clause = slice_trim(rest);
+        if (slice_starts_with(clause, slice_of(ERROR_MARK))) {
+            text->size -= rest.size + 1;
+            return slice_skip(clause, strlen(ERROR_MARK));
+        }
+    }
+    return SLICE_NULL;
+}
+
 void ack_metadata_parse(struct slice metadata, struct ack_metadata *acks)
 {
     const size_t prefix_size = strlen(PREFIX);
     struct slice text = slice_trim(metadata); /* librdkafka's bindings send a NUL too */
     acks->last = QUEUE_ACCEPT;
+    acks->error = SLICE_NULL;
     acks->count = 0;
     if (text.size < prefix_size || strncasecmp((const char *)text.data, PREFIX, prefix_size) != 0) {
         acks->form = ACK_METADATA_NONE;
@@ -78,6 +94,7 @@ void ack_metadata_parse(struct slice metadata, struct ack_metadata *acks)
         return;
     }
     text = slice_skip(text, prefix_size);
+    acks->error = take_error(&text);
     if (read_verb(text, &acks->last)) {
         acks->form = ACK_METADATA_LAST;
     } else if (read_list(text, acks)) {

@@ -3,6 +3,7 @@
  *
  *     holdfast:release                    the delivery just below the committed offset
  *     holdfast:release=17,19;accept=21    exactly these deliveries
+ *     holdfast:reject=17;error=TEXT       and all the rest is the error of those that failed
  *
  * Metadata without the prefix is not meant for holdfast. A verb that went unnoticed would accept a
  * failed record, so the prefix is recognised in any case and amid white space, and then held to
@@ -34,6 +35,7 @@ struct ack_metadata {
     enum queue_ack_type last;
     size_t count;
     struct listed_verb listed[ACK_METADATA_LISTED_MAX]; /* by rising offset, each once */
+    struct slice error;                                 /* or null; it points into the metadata */
 };
 
 void ack_metadata_parse(struct slice metadata, struct ack_metadata *acks);

@@ -40,6 +40,7 @@ void lane_assignment_confirm(struct lane_assignment *assignment)
 
 struct commit_acks {
     struct lane_assignment *assignment;
+    struct slice error;
     uint64_t *sent_ms;
     size_t count;
     size_t capacity;
@@ -52,6 +53,9 @@ static void acknowledge(void *context, const struct delivery *delivery,
     struct commit_acks *applied = context;
     struct lane_assignment *assignment = applied->assignment;
     lane_assignment_confirm(assignment);
+    if (ack_type == QUEUE_RELEASE || ack_type == QUEUE_REJECT) {
+        runner_note_error(assignment->worker.consumer, delivery->held.entry, applied->error);
+    }
     runner_acknowledge(assignment->worker.consumer, delivery->held.entry, ack_type);
     if (ack_type == QUEUE_RENEW) {
         applied->has_renewed = true;
@@ -110,7 +114,7 @@ enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, i
 {
     CHECK(assignment->state != LANE_ASSIGNMENT_ENDED);
     const struct lane_commit commit = {offset, acks, plain_commit_of(assignment)};
-    struct commit_acks applied = {.assignment = assignment};
+    struct commit_acks applied = {.assignment = assignment, .error = acks->error};
     uint64_t now_ms = lane_assignment_now_ms(assignment);
     int64_t oldest = lane_ack_point(&assignment->lane);
     enum commit_verdict verdict = lane_commit(&assignment->lane, &commit, acknowledge, &applied);

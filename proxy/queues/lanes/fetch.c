@@ -48,6 +48,7 @@ struct fetch_req {
     struct fetch_request request;
     int16_t session_error;
     bool has_room;
+    size_t quota_bytes;
     bool follows_loss; /* of the records in the connection's last response */
     struct fetch_partition *parts;
     size_t part_count;
@@ -123,6 +124,7 @@ static void add_delivery(struct batch_writer *batch, const struct delivery *deli
 static size_t room_for(const struct fetch_partition *part, size_t response_bytes)
 {
     size_t limit = smaller(at_least_zero(part->fetch->request.max_bytes), RESPONSE_BYTES_MAX);
+    limit = smaller(limit, part->fetch->quota_bytes);
     return smaller(at_least_zero(part->entry->max_bytes), limit - smaller(response_bytes, limit));
 }
 
@@ -282,7 +284,7 @@ static void check_position(struct fetch_req *fetch, struct fetch_partition *part
     } else if (!is_stray(part, assignment)) {
         assignment->was_fetched = true;
         if (assignment->fetcher.conn != fetch->base.req.conn || fetch->follows_loss ||
-            !fetch->has_room) {
+            !fetch->has_room || queue_request_quota_room(&fetch->base.req) == 0) {
             lane_forget_fetches(&assignment->lane);
         }
         close_watch_move(&assignment->fetcher, fetch->base.req.conn);
@@ -300,12 +302,13 @@ static bool collect(struct fetch_req *fetch)
 {
     size_t response_bytes = 0;
     bool has_error = false;
+    fetch->quota_bytes = queue_request_quota_room(&fetch->base.req);
     for (size_t i = 0; i < fetch->part_count; i++) {
         struct fetch_partition *part = &fetch->parts[i];
         struct partition_entry *entry = part->entry;
         struct lane_assignment *assignment = lane_assignment_of(part);
         entry->high_watermark = entry->offset;
-        if (assignment != NULL && fetch->has_room) {
+        if (assignment != NULL && fetch->has_room && fetch->quota_bytes > 0) {
             fill(part, assignment, response_bytes);
             response_bytes += part->records.size;
             entry->records = buffer_slice(&part->records);
@@ -316,6 +319,7 @@ static bool collect(struct fetch_req *fetch)
         }
         has_error |= entry->error_code != ERROR_NONE;
     }
+    queue_request_quota_charge(&fetch->base.req, response_bytes);
     return response_bytes > 0 || has_error;
 }
 
@@ -336,7 +340,7 @@ static void park(struct fetch_req *fetch)
     for (size_t i = 0; i < fetch->part_count; i++) {
         struct fetch_partition *part = &fetch->parts[i];
         struct lane_assignment *assignment = lane_assignment_of(part);
-        assignment = fetch->has_room ? assignment : NULL;
+        assignment = fetch->has_room && fetch->quota_bytes > 0 ? assignment : NULL;
         fetch->park_ms = smaller(fetch->park_ms, park_limit_ms(fetch, assignment));
         if (part->follows_seek) { /* Java cannot fetch for its next try until this has ended */
             fetch->park_ms = smaller(fetch->park_ms, RETRYING_PARK_MS);

@@ -43,6 +43,7 @@ struct acquiring {
     struct share_fetch_req *fetch;
     size_t count;
     size_t room_bytes;
+    size_t payload_bytes;
     const struct record *last;
 };
 
@@ -56,6 +57,7 @@ static void acquire_up_to(struct acquiring *a, struct session_topic *topic,
         share_builder_deliver(&a->fetch->builder, topic->topic_id,
                               acquired_partition_of(topic->acquired, taken.record), &taken);
         a->room_bytes -= smaller(taken.record->size, a->room_bytes);
+        a->payload_bytes += taken.record->key.size + taken.record->value.size;
         a->last = taken.record;
         a->count++;
     }
@@ -85,9 +87,11 @@ static void acquire_topic(struct acquiring *a, struct session_topic *topic, size
 /* The topic that was served first goes last the next time. */
 static bool acquire_records(struct share_fetch_req *fetch)
 {
-    size_t most = fetch->has_room ? within(fetch->request.max_records, RESPONSE_RECORDS_MAX) : 0;
-    struct acquiring a = {fetch,
-                          .room_bytes = within(fetch->request.max_bytes, RESPONSE_BYTES_MAX)};
+    size_t quota_bytes = queue_request_quota_room(&fetch->base.req);
+    bool has_room = fetch->has_room && quota_bytes > 0;
+    size_t most = has_room ? within(fetch->request.max_records, RESPONSE_RECORDS_MAX) : 0;
+    struct acquiring a = {fetch, .room_bytes = within(fetch->request.max_bytes,
+                                                      smaller(quota_bytes, RESPONSE_BYTES_MAX))};
     struct session_topic *first = NULL;
     struct session_topic *topic;
     DL_FOREACH (fetch->session->topics, topic) {
@@ -101,6 +105,7 @@ static bool acquire_records(struct share_fetch_req *fetch)
         DL_APPEND(fetch->session->topics, first);
         fetch->session->member->redirections = 0;
     }
+    queue_request_quota_charge(&fetch->base.req, a.payload_bytes);
     return a.count > 0;
 }
 

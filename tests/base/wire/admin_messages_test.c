@@ -96,8 +96,8 @@ static void the_api_table_guards_exactly_what_the_guard_reads(void **state)
         bool guarded = (api_find((int)key)->handling & API_GUARDED) != 0;
         bool has_offsets =
             key == API_OFFSET_COMMIT || key == API_TXN_OFFSET_COMMIT || key == API_OFFSET_FETCH;
-        assert_int_equal(guarded,
-                         guarded_api_find(key) != NULL || key == API_METADATA || has_offsets);
+        bool is_watched = key == API_METADATA || key == API_DELETE_ACLS || has_offsets;
+        assert_int_equal(guarded, guarded_api_find(key) != NULL || is_watched);
         assert_true(guarded_api_find(key) == NULL || admin_layout(key)->request != NULL);
     }
 }

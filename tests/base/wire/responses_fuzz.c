@@ -2,6 +2,8 @@
 #include "base/wire/addresses.h"
 #include "base/wire/api_versions.h"
 #include "base/wire/consumer_group_describe.h"
+#include "base/wire/delete_acls.h"
+#include "base/wire/describe_client_quotas.h"
 #include "base/wire/describe_cluster.h"
 #include "base/wire/describe_log_dirs.h"
 #include "base/wire/header.h"
@@ -90,6 +92,12 @@ static void check_own_response(struct reader *r, enum api_key key, int16_t versi
     if (key == API_OFFSET_FETCH) {
         struct offset_fetch_batch batch;
         CHECK(offset_fetch_batch_decode(r, version, &arena, &batch) == reader_ok(r));
+    } else if (key == API_DELETE_ACLS) {
+        struct delete_acls_response acls;
+        CHECK(delete_acls_response_decode(r, version, &arena, &acls) == reader_ok(r));
+    } else if (key == API_DESCRIBE_CLIENT_QUOTAS) {
+        struct describe_client_quotas_response quotas;
+        CHECK(describe_client_quotas_response_decode(r, version, &arena, &quotas) == reader_ok(r));
     } else if (key != API_DESCRIBE_LOG_DIRS) {
         struct topic_list list;
         CHECK(offset_commit_outcome_decode(r, key, version, &arena, &list) == reader_ok(r));
@@ -145,6 +153,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     case API_OFFSET_COMMIT:
     case API_TXN_OFFSET_COMMIT:
     case API_OFFSET_FETCH:
+    case API_DELETE_ACLS:
+    case API_DESCRIBE_CLIENT_QUOTAS:
     case API_DESCRIBE_LOG_DIRS:
         check_own_response(&r, key, version);
         break;

@@ -55,7 +55,11 @@ static void each_request_gets_its_verdict(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        enum access found = access_decide(&cases[i].request, &token);
+        struct token offered = access_offered_token(cases[i].request.authorization);
+        struct caller caller = token_matches(&token, offered.text)
+                                   ? (struct caller){"admin", ROLE_ADMIN}
+                                   : (struct caller){0};
+        enum access found = access_decide(&cases[i].request, &caller);
         if (found != cases[i].expected) {
             fail_msg("case %zu: %d, not %d", i, found, cases[i].expected);
         }

@@ -9,13 +9,9 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "proxy/admin/routes.h"
 #include "tests/shadow/store/scratch.h"
 #include "tests/support/unit.h"
-
-/* All that the one route needs. */
-struct services {
-    struct admin_request **held;
-};
 
 struct rig {
     struct context env;
@@ -29,17 +25,17 @@ struct rig {
 
 static void hold(const struct services *services, struct admin_request *request)
 {
-    *services->held = request;
+    CONTAINER_OF(services, struct rig, services)->held = request;
 }
 
 static void rig_init(struct rig *rig, const struct settings *settings)
 {
-    static const struct admin_route routes[] = {{ADMIN_GET, "/api/v1/topics", hold, 0}, {0}};
+    static const struct admin_route routes[] = {
+        {ADMIN_GET, "/api/v1/topics", hold, .role = ROLE_VIEWER}, {0}};
     *rig = (struct rig){
         .env = {.log = log_new(-1),
                 .metrics = metrics_new(),
                 .settings = settings_source_new(settings_retain(settings))},
-        .services = {&rig->held},
         .listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0),
         .address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)},
     };

@@ -95,8 +95,9 @@ void world_write_letter(struct world *w, const struct queue_dead_letter *dead)
 {
     struct arena arena = {0};
     struct dead_letter letter = {
-        *dead->delivery.record, slice_of(w->config.rule.group), slice_of(w->config.rule.topic),
-        slice_of(queue_cause_name(dead->cause)), dead->delivery.deliveries};
+        *dead->delivery.record,         slice_of(w->config.rule.group),
+        slice_of(w->config.rule.topic), slice_of(queue_cause_name(dead->cause)),
+        dead->delivery.deliveries,      queue_error_of(w->queue, dead->delivery.entry)};
     append(w, QUEUE_REDRIVE, dead_letter_encode(&letter, &arena));
     arena_fini(&arena);
 }

@@ -170,7 +170,7 @@ static void a_rejected_record_is_unfinished_until_it_is_written_and_can_be_redri
     assert_int_equal(fake.dlq.end, 1);
     assert_slice_is(record_header(fake.dlq.records[0], "holdfast-cause")->value, "rejected");
 
-    assert_int_equal(command(QUEUE_COMMAND_LIST_LETTERS, COMMAND_OK).letter_count, 1);
+    assert_int_equal(command(QUEUE_COMMAND_LIST_LETTERS, COMMAND_OK).job_count, 1);
     assert_int_equal(command(QUEUE_COMMAND_REDRIVE, COMMAND_OK).count, 1);
     expect_deliveries("a");
     assert_int_equal(show().dead_letters, 0);
