@@ -12,7 +12,7 @@ from confluent_kafka import Producer
 from playwright.sync_api import expect
 
 from integration.admin.activity import MARKUP, api, cut_retention, open_worker, wait_for_queue, work
-from integration.admin.browser import PATIENCE_MS, chromium
+from integration.admin.browser import go, headline, row_of, tile, type_token
 from integration.harness import unique, wait_until
 
 PHONE = {"width": 320, "height": 640}
@@ -38,35 +38,6 @@ WORST_CONTRAST = """() => {
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens the page, which may throw nothing, break no CSP rule and load nothing from outside."""
-    pages, faults = [], []
-
-    def open_page(holdfast, host="127.0.0.1", **options):
-        url = f"http://{host}:{holdfast.admin_port}/"
-        page = browser.new_page(**options)
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith(url) or faults.append(sent.url))
-        page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
-        pages.append(page)
-        page.goto(url)
-        return page
-
-    yield open_page
-    for page in pages:
-        assert page.locator("main img, dialog img").count() == 0, "a name was taken for markup"
-        page.close()
-    assert not faults
-
-
-@pytest.fixture(scope="module")
 def served(kafka, module_holdfast):
     return module_holdfast(kafka, {"queue_defaults": {"lease": "10m"}})
 
@@ -79,29 +50,6 @@ def letters(kafka, served):
     work(served, group, topic, 2, "reject")
     wait_for_queue(served, group, dead_letters=2, ready=1, workers=0)
     return group, topic
-
-
-def go(page, view):
-    page.get_by_role("navigation").get_by_role("link", name=view).click()
-    expect(page).to_have_title(f"{view} · holdfast")
-
-
-def row_of(page, text):
-    return page.get_by_role("row").filter(has_text=text)
-
-
-def headline(page):
-    return page.get_by_role("heading", level=1)
-
-
-def tile(page, name):
-    return page.locator(".tile").filter(has=page.get_by_role("heading", name=name))
-
-
-def type_token(page, token):
-    expect(page.get_by_label(re.compile("^Token"))).to_be_focused()
-    page.keyboard.insert_text(token)
-    page.keyboard.press("Enter")
 
 
 def test_a_refusal_is_approved_with_the_keyboard_alone(kafka, served, visit):
@@ -124,12 +72,13 @@ def test_a_refusal_is_approved_with_the_keyboard_alone(kafka, served, visit):
         pass
     expect(button).to_be_focused()
     page.keyboard.press("Enter")
+    expect(page.get_by_label("Reason")).to_be_focused()
     page.keyboard.press("Escape")
     expect(button).to_be_focused()
     page.keyboard.press("Enter")
-    for text, key in (MARKUP, "Tab"), ("ada", "Enter"):
-        page.keyboard.insert_text(text)
-        page.keyboard.press(key)
+    expect(page.get_by_label("Reason")).to_be_focused()
+    page.keyboard.insert_text(MARKUP)
+    page.keyboard.press("Enter")
     type_token(page, "x" * 64)
     expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
     assert api(served, "permits")["approvals"] == []
@@ -137,7 +86,7 @@ def test_a_refusal_is_approved_with_the_keyboard_alone(kafka, served, visit):
 
     expect(row).to_contain_text("approved")
     (approval,) = api(served, "permits")["approvals"]
-    assert (approval["id"], approval["reason"], approval["operator"]) == (refusal, MARKUP, "ada")
+    assert (approval["id"], approval["reason"], approval["operator"]) == (refusal, MARKUP, "admin")
     assert cut_retention(served, topic) == ""
     expect(row).to_contain_text("approval used")
     assert (
@@ -172,9 +121,12 @@ def test_dead_letters_are_shown_and_redriven(served, letters, visit):
     view.click()
     type_token(page, served.admin_token())
     expect(page.locator(".payload")).to_have_text([MARKUP, r"\u{202e}gnp.exe"])
-    page.get_by_role("button", name="Redrive all").click()
+    page.get_by_role("button", name="Redrive 2").click()
     page.get_by_role("button", name="Redrive", exact=True).click()
+    expect(page.get_by_text("No dead letters")).to_be_visible()
+    page.go_back()
     expect(page.get_by_role("dialog")).to_have_count(0)
+    go(page, "Queues")
 
     ready = row_of(page, group).locator("[data-title=Ready]")
     expect(ready.locator("span")).to_have_text("3")
@@ -192,13 +144,19 @@ def test_a_closed_gate_and_a_silent_holdfast_are_plain_to_see(holdfast, visit):
     api(holdfast, "gate/hold", {"reason": MARKUP})
     expect(headline(page)).to_have_text("The recovery gate holds applications")
     expect(tile(page, "Recovery gate")).to_contain_text("Closed")
-    expect(page.get_by_role("region", name="Needs attention")).to_contain_text(MARKUP)
+    expect(page.get_by_role("region", name="Recovery")).to_contain_text(MARKUP)
+
+    with holdfast.paused():  # no request fails, and none is answered
+        expect(page.locator(".pulse")).to_have_text("Waiting")
+        expect(page.locator(".view.stale")).to_be_visible()
+    expect(page.locator(".pulse")).to_have_text("Live")
 
     holdfast.stop()
-    expect(page.get_by_role("alert")).to_contain_text("holdfast does not answer")
-    expect(page.locator(".stale")).to_be_visible()
+    silence = page.get_by_role("alert").filter(has_text="holdfast does not answer")
+    expect(silence.first).to_be_visible()
+    expect(page.locator(".view.stale")).to_be_visible()
     holdfast.start()
-    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(silence).to_have_count(0)
 
 
 def test_it_shows_the_fleet_and_its_store(kafka, redis, start_holdfast, visit):
@@ -225,6 +183,7 @@ def test_only_what_is_known_to_be_safe_is_called_so(served, visit):
     """A real status, with one thing changed at a time."""
     status = api(served, "status")
     status["ledger"] |= {"weak_topics": 0, "at_risk_topics": 0, "drifted_topics": 0}
+    status["ledger"] |= {"missing_topics": 0}
     status["ledger"] |= {"fresh_since": "2026-01-31T08:15:00.250Z", "warnings": []}
     status["gate"] |= {"held_topics": 0, "warnings": []}  # other tests re-create topics
     status["queues"] |= {"warnings": []}  # and make real topics that hide queues
@@ -236,6 +195,8 @@ def test_only_what_is_known_to_be_safe_is_called_so(served, visit):
         ("ledger", {"weak_topics": 1}, attention),
         ("ledger", {"drifted_topics": 1}, attention),
         ("ledger", {"at_risk_topics": 1}, "Data is at risk"),
+        ("ledger", {"drifted_topics": 1, "missing_topics": 1}, "Topics are missing"),
+        ("cluster", {"response_age_ms": 9000}, "The cluster is out of sight"),
         ("store", {"up": False}, "The store is down"),
         ("store", {"warnings": ["appendfsync is everysec"]}, attention),
         ("holdfast", {"mode": "observe"}, attention),

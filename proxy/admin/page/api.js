@@ -27,8 +27,9 @@ async function call(path, options, timeoutMs, silence) {
   return body;
 }
 
-export function get(path) {
-  return call(path, {}, READ_TIMEOUT_MS, "holdfast does not answer");
+export function get(path, token) {
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  return call(path, { headers }, READ_TIMEOUT_MS, "holdfast does not answer");
 }
 
 export function post(path, body, token) {

@@ -42,9 +42,23 @@ export function field(label, control, hint) {
   return h("label.field", h("span", label), control, hint && h("small", hint));
 }
 
-export function notify(text) {
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) {
+    dialog.close();
+  }
+}
+
+// One with warnings stays until it is dismissed.
+export function notify(text, warnings = []) {
   const notice = document.getElementById("notice");
-  render(notice, h("p", text));
+  const dismiss = () => render(notice, []);
+  const more = warnings.length > 0 && [
+    warnings.map((warning) => h("div", warning)),
+    h("button", { onclick: dismiss }, "Dismiss"),
+  ];
+  render(notice, h("div", text, more));
+  notice.hidePopover();
+  notice.showPopover(); // above any dialog that is open
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => render(notice, []), NOTICE_MS);
+  noticeTimer = more ? undefined : setTimeout(dismiss, NOTICE_MS);
 }

@@ -9,15 +9,18 @@ import { History } from "./history.js";
 
 const LIVE_MS = 2000;
 const SELDOM_MS = 30_000;
+const GRACE_MS = 4000; // after which an answer that should have been renewed counts as old
 const DAY_MS = 86_400_000;
 
 const REFUSAL_LINES = 200;
-export const WEAKEST_TOPICS = 5;
+const WEAKEST_TOPICS = 5;
 
 class Feed {
   data = undefined; // the last good answer
   error = undefined; // of the last call
   answeredAt = 0;
+  #dataAskedAt = Number.NEGATIVE_INFINITY;
+  #generation = 0;
   #askedAt = Number.NEGATIVE_INFINITY;
   #isAsking = false;
   #lastSign = "";
@@ -31,10 +34,24 @@ class Feed {
     this.sign = sign;
   }
 
+  get isCurrent() {
+    return !this.error && performance.now() - this.#dataAskedAt < this.everyMs + GRACE_MS;
+  }
+
+  // For when it is to read something else. An answer that is on its way is dropped.
+  restart() {
+    this.#generation += 1;
+    this.data = undefined;
+    this.error = undefined;
+    this.#isAsking = false;
+    this.expire();
+  }
+
   // Reads now, and once more: the status and the feed do not change in the same instant.
   expire() {
     this.#askedAt = Number.NEGATIVE_INFINITY;
     this.#hurriedReads = 2;
+    this.#restMs = 0;
   }
 
   // Resolves to whether it asked.
@@ -49,16 +66,21 @@ class Feed {
       return false;
     }
     this.#isAsking = true;
-    this.#askedAt = performance.now();
+    const askedAt = performance.now();
+    const generation = this.#generation;
+    this.#askedAt = askedAt;
     this.#hurriedReads -= 1;
-    try {
-      this.data = await this.read();
-      this.error = undefined;
-      this.answeredAt = Date.now();
-    } catch (error) {
-      this.error = error;
+    const [outcome] = await Promise.allSettled([this.read()]);
+    if (generation !== this.#generation) {
+      return false;
     }
-    this.#restMs = Math.min(5 * (performance.now() - this.#askedAt), SELDOM_MS);
+    this.error = outcome.reason;
+    if (!this.error) {
+      this.data = outcome.value;
+      this.answeredAt = Date.now();
+      this.#dataAskedAt = askedAt;
+    }
+    this.#restMs = Math.min(5 * (performance.now() - askedAt), this.everyMs + GRACE_MS / 2);
     this.#isAsking = false;
     return true;
   }
@@ -91,10 +113,31 @@ async function readQueues() {
   return answer;
 }
 
+// The queue that the address names, as #queue/TOPIC/GROUP.
+async function readQueue() {
+  const [, topic, group] = location.hash.split("/").map(decodeURIComponent);
+  const names = `group=${encodeURIComponent(group)}&topic=${encodeURIComponent(topic)}`;
+  const [queue, { settings }] = await Promise.all([
+    get(`queues/show?${names}`),
+    get(`queues/settings?${names}`),
+  ]);
+  return { ...queue, settings };
+}
+
+export function queueAddress({ group, topic }) {
+  return `#queue/${encodeURIComponent(topic)}/${encodeURIComponent(group)}`;
+}
+
+// A worker knows a topic by its lanes' name, which the ledger and the audit log do not use.
+export function withoutLaneSuffix(text) {
+  const suffix = feeds.status.data.queues.lane_suffix;
+  return suffix && text.endsWith(suffix) && text !== suffix ? text.slice(0, -suffix.length) : text;
+}
+
 // With what became of the approvals that were granted since the oldest of them.
-async function readRefusals() {
+async function readRefusals(filter) {
   const [refused, permits] = await Promise.all([
-    get(`audit?verdict=*refuse*&since_ms=${DAY_MS}&limit=${REFUSAL_LINES}`),
+    get(`audit?verdict=*refuse*&${filter}&limit=${REFUSAL_LINES}`),
     get("permits"),
   ]);
   const oldest = refused.lines.find((line) => line.id);
@@ -102,20 +145,51 @@ async function readRefusals() {
   return { ...refused, permits, sequel: sequel?.lines ?? [] };
 }
 
-function refusalSign({ traffic, ledger, store }) {
-  return [store.up, traffic.refused_changes, ledger.approvals, ledger.overrides];
+// Without a search, the refusals are those of the last day. With one, it covers the whole log.
+export const auditSearch = { text: "" };
+
+async function readAudit() {
+  const text = withoutLaneSuffix(auditSearch.text.trim());
+  const filter = text && `text=${encodeURIComponent(text)}`;
+  const [refusals, all] = await Promise.all([
+    readRefusals(filter || `since_ms=${DAY_MS}`),
+    get(`audit?limit=${REFUSAL_LINES}${filter && `&${filter}`}`),
+  ]);
+  return { refusals, all, isSearch: text !== "" };
 }
 
-function topicSign({ ledger }) {
-  const { topics, weak_topics, at_risk_topics, drifted_topics, fresh_since } = ledger;
-  return [topics, weak_topics, at_risk_topics, drifted_topics, Boolean(fresh_since)];
+function refusalSign({ traffic, ledger, store, gate }) {
+  const { approvals, overrides, drifted_topics } = ledger;
+  return [store.up, traffic.refused_changes, approvals, overrides, drifted_topics, gate.stage];
+}
+
+function topicSign({ ledger, gate }) {
+  const { topics, weak_topics, at_risk_topics, drifted_topics, fresh_since, warnings } = ledger;
+  const holds = [gate.stage, gate.held_topics];
+  return [
+    topics,
+    weak_topics,
+    at_risk_topics,
+    drifted_topics,
+    Boolean(fresh_since),
+    warnings,
+    holds,
+  ];
 }
 
 export const feeds = {
   status: new Feed(readStatus, LIVE_MS),
   queues: new Feed(readQueues, LIVE_MS),
-  refusals: new Feed(readRefusals, SELDOM_MS, refusalSign),
-  weakest: new Feed(() => get(`topics?weak=true&limit=${WEAKEST_TOPICS}`), SELDOM_MS, topicSign),
+  queue: new Feed(readQueue, LIVE_MS),
+  refusals: new Feed(() => readRefusals(`since_ms=${DAY_MS}`), SELDOM_MS, refusalSign),
+  audit: new Feed(readAudit, SELDOM_MS, refusalSign),
+  weakest: new Feed(() => get(`topics?limit=${WEAKEST_TOPICS}`), SELDOM_MS, topicSign),
   topics: new Feed(() => get("topics"), 2 * SELDOM_MS, topicSign),
   drift: new Feed(() => get("drift"), 2 * SELDOM_MS, topicSign),
 };
+
+export function expireFeeds() {
+  for (const feed of Object.values(feeds)) {
+    feed.expire();
+  }
+}

@@ -1,15 +1,18 @@
 // The status page: which view the address names, and the loop that keeps it fresh.
 
+import { closeDialogs } from "./dialog.js";
 import { h, render } from "./dom.js";
 import { feeds } from "./feeds.js";
 import { ago } from "./format.js";
 import { overviewView } from "./overview.js";
 import { button, problem } from "./parts.js";
+import { queueView } from "./queue.js";
 import { queuesView } from "./queues.js";
 import { refusalsView } from "./refusals.js";
 import { systemView } from "./system.js";
-import { forgetToken, hasToken } from "./token.js";
+import { currentCaller, forgetToken } from "./token.js";
 import { topicsView } from "./topics.js";
+import { clusterTrouble } from "./verdict.js";
 
 const TICK_MS = 250;
 
@@ -18,12 +21,25 @@ const VIEWS = [
   { name: "overview", title: "Overview", draw: overviewView(), needs: ["refusals", "weakest"] },
   { name: "topics", title: "Topics", draw: topicsView(redraw), needs: ["topics", "drift"] },
   { name: "queues", title: "Queues", draw: queuesView(redraw), needs: [] },
-  { name: "refusals", title: "Refusals", draw: refusalsView(redraw), needs: ["refusals"] },
+  { name: "refusals", title: "Refusals", draw: refusalsView(redraw), needs: ["audit"] },
   { name: "system", title: "System", draw: systemView(), needs: [] },
 ];
 
+const QUEUE_VIEW = { name: "queues", title: "Queue", draw: queueView(redraw), needs: ["queue"] };
+
 function currentView() {
+  if (location.hash.startsWith("#queue/")) {
+    return QUEUE_VIEW;
+  }
   return VIEWS.find(({ name }) => location.hash === `#${name}`) ?? VIEWS[0];
+}
+
+// It is green only while holdfast answers, and the cluster answers holdfast.
+function pulse({ error, data, isCurrent }) {
+  if (error || !isCurrent) {
+    return error ? h("span.pulse.bad", "No answer") : h("span.pulse.warn", "Waiting");
+  }
+  return clusterTrouble(data) ? h("span.pulse.bad", "No cluster") : h("span.pulse.good", "Live");
 }
 
 function header(view) {
@@ -33,13 +49,13 @@ function header(view) {
     forgetToken();
     redraw();
   };
-  const { error } = feeds.status;
+  const caller = currentCaller();
   return h(
     "div.bar",
     h("span.brand", h("img", { src: "page/icon.svg", alt: "" }), "holdfast"),
     h("nav", VIEWS.map(link)),
-    hasToken() && button("Forget token", forget),
-    h(error ? "span.pulse.bad" : "span.pulse.good", error ? "No answer" : "Live"),
+    caller && [h("span.note", `${caller.name} (${caller.role})`), button("Forget token", forget)],
+    pulse(feeds.status),
   );
 }
 
@@ -56,13 +72,21 @@ function redraw() {
   render(document.getElementById("header"), header(view));
   render(document.getElementById("main"), [
     status.error && silence(status),
-    status.data && h(status.error ? "div.view.stale" : "div.view", { key: view.name }, view.draw()),
+    status.data &&
+      h(status.isCurrent ? "div.view" : "div.view.stale", { key: view.title }, view.draw()),
   ]);
 }
+
+let lastCurrency = "";
 
 function tick() {
   if (document.hidden) {
     return;
+  }
+  const currency = String(Object.values(feeds).map((feed) => feed.isCurrent));
+  if (currency !== lastCurrency) {
+    lastCurrency = currency;
+    redraw();
   }
   const { status } = feeds;
   const names = status.data && !status.error ? ["queues", ...currentView().needs] : [];
@@ -71,7 +95,10 @@ function tick() {
   }
 }
 
+window.addEventListener("pagehide", closeDialogs);
 window.addEventListener("hashchange", () => {
+  closeDialogs();
+  feeds.queue.restart();
   redraw();
   tick();
   window.scrollTo(0, 0);

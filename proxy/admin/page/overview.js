@@ -1,27 +1,27 @@
 // At a glance: is the data safe, what was refused, how are the queues doing, is the gate open.
 
+import { advice } from "./advice.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { feeds, trafficHistory, WEAKEST_TOPICS } from "./feeds.js";
+import { feeds, trafficHistory } from "./feeds.js";
 import { ago, bytes, capital, count, number, rate } from "./format.js";
+import { gateHolds, gatePanel } from "./gate.js";
 import { icon, panel, whenLoaded } from "./parts.js";
 import { queueList, queueTable } from "./queues.js";
 import { refusalList, refusalsOf, refusalTable } from "./refusals.js";
-import { topicTable } from "./topics.js";
+import { needsCare, topicTable } from "./topics.js";
 import { dataVerdict, gateVerdict, overallVerdict, queuesVerdict, warningsOf } from "./verdict.js";
 
 const ROWS = 5;
 
-// In a warning such as "see holdfast drift list.", what is to be typed.
-const COMMAND =
-  /(holdfast (?:gate (?:check|adopt|decide|open \w+)|drift list|doctor|permits|restore))/;
-
-// An answer from before an error is not judged.
+// An old answer is not judged.
 function verdictOn(feed, judge) {
   if (feed.error) {
     return { tone: "warn", headline: "Unknown", detail: capital(feed.error.message) };
   }
-  return feed.data ? judge(feed.data) : { tone: "plain", headline: "…", detail: "Loading" };
+  return feed.isCurrent && feed.data
+    ? judge(feed.data, feeds.status.data)
+    : { tone: "plain", headline: "…", detail: "Loading" };
 }
 
 function refusalsVerdict(data) {
@@ -71,6 +71,7 @@ function hero(status) {
   const { tone, headline, detail } = overallVerdict(
     status,
     verdictOn(feeds.queues, queuesVerdict).tone,
+    feeds.weakest.data?.topics[0],
   );
   return h(
     "div.hero",
@@ -85,16 +86,16 @@ function hero(status) {
 }
 
 function attention(status) {
-  const warnings = warningsOf(status);
-  const words = (text) => text.split(COMMAND).map((part, i) => (i % 2 ? h("code", part) : part));
+  const isShownAbove = ({ section }) => section === "gate" && gateHolds(status.gate);
+  const warnings = warningsOf(status).filter((warning) => !isShownAbove(warning));
   const item = ({ section, text }) =>
-    h("li", { key: text }, icon("warn"), h("span.tag", section), h("span", words(text)));
+    h("li", { key: text }, icon("warn"), h("span.tag", section), h("span", advice(text)));
   const rest = warnings.length - 2 * ROWS;
   return (
     warnings.length > 0 &&
     panel(
       "Needs attention",
-      rest > 0 && h("span.note", `${number(rest)} more in `, h("code", "holdfast status")),
+      rest > 0 && h("span.note", advice(`${number(rest)} more in holdfast status`)),
       h("ul.warnings", warnings.slice(0, 2 * ROWS).map(item)),
     )
   );
@@ -105,10 +106,10 @@ function more(view, label) {
 }
 
 function weakest(status) {
-  const { weak_topics: weak } = status.ledger;
-  const list = ({ topics }) => topicTable(topics.slice(0, WEAKEST_TOPICS));
+  const { weak_topics: weak, drifted_topics: drifted, missing_topics: missing } = status.ledger;
+  const list = ({ topics }) => topicTable(topics.filter(needsCare));
   return (
-    weak > 0 &&
+    (weak + drifted - missing > 0 || status.gate.held_topics > 0) &&
     panel("Weakest topics", more("topics", "All topics"), whenLoaded(feeds.weakest, list))
   );
 }
@@ -130,9 +131,12 @@ export function overviewView() {
   const refusals = (data) => refusalList(data, (rows) => refusalTable(rows.slice(0, ROWS)));
   return () => {
     const status = feeds.status.data;
+    const isAtRisk = status.ledger.at_risk_topics > 0;
     return [
       hero(status),
       tiles(status),
+      gatePanel(status),
+      isAtRisk && weakest(status),
       attention(status),
       panel("Queues", more("queues", "All queues"), whenLoaded(feeds.queues, queues)),
       panel(
@@ -140,7 +144,7 @@ export function overviewView() {
         more("refusals", "All refusals"),
         whenLoaded(feeds.refusals, refusals),
       ),
-      weakest(status),
+      !isAtRisk && weakest(status),
       footing(status),
     ];
   };

@@ -1,6 +1,7 @@
 // The pieces that views share. A tone is "good", "warn", "bad" or "plain"; each has a shape of its
 // own, so that none rests on colour alone.
 
+import { advice } from "./advice.js";
 import { h } from "./dom.js";
 import { ago, capital, number } from "./format.js";
 
@@ -48,15 +49,17 @@ export function empty(title, ...detail) {
 }
 
 export function problem(message, tone = "bad") {
-  return h(`p.problem.${tone}`, { role: "alert" }, icon(tone), h("span", capital(message)));
+  return h(`p.problem.${tone}`, { role: "alert" }, icon(tone), h("span", advice(capital(message))));
 }
 
-// What `show` makes of a feed's answer. When holdfast is silent, the page says so once, at its top.
+// What `show` makes of a feed's answer, in grey if that is old. When holdfast is silent, the page says so once, at its top.
 export function whenLoaded(feed, show) {
   const error = feed.error?.status === 0 && feed.data ? undefined : feed.error;
   return [
     error && problem(error.message),
-    feed.data ? show(feed.data) : !error && h("div.empty", h("p", "Loading…")),
+    feed.data
+      ? h(feed.isCurrent ? "div.current" : "div.stale", show(feed.data))
+      : !error && h("div.empty", h("p", "Loading…")),
   ];
 }
 
@@ -90,14 +93,19 @@ export function table(columns, rows, keyOf) {
   );
 }
 
+export function searchBox(label, value, oninput) {
+  const props = { "aria-label": label, placeholder: label, spellcheck: "false" };
+  return h("input", { type: "search", value, oninput, ...props });
+}
+
 // A list that may be long: what it is searched for, and which page of it is shown.
 export class Listing {
   #text = "";
   #page = 0;
 
-  constructor(redraw, rowsAPage = 50) {
-    this.redraw = redraw;
-    this.rowsAPage = rowsAPage;
+  // `normalise` makes what is typed into what is looked for.
+  constructor(redraw, rowsAPage = 50, normalise = (text) => text) {
+    Object.assign(this, { redraw, rowsAPage, normalise });
   }
 
   restart() {
@@ -110,13 +118,12 @@ export class Listing {
       this.#text = event.target.value;
       this.restart();
     };
-    const props = { "aria-label": label, placeholder: label, spellcheck: "false" };
-    return h("input", { type: "search", value: this.#text, oninput, ...props });
+    return searchBox(label, this.#text, oninput);
   }
 
   // `textOf` gives what the search looks at, and `draw` shows one page of the rows that match.
   show(rows, textOf, draw) {
-    const wanted = this.#text.trim().toLowerCase();
+    const wanted = this.normalise(this.#text.trim()).toLowerCase();
     const found = rows.filter((row) => textOf(row).toLowerCase().includes(wanted));
     if (found.length === 0) {
       return empty("Nothing matches", "Try fewer letters, or another filter.");

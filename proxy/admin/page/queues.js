@@ -1,28 +1,29 @@
 // The queues, those that need care first.
 
+import { advice } from "./advice.js";
 import { chart } from "./chart.js";
 import { showLetters } from "./dead_letters.js";
 import { h } from "./dom.js";
-import { feeds, queueHistory, queueKey } from "./feeds.js";
+import { feeds, queueAddress, queueHistory, queueKey, withoutLaneSuffix } from "./feeds.js";
 import { capital, compact, duration, number, rate } from "./format.js";
 import { badge, button, empty, Listing, listed, panel, table, whenLoaded } from "./parts.js";
 import { queueState } from "./verdict.js";
 
 // Not by backlog, or rows would trade places under the pointer.
 function inOrder(queues) {
-  const rank = (queue) => ({ bad: 0, warn: 1 })[queueState(queue).tone] ?? 2;
+  const rank = (queue) => ({ bad: 0, warn: 1 })[queueState(queue, feeds.status.data).tone] ?? 2;
   return [...queues].sort(
     (a, b) => rank(a) - rank(b) || a.group.localeCompare(b.group) || a.topic.localeCompare(b.topic),
   );
 }
 
 function name(queue) {
-  const { tone, word } = queueState(queue);
+  const { tone, word } = queueState(queue, feeds.status.data);
   return [
-    h("div.name", queue.group, " ", badge(tone, word)),
+    h("div.name", h("a", { href: queueAddress(queue) }, queue.group), " ", badge(tone, word)),
     h("div.note", `on ${queue.topic}`, queue.owner && `, served by ${queue.owner}`),
-    queue.warnings.map((text) => h("div.note.warn", capital(text))),
-    queue.note && h("div.note", capital(queue.note)),
+    queue.warnings.map((text) => h("div.note.warn", advice(capital(text)))),
+    queue.note && h("div.note", advice(capital(queue.note))),
   ];
 }
 
@@ -83,7 +84,7 @@ export function queueList({ queues, warnings }, show) {
 }
 
 export function queuesView(redraw) {
-  const listing = new Listing(redraw);
+  const listing = new Listing(redraw, 50, withoutLaneSuffix);
   const list = (data) => queueList(data, (rows) => listing.show(rows, queueKey, queueTable));
   return () => panel("Queues", listing.search("Search queues"), whenLoaded(feeds.queues, list));
 }

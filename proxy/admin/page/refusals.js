@@ -1,22 +1,35 @@
-// What was refused in the last day, and the permits that are in force.
+// What was refused, the permits, and the rest of the audit log.
 
-import { approve } from "./approve.js";
+import { advice } from "./advice.js";
 import { h } from "./dom.js";
-import { feeds } from "./feeds.js";
-import { count, duration, number } from "./format.js";
-import { badge, button, empty, Listing, listed, panel, table, time, whenLoaded } from "./parts.js";
+import { auditSearch, feeds } from "./feeds.js";
+import { number } from "./format.js";
+import {
+  badge,
+  button,
+  empty,
+  Listing,
+  listed,
+  panel,
+  searchBox,
+  table,
+  time,
+  whenLoaded,
+} from "./parts.js";
+import { approve, permitsPanel, subjectOf } from "./permits.js";
+
+const TYPING_MS = 300;
 
 function lastTime(line) {
   return line.last_time ?? line.time;
 }
 
-function subjectOf(line) {
-  return [line.kind, line.resource].filter(Boolean).join(" ");
-}
-
 function fateOf(refusal, { permits, sequel }) {
   if (permits.approvals.some(({ id }) => id === refusal.id)) {
     return "approved";
+  }
+  if (permits.requests.some(({ id }) => id === refusal.id)) {
+    return "requested";
   }
   const latest = sequel.findLast(({ id }) => id === refusal.id);
   return latest?.verdict === "approval-spent" && latest.time >= refusal.last ? "used" : "open";
@@ -28,7 +41,8 @@ export function refusalsOf(data) {
   const rows = new Map();
   for (const line of data.lines) {
     const key = line.id ?? line.seq;
-    const row = rows.get(key) ?? { key, effects: new Map(), last: "" };
+    const row = rows.get(key) ?? { key, effects: new Map(), actions: new Set(), last: "" };
+    row.actions.add(line.action ?? "write");
     const effect = line.text ?? "Produce requests";
     row.effects.set(effect, (row.effects.get(effect) ?? 0) + (line.count ?? 1));
     const last = [row.last, lastTime(line)].sort().at(-1);
@@ -40,6 +54,7 @@ export function refusalsOf(data) {
       isObserved: row.verdict.startsWith("would-"),
       tries: Math.max(...row.effects.values()),
       effects: [...row.effects.keys()],
+      actions: [...row.actions],
       fate: row.id && fateOf(row, data),
     }))
     .sort((a, b) => b.last.localeCompare(a.last));
@@ -47,7 +62,11 @@ export function refusalsOf(data) {
 
 function change(row) {
   return [
-    h("div.name", row.subject, " ", h("span.tag", row.action ?? "write")),
+    h(
+      "div.name",
+      row.subject,
+      row.actions.map((action) => [" ", h("span.tag", action)]),
+    ),
     row.effects.map((effect) => h("div.note", effect)),
   ];
 }
@@ -65,9 +84,12 @@ function outcome(row) {
   if (row.isObserved) {
     return badge("warn", "only observed");
   }
-  if (row.fate === "open") {
-    const label = `Approve ${row.action} on ${row.subject}`;
-    return button("Approve…", () => approve(row), { "aria-label": label });
+  if (row.fate === "open" || row.fate === "requested") {
+    const label = `Approve ${row.actions.join(", ")} on ${row.subject}`;
+    return [
+      button("Approve…", () => approve(row), { "aria-label": label }),
+      row.fate === "requested" && h("div.note", "needs a second name"),
+    ];
   }
   const badges = { approved: badge("good", "approved"), used: badge("plain", "approval used") };
   return badges[row.fate] ?? badge("plain", "refused");
@@ -84,63 +106,79 @@ export function refusalTable(rows) {
   return table(COLUMNS, rows, (row) => row.key);
 }
 
-export function refusalList(data, show) {
-  const none = empty(
-    "Nothing was refused in the last day",
-    "A change that would lose data shows here.",
-  );
+export function refusalList(data, show, isSearch = false) {
+  const none = isSearch
+    ? empty("No refusal matches", "The search covers the whole audit log.")
+    : empty("Nothing was refused in the last day", "A change that would lose data shows here.");
   return listed(data.warnings, refusalsOf(data), show, none);
 }
 
-function cover(permit) {
-  const what = permit.actions?.join(", ") ?? permit.action;
+function event(line) {
+  const title = [subjectOf(line), line.match].find(Boolean);
   return [
-    h("div.name", permit.match ?? subjectOf(permit), " ", h("span.tag", what)),
-    h("div.note", permit.text ?? permit.to),
+    h(
+      "div.name",
+      title && [title, " "],
+      h("span.tag", line.verdict),
+      line.emergency && [" ", badge("bad", "emergency")],
+    ),
+    [line.text, line.detail].map((text) => text && h("div.note", text)),
   ];
 }
 
-const PERMIT_COLUMNS = [
-  { title: "Covers", cell: cover, style: "lead" },
+function author(line) {
+  return line.operator
+    ? [h("div.name.light", line.operator), h("div.note", line.reason)]
+    : asker(line);
+}
+
+const AUDIT_COLUMNS = [
+  { title: "Event", cell: event, style: "lead" },
+  { title: "By", cell: author, style: "aside" },
   {
-    title: "Granted by",
-    cell: (permit) => [h("div.name.light", permit.operator), h("div.note", permit.reason)],
-    style: "aside",
-  },
-  { title: "Ends in", cell: (permit) => duration(permit.expires_ms - Date.now()), style: "tight" },
-  {
-    title: "Kind",
-    cell: (permit) => (permit.match ? badge("warn", "override") : badge("good", "approval")),
-    style: "action",
+    title: "When",
+    cell: (line) => when({ last: lastTime(line), tries: line.count }),
+    style: "tight",
   },
 ];
 
-function permitsPanel({ overrides, approvals }) {
-  const permits = [...overrides, ...approvals];
-  return (
-    permits.length > 0 &&
-    panel(
-      "Permits in force",
-      h("span.note", count(permits.length, "permit")),
-      table(PERMIT_COLUMNS, permits, ({ permit }) => permit),
-    )
-  );
+function footnote({ more }) {
+  const text =
+    "These are the newest. Search for older ones, or run `holdfast audit --limit 10000`.";
+  return more && h("p.footnote", advice(text));
 }
 
 export function refusalsView(redraw) {
-  const listing = new Listing(redraw);
-  const textOf = (row) => [row.subject, row.action, row.principal, row.client, row.id].join(" ");
-  const list = (data) => [
-    refusalList(data, (rows) => listing.show(rows, textOf, refusalTable)),
-    data.more &&
-      h("p.footnote", "These are the newest. ", h("code", "holdfast audit"), " has all."),
+  const listings = [new Listing(redraw), new Listing(redraw, 20)];
+  const paged = (index, draw) => (rows) => listings[index].show(rows, () => "", draw);
+  let timer;
+  const oninput = ({ target }) => {
+    auditSearch.text = target.value;
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      feeds.audit.restart();
+      for (const listing of listings) {
+        listing.restart();
+      }
+    }, TYPING_MS);
+  };
+  const refusals = ({ refusals: data, isSearch }) => [
+    refusalList(data, paged(0, refusalTable), isSearch),
+    footnote(data),
   ];
+  const others = ({ all }) => {
+    const lines = all.lines.filter(({ verdict }) => !verdict.includes("refuse")).reverse();
+    const draw = paged(1, (rows) => table(AUDIT_COLUMNS, rows, ({ seq }) => seq));
+    const none = empty("No lines", "Drift, operators' commands and changes that passed show here.");
+    return [listed(all.warnings, lines, draw, !all.more && none), footnote(all)];
+  };
   return () => [
+    feeds.audit.data && permitsPanel(feeds.audit.data.refusals.permits),
     panel(
-      "Refused in the last day",
-      listing.search("Search refusals"),
-      whenLoaded(feeds.refusals, list),
+      "Refusals",
+      searchBox("Search the audit log", auditSearch.text, oninput),
+      whenLoaded(feeds.audit, refusals),
     ),
-    feeds.refusals.data && permitsPanel(feeds.refusals.data.permits),
+    feeds.audit.data && panel("The rest of the audit log", null, whenLoaded(feeds.audit, others)),
   ];
 }

@@ -4,7 +4,8 @@
 import { h } from "./dom.js";
 import { feeds } from "./feeds.js";
 import { bytes, capital, duration, number } from "./format.js";
-import { panel, problem, time } from "./parts.js";
+import { button, panel, problem, time } from "./parts.js";
+import { showTokens } from "./token_list.js";
 
 const TIMESTAMP = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/;
 
@@ -52,7 +53,7 @@ function section([name, { warnings = [], ...members }]) {
   const row = ([key, value]) => h("div", { key }, h("dt", label(key)), h("dd", show(key, value)));
   return panel(
     name === "holdfast" ? "This instance" : capital(name),
-    null,
+    name === "holdfast" && button("Tokens", showTokens),
     warnings.slice(0, 3).map((text) => problem(text, "warn")),
     h("dl", Object.entries(members).map(row)),
   );

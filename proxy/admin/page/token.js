@@ -1,21 +1,23 @@
-// The admin token. It is asked for when first needed and kept only in this module: whatever
+// The operator's token. It is asked for when first needed and kept only in this module: whatever
 // listens on this port next would be able to read the browser's storage.
 
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { Dialog, field } from "./dialog.js";
 import { h } from "./dom.js";
 import { button, problem } from "./parts.js";
 
 let token;
+let caller; // its name and role
 
 class Cancelled extends Error {}
 
-export function hasToken() {
-  return token !== undefined;
+export function currentCaller() {
+  return caller;
 }
 
 export function forgetToken() {
   token = undefined;
+  caller = undefined;
 }
 
 async function ask(wasWrong) {
@@ -29,9 +31,9 @@ async function ask(wasWrong) {
     autofocus: true,
   });
   const dialog = new Dialog(
-    "Admin token",
+    "Your token",
     () => [
-      h("p", "It is in ", h("code", "admin.token"), " in holdfast's state folder."),
+      h("p", "Give your own, or the one in ", h("code", "admin.token"), " in the state folder."),
       field("Token", input, "This page keeps it until it is closed or reloaded."),
       wasWrong && problem("That token is wrong."),
       h("div.actions", button("Cancel", dialog.close), h("button.primary", "Continue")),
@@ -48,12 +50,14 @@ async function ask(wasWrong) {
   return given;
 }
 
-// Asks for the token until it is right. Throws Cancelled if the operator gives up.
-async function postWithToken(path, body) {
+// Asks for the token until it is right. Throws Cancelled if the operator gives up. With no body, it
+// is a GET.
+async function callWithToken(path, body) {
   for (let wasWrong = false; ; wasWrong = true) {
     token ??= await ask(wasWrong);
     try {
-      return await post(path, body, token);
+      caller ??= await get("whoami", token);
+      return await (body ? post(path, body, token) : get(path, token));
     } catch (error) {
       if (error.status !== 401) {
         throw error;
@@ -76,7 +80,7 @@ export class Submission {
     this.isBusy = true;
     this.error = undefined;
     dialog.redraw();
-    const answer = await postWithToken(path, body).catch((error) => {
+    const answer = await callWithToken(path, body).catch((error) => {
       this.error = error instanceof Cancelled ? undefined : error;
     });
     this.isBusy = false;
