@@ -11,10 +11,20 @@ import time
 from pathlib import Path
 
 from integration.harness import ROOT
-from tools.bench import acks, chart, creations, footprint, queue_features, queues, relays, tables
+from tools.bench import (
+    acks,
+    chart,
+    creations,
+    footprint,
+    queue_commands,
+    queue_features,
+    queues,
+    relays,
+    tables,
+)
 from tools.bench.results import Comparison, Kept, Plan
 
-QUEUE_PARTS = {**queue_features.PARTS, **queues.PARTS}
+QUEUE_PARTS = {**queue_features.PARTS, **queue_commands.PARTS, **queues.PARTS}
 PARTS = {**relays.PARTS, **acks.PARTS, **footprint.PARTS, **creations.PARTS, **QUEUE_PARTS}
 
 
