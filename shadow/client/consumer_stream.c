@@ -121,9 +121,9 @@ void consumer_stream_end(struct consumer_stream *stream, enum consumer_event eve
 static void tell_end(struct consumer_stream *stream)
 {
     const struct consumer *consumer = stream->consumer;
-    struct partition_data *last = consumer->queued != NULL ? consumer->queued->prev : NULL;
-    if (last != NULL && last->stream == stream && last->run == stream->run) {
-        last->event = CONSUMER_END;
+    struct partition_data *first = consumer->queued;
+    if (first != NULL && first->prev->stream == stream && first->prev->run == stream->run) {
+        first->prev->event = CONSUMER_END;
     } else {
         enqueue(stream, CONSUMER_END);
     }

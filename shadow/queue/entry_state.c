@@ -215,6 +215,14 @@ void table_note_priority(struct queue *queue, uint8_t priority)
     }
 }
 
+/* With no worker it reads little, which must not keep a large batch in memory. */
+static size_t pinned_bytes_max(const struct queue *queue)
+{
+    size_t most = queue->config.limits.held_bytes / 2;
+    size_t read_ahead = queue->config.limits.read_ahead_bytes;
+    return queue->consumers == NULL && read_ahead < most / 4 ? 4 * read_ahead : most;
+}
+
 void table_set_payload(struct queue *queue, struct queue_entry *entry, const struct record *fetched,
                        bool is_fresh)
 {
@@ -222,9 +230,8 @@ void table_set_payload(struct queue *queue, struct queue_entry *entry, const str
     if (entry->location != QUEUE_NOT_CACHED) {
         cache_drop(queue, &entry->location);
     }
-    entry->record =
-        is_fresh ? pinned_batches_take(&queue->pinned, fetched, queue->config.limits.held_bytes / 2)
-                 : record_new(fetched);
+    entry->record = is_fresh ? pinned_batches_take(&queue->pinned, fetched, pinned_bytes_max(queue))
+                             : record_new(fetched);
     look_ahead(entry, sizeof *entry);
     entry->timestamp_ms = fetched->timestamp_ms;
     entry->has_own_timestamp = fetched->timestamp_ms > 0;

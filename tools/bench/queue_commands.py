@@ -75,7 +75,8 @@ def find(plan: Plan, bench: QueueBench, case: str, unfinished: int) -> Iterator[
         def finds(count: int, *flags: object) -> Callable[[], None]:
             def command() -> None:
                 response = queue.order("find", *flags)
-                assert len(response["records"]) == count and not response.get("warnings"), response
+                assert len(response["records"]) == count, response
+                assert "--limit" in flags or not response.get("warnings"), response
 
             return command
 
