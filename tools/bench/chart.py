@@ -6,7 +6,7 @@ from html import escape
 
 from tools.bench.results import Comparison
 
-ROW, TOP, LABELS, PLOT, MARGIN = 20, 64, 470, 380, 60
+ROW, TOP, LABELS, PLOT, MARGIN = 20, 64, 580, 380, 60
 REACH = 32  # the axis runs from this many times worse to this many times better
 STYLE = """
 text { font: 12px sans-serif; fill: #1f2328 } .ground { fill: #fff } .grid { stroke: #d8dee4 }
