@@ -18,11 +18,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     request.origin = strsep(&rest, "\n");
     request.fetch_site = strsep(&rest, "\n");
     request.fetch_dest = strsep(&rest, "\n");
-    CHECK(access_decide(&request, &token) != ACCESS_GRANTED);
+    CHECK(!token_matches(&token, access_offered_token(request.authorization).text));
+    CHECK(access_decide(&request, &(struct caller){0}) != ACCESS_GRANTED);
 
     request.peer = "127.0.0.1";
-    request.is_change = access_decide(&request, &token) == ACCESS_GRANTED;
-    CHECK(access_decide(&request, &token) != ACCESS_GRANTED);
+    request.is_change = access_decide(&request, &(struct caller){0}) == ACCESS_GRANTED;
+    CHECK(access_decide(&request, &(struct caller){0}) != ACCESS_GRANTED);
     free(text);
     return 0;
 }
