@@ -113,7 +113,8 @@ static void try_headers(struct slice rest)
     (void)control_headers_matches(&record, &rule);
 
     struct arena arena = {0};
-    struct dead_letter letter = {record, slice_of("g"), slice_of("t"), slice_of("rejected"), 1};
+    struct dead_letter letter = {record, slice_of("g"), slice_of("t"), slice_of("rejected"),
+                                 1,      record.key};
     struct record encoded = dead_letter_encode(&letter, &arena);
     size_t at = next_byte(&rest) % encoded.header_count;
     ((struct record_header *)encoded.headers)[at].value = rest;
