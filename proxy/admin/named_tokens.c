@@ -1,12 +1,12 @@
 #include "proxy/admin/named_tokens.h"
 
-#include <openssl/sha.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/mem.h"
 #include "base/random.h"
+#include "base/sha256.h"
 
 #define ENTRY_PREFIX "token/"
 #define SECRET_PREFIX "hf_"
@@ -14,18 +14,8 @@
 
 enum {
     TOKENS_MAX = 1000,
-    HEX_SIZE = 2 * SHA256_DIGEST_LENGTH + 1,
+    SECRET_HEX_SIZE = 65,
 };
-
-static const char *hash_of(const char *secret, char hex[HEX_SIZE])
-{
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    SHA256((const uint8_t *)secret, strlen(secret), digest);
-    for (size_t i = 0; i < sizeof digest; i++) {
-        (void)snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    }
-    return hex;
-}
 
 /* NULL for an entry of another kind. */
 static const char *name_in(const char *entry)
@@ -42,8 +32,8 @@ bool named_tokens_may_be(const char *secret)
 /* Comparing hashes tells a caller nothing of a secret, however long it takes. */
 bool named_tokens_find(json_t *entries, const char *secret, struct caller *caller)
 {
-    char hash[HEX_SIZE];
-    hash_of(secret, hash);
+    char hash[SHA256_HEX_SIZE];
+    sha256_hex(slice_of(secret), hash, sizeof hash);
     const char *entry = NULL;
     json_t *token = NULL;
     json_object_foreach(entries, entry, token)
@@ -129,13 +119,14 @@ json_t *named_tokens_add(json_t *entries, struct command *command)
         return command_refuse(command, COMMAND_CONFLICT,
                               "there are %d tokens, which is the limit: revoke some", TOKENS_MAX);
     }
-    char secret[sizeof SECRET_PREFIX + HEX_SIZE] = SECRET_PREFIX;
-    char hash[HEX_SIZE];
+    char secret[sizeof SECRET_PREFIX + SECRET_HEX_SIZE] = SECRET_PREFIX;
+    char hash[SHA256_HEX_SIZE];
     char now[CLOCK_TEXT_SIZE];
-    random_hex(secret + strlen(SECRET_PREFIX), HEX_SIZE);
+    random_hex(secret + strlen(SECRET_PREFIX), SECRET_HEX_SIZE);
     json_object_set_new(entries, entry,
-                        json_pack("{s:s,s:s,s:s,s:s}", "sha256", hash_of(secret, hash), "role",
-                                  role, "added", clock_format(clock_unix_ms(), now), "added_by",
+                        json_pack("{s:s,s:s,s:s,s:s}", "sha256",
+                                  sha256_hex(slice_of(secret), hash, sizeof hash), "role", role,
+                                  "added", clock_format(clock_unix_ms(), now), "added_by",
                                   command->operator_name));
     return json_pack("{s:s,s:s,s:s}", "name", name, "role", role, "token", secret);
 }

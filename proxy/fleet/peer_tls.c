@@ -2,9 +2,9 @@
 
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
-#include <stdio.h>
 
 #include "base/net/tls.h"
+#include "base/sha256.h"
 
 enum {
     KEY_BYTES = SHA256_DIGEST_LENGTH,
@@ -14,11 +14,7 @@ enum {
 /* A key's name travels in the clear, and lets the listener tell which of its keys is meant. */
 static void name_key(const uint8_t key[KEY_BYTES], char name[KEY_NAME_SIZE])
 {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    SHA256(key, KEY_BYTES, digest);
-    for (size_t i = 0; i < KEY_NAME_SIZE / 2; i++) {
-        snprintf(name + 2 * i, 3, "%02x", digest[i]);
-    }
+    sha256_hex((struct slice){key, KEY_BYTES}, name, KEY_NAME_SIZE);
 }
 
 static unsigned offer_key(SSL *session, const char *hint, char *name, unsigned name_size,

@@ -5,11 +5,9 @@
  * however it was deployed. Each policy that is in force has a lease, under its digest, which one of
  * its instances holds. So comparing costs the same for any number of instances.
  */
-#include <openssl/sha.h>
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/sha256.h"
 #include "policy/policy_text.h"
 #include "shadow/audit/audit.h"
 #include "shadow/ledger/recovery.h"
@@ -39,12 +37,8 @@ static void describe(struct registry *r, const struct settings *settings)
     json_decref(r->policy.lines);
     r->policy.lines = lines;
 
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    SHA256(text.data, text.size, digest);
     pthread_mutex_lock(&r->lock);
-    for (size_t i = 0; i < POLICY_DIGEST_SIZE / 2; i++) {
-        (void)snprintf(r->policy_digest + 2 * i, 3, "%02x", digest[i]);
-    }
+    sha256_hex(buffer_slice(&text), r->policy_digest, sizeof r->policy_digest);
     pthread_mutex_unlock(&r->lock);
     buffer_fini(&text);
 }
