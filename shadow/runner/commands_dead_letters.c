@@ -67,16 +67,12 @@ static void begin_listing(struct queue_command *cmd)
     if (!log_scan_add_dead_letters(cmd, false)) {
         return;
     }
-    size_t count = scan->range_count;
-    scan->range_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct scan_range range = scan->ranges[i];
-        range.offset =
-            cmd->offset - range.stride > range.offset ? cmd->offset - range.stride : range.offset;
-        if (range.offset < range.end) {
-            scan->ranges[scan->range_count++] = range;
-        }
+    for (size_t i = 0; i < scan->range_count; i++) {
+        struct scan_range *range = &scan->ranges[i];
+        int64_t first = cmd->offset - range->stride;
+        range->offset = first > range->offset ? first : range->offset;
     }
+    log_scan_drop_empty_ranges(scan);
     log_scan_resume(cmd);
 }
 
@@ -204,15 +200,10 @@ static void begin_decisions(struct queue_command *cmd)
     if (!log_scan_add_dead_letters(cmd, false)) {
         return;
     }
-    size_t count = scan->range_count;
-    scan->range_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct scan_range range = scan->ranges[i];
-        range.end = end_of_decisions(cmd, &range);
-        if (range.offset < range.end) {
-            scan->ranges[scan->range_count++] = range;
-        }
+    for (size_t i = 0; i < scan->range_count; i++) {
+        scan->ranges[i].end = end_of_decisions(cmd, &scan->ranges[i]);
     }
+    log_scan_drop_empty_ranges(scan);
     log_scan_resume(cmd);
 }
 

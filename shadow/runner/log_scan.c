@@ -29,6 +29,17 @@ void log_scan_add(struct queue_command *cmd, struct scan_range range)
     }
 }
 
+void log_scan_drop_empty_ranges(struct log_scan *scan)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < scan->range_count; i++) {
+        if (scan->ranges[i].offset < scan->ranges[i].end) {
+            scan->ranges[kept++] = scan->ranges[i];
+        }
+    }
+    scan->range_count = kept;
+}
+
 static int64_t larger(int64_t a, int64_t b)
 {
     return a > b ? a : b;

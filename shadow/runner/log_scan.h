@@ -56,6 +56,8 @@ void log_scan_add(struct queue_command *cmd, struct scan_range range);
 /* Once the count of dead letters is fresh: adds each dead-letter topic, from its first letter or,
  * `with_redriven`, from its first unfinished one. On false the command has failed. */
 MUST_USE bool log_scan_add_dead_letters(struct queue_command *cmd, bool with_redriven);
+/* After ranges have been narrowed. */
+void log_scan_drop_empty_ranges(struct log_scan *scan);
 /* A command's `resume`. If time runs out, it sets the command's warning and calls `done`. */
 void log_scan_resume(struct queue_command *cmd);
 /* Takes a command that has none. */
