@@ -22,7 +22,7 @@ const VERBS = {
 };
 
 // `selection` always has a limit, so that no letter goes that came after the operator looked.
-export function confirmLetters(verb, { group, topic }, selection, what) {
+function confirmLetters(verb, { group, topic }, selection, what) {
   const [label, participle, effect] = VERBS[verb];
   return confirmCommand({
     title: `${label} ${count(selection.limit, "dead letter")}?`,

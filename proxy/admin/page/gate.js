@@ -7,6 +7,7 @@ import { h } from "./dom.js";
 import { capital, count } from "./format.js";
 import { badge, button, empty, panel, problem, table } from "./parts.js";
 import { Submission } from "./token.js";
+import { gateHolds } from "./verdict.js";
 
 const VERDICTS_SHOWN = 100;
 const NEXT_STAGES = { held: "consumers", consumers: "producers", producers: "all", all: "all" };
@@ -15,10 +16,6 @@ const OPENINGS = {
   producers: "Producers come in. Connectors and undecided groups still wait.",
   all: "Every application comes in, and undecided groups go on from their offsets.",
 };
-
-export function gateHolds(gate) {
-  return gate.stage !== "all" || gate.held_topics > 0;
-}
 
 const VERDICT_COLUMNS = [
   {

@@ -5,12 +5,19 @@ import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { feeds, trafficHistory } from "./feeds.js";
 import { ago, bytes, capital, count, number, rate } from "./format.js";
-import { gateHolds, gatePanel } from "./gate.js";
+import { gatePanel } from "./gate.js";
 import { icon, panel, whenLoaded } from "./parts.js";
 import { queueList, queueTable } from "./queues.js";
 import { refusalList, refusalsOf, refusalTable } from "./refusals.js";
 import { needsCare, topicTable } from "./topics.js";
-import { dataVerdict, gateVerdict, overallVerdict, queuesVerdict, warningsOf } from "./verdict.js";
+import {
+  dataVerdict,
+  gateHolds,
+  gateVerdict,
+  overallVerdict,
+  queuesVerdict,
+  warningsOf,
+} from "./verdict.js";
 
 const ROWS = 5;
 

@@ -76,6 +76,10 @@ export function dataVerdict(status) {
     : answer("good", "Sound", `${count(ledger.topics, "topic")}, none weak or drifted`);
 }
 
+export function gateHolds(gate) {
+  return gate.stage !== "all" || gate.held_topics > 0;
+}
+
 export function gateVerdict({ gate }) {
   const closed = gate.closed_unix_ms ? `Closed ${ago(gate.closed_unix_ms)}` : "Closed";
   switch (gate.stage) {
@@ -156,7 +160,7 @@ export function overallVerdict(status, queuesTone, weakest) {
   if (!status.holdfast.ready) {
     return answer("bad", "Clients cannot connect", capital(status.holdfast.cause));
   }
-  if (status.gate.stage !== "all" || status.gate.held_topics > 0) {
+  if (gateHolds(status.gate)) {
     return answer(gate.tone, "The recovery gate holds applications", gate.detail);
   }
   if (status.ledger.store === "down" || status.store.up === false) {
