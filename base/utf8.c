@@ -23,6 +23,16 @@ size_t utf8_decode(struct slice text, uint32_t *character)
     return value < smallest[length] || value > 0x10ffff || is_surrogate ? 0 : length;
 }
 
+bool utf8_is_text(struct slice bytes)
+{
+    uint32_t character = 0;
+    size_t size = 0;
+    while (bytes.size > 0 && (size = utf8_decode(bytes, &character)) > 0 && character != 0) {
+        bytes = slice_skip(bytes, size);
+    }
+    return bytes.size == 0;
+}
+
 void utf8_append(struct buffer *out, uint32_t character)
 {
     static const uint8_t marks[] = {0, 0xc0, 0xe0, 0xf0};

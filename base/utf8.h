@@ -6,6 +6,9 @@
 /* The length of the character that `text` starts with, or 0 if it is not UTF-8. */
 size_t utf8_decode(struct slice text, uint32_t *character);
 
+/* Whether it is UTF-8, and has no NUL. */
+bool utf8_is_text(struct slice bytes);
+
 /* Whether a terminal or a reader of lines could act on it: C0, C1, DEL and the line separators. */
 static inline bool utf8_is_control(uint32_t character)
 {

@@ -26,10 +26,10 @@ static const struct schema_field response[] = {
 };
 
 static const struct schema_field txn_request[] = {
-    {TYPE_STRING, .name = "TransactionalId"},
+    {TYPE_STRING, MEMBER(offset_commit_request, transactional_id)},
     {TYPE_STRING, MEMBER(offset_commit_request, group_id)},
-    {TYPE_INT64, .name = "ProducerId"},
-    {TYPE_INT16, .name = "ProducerEpoch"},
+    {TYPE_INT64, MEMBER(offset_commit_request, producer_id)},
+    {TYPE_INT16, MEMBER(offset_commit_request, producer_epoch)},
     {TYPE_INT32, MEMBER(offset_commit_request, generation_id_or_member_epoch),
      .since = 3, .fallback = -1},
     {TYPE_STRING, MEMBER(offset_commit_request, member_id), .since = 3},
@@ -37,7 +37,7 @@ static const struct schema_field txn_request[] = {
     {TYPE_INLINE, MEMBER(offset_commit_request, list), TOPIC_LIST(6, TYPE_STRUCTS,
         {TYPE_INT32, MEMBER(partition_entry, index)},
         {TYPE_INT64, MEMBER(partition_entry, offset)},
-        {TYPE_INT32, .name = "CommittedLeaderEpoch", .since = 2},
+        {TYPE_INT32, .name = "CommittedLeaderEpoch", .since = 2, .fallback = -1},
         {TYPE_STRING, MEMBER(partition_entry, metadata), .nullable = true})},
     {0},
 };
@@ -98,6 +98,12 @@ void offset_commit_request_encode(struct slice group_id, const struct topic_list
 {
     struct offset_commit_request sent = {group_id, .generation_id_or_member_epoch = -1, .list = *m};
     schema_encode(API_OFFSET_COMMIT, OFFSET_COMMIT_SENT_VERSION, request, &sent, out);
+}
+
+void txn_offset_commit_request_encode(const struct offset_commit_request *m, int16_t version,
+                                      struct buffer *out)
+{
+    schema_encode(API_TXN_OFFSET_COMMIT, version, txn_request, m, out);
 }
 
 bool offset_commit_response_decode(struct reader *r, struct arena *arena, struct topic_list *m)

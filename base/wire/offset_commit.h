@@ -1,6 +1,6 @@
 /*
  * offset_commit: OffsetCommit and TxnOffsetCommit. holdfast serves versions 0-10 of the first and
- * 0-6 of the second, which share one struct, and sends OffsetCommit.
+ * 0-6 of the second, which share one struct, and sends both.
  */
 #pragma once
 
@@ -8,7 +8,9 @@
 
 enum {
     TXN_OFFSET_COMMIT_MEMBER_VERSION = 3, /* the first that can name a member */
-    OFFSET_COMMIT_SENT_VERSION = 3,       /* which every Kafka from 0.11 on takes */
+    /* The first that also adds its group to the transaction (KIP-890), and the last with names. */
+    TXN_OFFSET_COMMIT_JOINING_VERSION = 5,
+    OFFSET_COMMIT_SENT_VERSION = 3, /* which every Kafka from 0.11 on takes */
 };
 
 /* Serving a client. */
@@ -19,6 +21,9 @@ struct offset_commit_request {
     struct slice member_id;
     struct slice group_instance_id;
     struct topic_list list;
+    struct slice transactional_id; /* these three are TxnOffsetCommit's */
+    int64_t producer_id;
+    int16_t producer_epoch;
 };
 
 MUST_USE bool offset_commit_request_decode(struct reader *r, int16_t version, struct arena *arena,
@@ -43,5 +48,7 @@ bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t ver
 
 void offset_commit_request_encode(struct slice group_id, const struct topic_list *m,
                                   struct buffer *out);
+void txn_offset_commit_request_encode(const struct offset_commit_request *m, int16_t version,
+                                      struct buffer *out);
 MUST_USE bool offset_commit_response_decode(struct reader *r, struct arena *arena,
                                             struct topic_list *m);

@@ -24,6 +24,18 @@ static const struct schema_field response_group[] = {
     {0},
 };
 
+static const struct schema_field stable_request[] = {
+    {TYPE_STRUCTS, ARRAY(offset_fetch_batch, groups, group_count), .fields = request_group},
+    {TYPE_BOOL, .name = "RequireStable", .fallback = true},
+    {0},
+};
+
+static const struct schema_field stable_request_of_one[] = {
+    {TYPE_INLINE, .fields = request_group},
+    {TYPE_BOOL, .name = "RequireStable", .fallback = true},
+    {0},
+};
+
 static const struct schema_field batch_response[] = {
     {TYPE_INT32, .name = "ThrottleTimeMs"},
     {TYPE_STRUCTS, ARRAY(offset_fetch_batch, groups, group_count), .fields = response_group},
@@ -143,4 +155,28 @@ bool offset_fetch_batch_decode(struct reader *r, int16_t version, struct arena *
     *m = (struct offset_fetch_batch){arena_array(arena, 1, sizeof *m->groups), 1};
     (void)reader_int32(r); /* ThrottleTimeMs */
     return schema_decode(r, version, response_group, arena, m->groups, sizeof *m->groups);
+}
+
+void offset_fetch_stable_encode(const struct offset_fetch_batch *m, int16_t version,
+                                struct buffer *out)
+{
+    if (version >= OFFSET_FETCH_BATCH_VERSION) {
+        schema_encode(API_OFFSET_FETCH, version, stable_request, m, out);
+    } else {
+        CHECK(version == OFFSET_FETCH_STABLE_VERSION && m->group_count == 1);
+        schema_encode(API_OFFSET_FETCH, version, stable_request_of_one, m->groups, out);
+    }
+}
+
+/* Brokers mostly keep the request's order. */
+const struct offset_fetch *offset_fetch_batch_find(const struct offset_fetch_batch *m,
+                                                   struct slice group_id, size_t index)
+{
+    for (size_t i = 0; i < m->group_count; i++) {
+        const struct offset_fetch *group = &m->groups[(index + i) % m->group_count];
+        if (group->group_id.data == NULL || slice_equal(group->group_id, group_id)) {
+            return group;
+        }
+    }
+    return NULL;
 }

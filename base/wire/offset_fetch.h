@@ -5,8 +5,9 @@
 #include "base/wire/topic_list.h"
 
 enum {
-    OFFSET_FETCH_SENT_VERSION = 3,  /* which every Kafka from 0.11 on takes */
-    OFFSET_FETCH_BATCH_VERSION = 8, /* the first that takes several groups */
+    OFFSET_FETCH_SENT_VERSION = 3,   /* which every Kafka from 0.11 on takes */
+    OFFSET_FETCH_STABLE_VERSION = 7, /* the first that can ask for stable offsets only */
+    OFFSET_FETCH_BATCH_VERSION = 8,  /* the first that takes several groups */
 };
 
 /* Serving a client. */
@@ -56,3 +57,11 @@ void offset_fetch_batch_encode(const struct slice *groups, size_t count, int16_t
                                struct buffer *out);
 MUST_USE bool offset_fetch_batch_decode(struct reader *r, int16_t version, struct arena *arena,
                                         struct offset_fetch_batch *m);
+
+/* Asks for the groups' listed partitions, in version 7 or 8. One that an open transaction has
+ * committed to gets UNSTABLE_OFFSET_COMMIT. */
+void offset_fetch_stable_encode(const struct offset_fetch_batch *m, int16_t version,
+                                struct buffer *out);
+/* The group that was asked for at `index`, or NULL. */
+const struct offset_fetch *offset_fetch_batch_find(const struct offset_fetch_batch *m,
+                                                   struct slice group_id, size_t index);

@@ -23,7 +23,6 @@ from integration.harness.api_keys import (
     OFFSET_COMMIT,
     OFFSET_FETCH,
     SYNC_GROUP,
-    TXN_OFFSET_COMMIT,
 )
 from integration.harness.raw import Connection
 from integration.harness.wire import Reader, Writer
@@ -239,11 +238,6 @@ class RawWorker:
         answer = self.connection.receive()
         answer.int32()  # throttle_time_ms
         return self._of_lane(answer).int16()
-
-    def commit_in_transaction(self) -> int:
-        body = self._for_lane(Writer().string("txn").string(self.group).int64(1).int16(0))
-        body.int64(self.position).string(None)
-        return self._of_lane(self.call(TXN_OFFSET_COMMIT, 1, body)).int16()
 
     def settle(self, **verbs: Sequence[Delivery]) -> int:
         """For instance settle(release=[first], accept=[third])."""

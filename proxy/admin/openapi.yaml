@@ -1228,7 +1228,8 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         operator: {$ref: "#/components/schemas/Operator"}
     RecordState:
-      enum: [unread, ready, held, retrying, delayed, blocked, dead-lettering, dead-lettered, finished]
+      enum:
+        [unread, ready, held, in-transaction, retrying, delayed, blocked, dead-lettering, dead-lettered, finished]
     FoundRecords:
       type: object
       required: [records]

@@ -225,8 +225,9 @@ static const struct subcommand commands[] = {
             {"offset", "N", .help = "The record at this offset of the topic."},
             {"partition", "N", .help = "Only in this partition."},
             {"state", "STATE",
-             .help = "unread, ready, held, retrying, delayed, blocked, dead-lettering, "
-                     "dead-lettered or finished."},
+             .help =
+                 "unread, ready, held, in-transaction, retrying, delayed, blocked, dead-lettering, "
+                 "dead-lettered or finished."},
             {"since", "TIME", .help = "Looks from this time on, also among finished records."},
             {"limit", "N", .help = "Shows at most so many; 100 unless given."},
             {"whole", .help = "Shows headers, and all of each key and value."}),

@@ -34,6 +34,11 @@ static bool on_peer_message(struct router *router, const struct peer_message *m)
     struct forward_request *request = forward_request_of(router);
     switch (m->kind) {
     case PEER_MESSAGE_PROBE:
+        /* That could commit offsets, so it must be what the client has asked for itself. */
+        if (m->header.api_key == API_TXN_OFFSET_COMMIT &&
+            request_ctx_request(request->ctx)->header.api_key != API_TXN_OFFSET_COMMIT) {
+            return false;
+        }
         router->is_busy = true;
         request_ctx_probe(request->ctx, m->header.api_key, m->header.version, m->body,
                           forward_request_reply, request);

@@ -65,12 +65,12 @@ void peer_message_encode(const struct peer_message *m, struct buffer *out)
 }
 
 /* An owner has no other use for a client's connection than these questions about its rights and
- * its groups. */
+ * its groups. forward_request.c narrows the last. */
 static bool is_probe(int key)
 {
     return key == API_METADATA || key == API_HEARTBEAT || key == API_DESCRIBE_GROUPS ||
            key == API_CONSUMER_GROUP_DESCRIBE || key == API_STREAMS_GROUP_DESCRIBE ||
-           key == API_API_VERSIONS;
+           key == API_API_VERSIONS || key == API_TXN_OFFSET_COMMIT;
 }
 
 static void read_header(struct reader *r, struct peer_message *m)

@@ -135,20 +135,10 @@ static json_t *shown_json(const struct queue_command *q, const char *owner)
     return json;
 }
 
-static bool is_text(struct slice bytes)
-{
-    uint32_t character = 0;
-    size_t size = 0;
-    while (bytes.size > 0 && (size = utf8_decode(bytes, &character)) > 0 && character != 0) {
-        bytes = slice_skip(bytes, size);
-    }
-    return bytes.size == 0;
-}
-
 /* Whole bytes that are not text go into NAME_base64. */
 static void set_bytes(json_t *object, const char *name, struct slice bytes, bool is_whole)
 {
-    if (!is_whole || is_text(bytes)) {
+    if (!is_whole || utf8_is_text(bytes)) {
         json_object_set_new(object, name, json_text(bytes));
         return;
     }

@@ -23,6 +23,7 @@ struct queue_frontends *queue_frontends_new(const struct context *env, struct fl
 {
     struct queue_frontends *frontends = mem_alloc(sizeof *frontends);
     frontends->frontend.env = env;
+    frontends->frontend.compressor.prefers_speed = true;
     frontends->frontend.runner = fleet_runner(fleet);
     if (fleet_is_shared(fleet)) {
         frontends->frontend.fleet = fleet;

@@ -9,6 +9,7 @@
 #include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
 #include "base/wire/heartbeat.h"
+#include "base/wire/offset_commit.h"
 #include "proxy/relay/connection.h"
 #include "proxy/relay/topic_index.h"
 
@@ -21,6 +22,7 @@ enum {
 enum probed_resource {
     RESOURCE_GROUP,
     RESOURCE_CLUSTER,
+    RESOURCE_TRANSACTIONAL_ID,
 };
 
 struct acl_grant {
@@ -230,6 +232,57 @@ void probe_group_read(struct request_ctx *ctx, struct slice group, probe_verdict
         heartbeat_probe_encode(group, slice_of(member_id), &body);
         request_ctx_probe(ctx, API_HEARTBEAT, 0, buffer_slice(&body), on_heartbeat, p);
         buffer_fini(&body);
+    }
+}
+
+static int16_t txn_commit_version(const struct request_ctx *ctx)
+{
+    int16_t version = request_ctx_request(ctx)->header.version;
+    return version < TXN_OFFSET_COMMIT_MEMBER_VERSION ? version
+                                                      : (int16_t)TXN_OFFSET_COMMIT_MEMBER_VERSION;
+}
+
+/* The broker checks this right before all else. */
+static void on_txn_commit(void *context, const struct slice *body)
+{
+    const struct acl_probe *p = context;
+    int16_t version = txn_commit_version(p->ctx);
+    struct reader r = api_reader(API_TXN_OFFSET_COMMIT, version, body != NULL ? *body : SLICE_NULL);
+    struct topic_list list;
+    int16_t error_code = offset_commit_outcome_decode(&r, API_TXN_OFFSET_COMMIT, version,
+                                                      request_ctx_arena(p->ctx), &list)
+                             ? topic_list_first_error(&list, ERROR_NONE)
+                             : (int16_t)ERROR_NONE;
+    bool is_past_it = error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION ||
+                      error_code == ERROR_GROUP_AUTHORIZATION_FAILED ||
+                      error_code == ERROR_TOPIC_AUTHORIZATION_FAILED;
+    conclude(p, is_past_it                                                  ? PROBE_ALLOWED
+                : error_code == ERROR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED ? PROBE_DENIED
+                                                                            : PROBE_UNANSWERED);
+}
+
+/* It is of no producer, and for a partition that no topic has. */
+void probe_transaction_write(struct request_ctx *ctx, struct slice transactional_id,
+                             struct slice group, struct slice topic, probe_verdict_fn *done,
+                             void *context)
+{
+    struct acl_probe *p =
+        recall_or_begin(ctx, RESOURCE_TRANSACTIONAL_ID, transactional_id, ACL_WRITE, done, context);
+    if (p != NULL) {
+        struct topic_entry entry = {.ref.name = topic,
+                                    .partitions = &(struct partition_entry){.index = -1},
+                                    .partition_count = 1};
+        const struct offset_commit_request request = {group,
+                                                      .generation_id_or_member_epoch = -1,
+                                                      .member_id = slice_of(""),
+                                                      .list = {.topics = &entry, .topic_count = 1},
+                                                      .transactional_id = transactional_id,
+                                                      .producer_id = -1,
+                                                      .producer_epoch = -1};
+        struct buffer body = {0};
+        txn_offset_commit_request_encode(&request, txn_commit_version(ctx), &body);
+        request_ctx_probe(ctx, API_TXN_OFFSET_COMMIT, txn_commit_version(ctx),
+                          request_ctx_keep(ctx, &body), on_txn_commit, p);
     }
 }
 

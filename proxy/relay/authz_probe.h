@@ -36,6 +36,11 @@ void probe_cluster_right(struct request_ctx *ctx, enum acl_operation operation,
 void probe_group_read(struct request_ctx *ctx, struct slice group, probe_verdict_fn *done,
                       void *context);
 
+/* Within a TxnOffsetCommit, whose group and one of whose real topics this is given. */
+void probe_transaction_write(struct request_ctx *ctx, struct slice transactional_id,
+                             struct slice group, struct slice topic, probe_verdict_fn *done,
+                             void *context);
+
 /* The broker's error for this topic, or its denial of the operation. This is only for deciding who
  * is told of a refusal: where rights are not reported, that is whoever may describe the topic. */
 int16_t topic_error_before_refusal(const struct metadata_topic *topic,

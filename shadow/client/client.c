@@ -83,20 +83,24 @@ static bool send_with_lookup(const struct client *client, struct client_target t
 {
     bool to_controller = target.kind == CLIENT_TO_CONTROLLER;
     for (;;) {
-        struct address address;
+        struct address looked_up = {0};
+        struct address *address = target.remembered != NULL ? target.remembered : &looked_up;
         int16_t *error_code = &request->error_code;
-        bool is_looked_up = to_controller
-                                ? find_controller(client, &address, error_code, ctx)
-                                : find_coordinator(client, target.group, &address, error_code, ctx);
+        *error_code = ERROR_NONE;
+        bool is_looked_up =
+            address->port != 0 ||
+            (to_controller ? find_controller(client, address, error_code, ctx)
+                           : find_coordinator(client, target.group, address, error_code, ctx));
         bool ok = is_looked_up;
         if (ok && *error_code == ERROR_NONE) {
-            ok = broker_pool_request(client->pool, &address, request, ctx);
+            ok = broker_pool_request(client->pool, address, request, ctx);
         }
         bool has_moved = to_controller ? *error_code == ERROR_NOT_CONTROLLER
                                        : error_is_between_coordinators(*error_code);
         if (ok && !has_moved) {
             return true;
         }
+        *address = (struct address){0};
         broker_pool_rotate(client->pool);
 
         /* KRaft names a random broker as the controller, so the next one may be reachable. */

@@ -38,6 +38,7 @@ struct client_target {
     } kind;
     const struct address *address; /* of a broker; NULL for any */
     const char *group;             /* of a coordinator */
+    struct address *remembered;    /* optional: spares a look-up unless it is zeroed, and is set */
 };
 
 #define TO_ANY_BROKER TO_BROKER(NULL)

@@ -228,3 +228,9 @@ bool consumer_next(struct consumer *consumer, struct consumer_item *item)
     }
     return true;
 }
+
+void consumer_skip_batch(struct consumer *consumer)
+{
+    consumer->current->first_offset = consumer->batch.last_offset + 1;
+    consumer->batch.rest = SLICE_NULL;
+}

@@ -74,6 +74,8 @@ MUST_USE bool consumer_observe_epoch(struct consumer *consumer, int32_t partitio
                                      int32_t leader_epoch);
 
 bool consumer_next(struct consumer *consumer, struct consumer_item *item);
+/* The owner has taken the rest of the last record's batch by itself. */
+void consumer_skip_batch(struct consumer *consumer);
 /* The owner wants nothing until its next consumer_next(). Meanwhile the pool may take back what it
  * has fetched, which breaks the partitions that this was for. */
 void consumer_pause(struct consumer *consumer);

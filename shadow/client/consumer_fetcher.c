@@ -64,7 +64,7 @@ static void decode_read(struct fetch_poll *poll, struct poll_fetch *fetch,
         return;
     }
     size_t stored_bytes = decoded.passed.bytes;
-    size_t bytes = sizeof(struct partition_data) + decoded.grown_bytes;
+    size_t bytes = sizeof(struct partition_data) + decoded.grown_bytes + decoded.index_bytes;
     for (const struct log_batch *batch = decoded.batches; batch != NULL; batch = batch->next) {
         stored_bytes += batch->passed.bytes;
         bytes += sizeof *batch;

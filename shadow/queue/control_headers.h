@@ -32,6 +32,7 @@ enum queue_cause {
     QUEUE_CAUSE_MALFORMED_EXPIRES_AT,
     QUEUE_CAUSE_MALFORMED_PRIORITY,
     QUEUE_CAUSE_RETENTION, /* it is due only after the log may have deleted it */
+    QUEUE_CAUSE_ABORTED,
     QUEUE_CAUSE_COUNT,
 };
 

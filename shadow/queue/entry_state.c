@@ -6,7 +6,7 @@
 
 void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queue_cause cause)
 {
-    CHECK(entry->history.cause == QUEUE_CAUSE_NONE);
+    CHECK(entry->history.cause == QUEUE_CAUSE_NONE && entry->following == 0);
     table_unlink(queue, entry);
     entry->history.cause = cause;
     queue->dying++;
@@ -30,6 +30,7 @@ bool table_expire(struct queue *queue, struct queue_entry *entry)
         table_count(queue, QUEUE_TOTAL_EXPIRED, 1);
         cause = QUEUE_CAUSE_EXPIRED;
     }
+    entry = runs_take(queue, entry, 1);
     if (cause == QUEUE_CAUSE_EXPIRED && !rule->dead_letter_expired) {
         table_remove(queue, entry);
     } else {
@@ -59,6 +60,11 @@ size_t table_refetch_bytes(const struct queue *queue, enum refetch_reason reason
     }
 }
 
+size_t table_held_bytes(const struct queue *queue)
+{
+    return queue->bytes[ENTRY_HELD] + queue->bytes[ENTRY_PENDING];
+}
+
 static bool has_list(enum entry_state state)
 {
     return state != ENTRY_WAITING && state != ENTRY_DELAYED && state != ENTRY_BLOCKED &&
@@ -71,7 +77,7 @@ static size_t cold_list_of(const struct queue_entry *entry)
     return reason == REFETCH_REASON_WORKER ? reason + entry->priority : reason;
 }
 
-static struct queue_entry **list_of(struct queue *queue, const struct queue_entry *entry)
+struct queue_entry **table_list_of(struct queue *queue, const struct queue_entry *entry)
 {
     switch (entry->state) {
     case ENTRY_FRESH:
@@ -84,6 +90,8 @@ static struct queue_entry **list_of(struct queue *queue, const struct queue_entr
         return &queue->dead;
     case ENTRY_HELD:
         return &entry->consumer->entries;
+    case ENTRY_PENDING:
+        return &entry->transaction->entries;
     case ENTRY_CACHED:
         return &queue->cache.due[entry->history.cause == QUEUE_CAUSE_NONE ? entry->priority
                                                                           : CACHED_DEAD_LETTERS];
@@ -110,14 +118,14 @@ static bool is_ready_without_payload(const struct queue_entry *entry)
 static void count_in(struct queue *queue, struct queue_entry *entry, enum entry_state state)
 {
     CHECK(entry->state == ENTRY_NONE);
-    if (state != ENTRY_FRESH && state != ENTRY_HELD && entry->record != NULL &&
-        entry->record->batch != NULL) {
+    if (state != ENTRY_FRESH && state != ENTRY_HELD && state != ENTRY_PENDING &&
+        entry->record != NULL && entry->record->batch != NULL) {
         struct record *pinned = entry->record;
         entry->record = record_new(pinned);
         pinned_batches_give_back(&queue->pinned, pinned);
     }
     entry->state = (uint8_t)state;
-    queue->counts[state]++;
+    queue->counts[state] += entry_count(entry);
     queue->ready_without_payload += is_ready_without_payload(entry);
     queue->bytes[state] += payload_bytes(entry);
 }
@@ -137,15 +145,17 @@ static struct queue_entry *next_fresh(struct queue_entry *entry)
 static void count_fresh_in(struct queue_entry *entry)
 {
     struct partition *p = entry->page->partition;
-    if (p->fresh_count++ == 0 || entry->offset < p->first_fresh->offset) {
+    if (p->fresh_count == 0 || entry->offset < p->first_fresh->offset) {
         p->first_fresh = entry;
     }
+    p->fresh_count += entry_count(entry);
 }
 
 static void count_fresh_out(struct queue_entry *entry)
 {
     struct partition *p = entry->page->partition;
-    if (--p->fresh_count == 0 || p->first_fresh == entry) {
+    p->fresh_count -= entry_count(entry);
+    if (p->fresh_count == 0 || p->first_fresh == entry) {
         p->first_fresh = p->fresh_count > 0 ? next_fresh(entry) : NULL;
     }
 }
@@ -159,7 +169,7 @@ void table_unlink(struct queue *queue, struct queue_entry *entry)
         count_fresh_out(entry);
     }
     if (has_list(entry->state)) {
-        struct queue_entry **list = list_of(queue, entry);
+        struct queue_entry **list = table_list_of(queue, entry);
         DL_DELETE(*list, entry);
     }
     if (entry->state == ENTRY_RETRY) {
@@ -171,8 +181,11 @@ void table_unlink(struct queue *queue, struct queue_entry *entry)
         queue->waiting_to_die -= entry->history.cause != QUEUE_CAUSE_NONE;
     } else if (entry->state == ENTRY_WANTED) {
         heap_remove(&entry->page->partition->refetch, &entry->node);
+    } else if (entry->state == ENTRY_PENDING) {
+        entry->transaction->row_is_changed = queue->head_is_changed = true;
+        entry->transaction = NULL;
     }
-    queue->counts[entry->state]--;
+    queue->counts[entry->state] -= entry_count(entry);
     queue->ready_without_payload -= is_ready_without_payload(entry);
     queue->bytes[entry->state] -= payload_bytes(entry);
     entry->state = ENTRY_NONE;
@@ -181,13 +194,14 @@ void table_unlink(struct queue *queue, struct queue_entry *entry)
 void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state state)
 {
     CHECK(state != ENTRY_NONE && state != ENTRY_WAITING && state != ENTRY_DELAYED);
-    CHECK(state == ENTRY_BLOCKED || (entry->record == NULL) == (state >= ENTRY_COLD));
+    CHECK(state == ENTRY_BLOCKED || state == ENTRY_PENDING ||
+          (entry->record == NULL) == (state >= ENTRY_COLD));
     count_in(queue, entry, state);
     if (state == ENTRY_FRESH) {
         count_fresh_in(entry);
     }
     if (has_list(state)) {
-        struct queue_entry **list = list_of(queue, entry);
+        struct queue_entry **list = table_list_of(queue, entry);
         DL_APPEND(*list, entry);
     }
     if (state == ENTRY_RETRY) {
@@ -200,6 +214,7 @@ void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state
 
 void table_drop_payload(struct queue *queue, struct queue_entry *entry, uint64_t wait_ms)
 {
+    CHECK(entry->following == 0);
     if (entry->record != NULL) {
         entry->location = cache_put(queue, entry->record, wait_ms);
         pinned_batches_give_back(&queue->pinned, entry->record);
@@ -343,7 +358,7 @@ void table_put_back(struct queue *queue, struct queue_entry *const *list, enum e
         struct queue_entry *entry = (*list)->prev;
         table_unlink(queue, entry);
         count_in(queue, entry, state);
-        struct queue_entry **front = list_of(queue, entry);
+        struct queue_entry **front = table_list_of(queue, entry);
         DL_PREPEND(*front, entry);
     }
 }

@@ -42,7 +42,8 @@ size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int6
     for (; page != NULL && page->first_offset < offset; page = page->next) {
         const struct queue_entry *entry;
         DL_FOREACH2 (page->entries, entry, page_next) {
-            count += entry->offset < offset;
+            int64_t end = entry_end(entry) < offset ? entry_end(entry) : offset;
+            count += end > entry->offset ? (size_t)(end - entry->offset) : 0;
         }
         count += packed_below(page, offset);
     }
@@ -400,10 +401,12 @@ static void rewind_to(struct queue *queue, struct partition *p, int64_t target, 
 {
     CHECK(queue->counts[ENTRY_HELD] == 0 && queue->counts[ENTRY_WRITING] == 0);
     tentative_forget_from(queue, p, target);
+    runs_split_at(queue, p, target);
     struct page *page;
     DL_FOREACH (p->pages, page) {
         while (page->entries != NULL && page->entries->page_prev->offset >= target) {
-            table_count(queue, QUEUE_TOTAL_GONE, are_gone);
+            table_count(queue, QUEUE_TOTAL_GONE,
+                        are_gone ? entry_count(page->entries->page_prev) : 0);
             table_remove(queue, page->entries->page_prev);
         }
         size_t kept = packed_below(page, target);
@@ -482,6 +485,7 @@ void queue_validate(struct queue *queue, int32_t partition, const struct queue_l
         /* Unless the fork is known, the unfinished records may still be in the log. */
         bool knows_fork = fork_offset(p, facts) != QUEUE_NO_OFFSET;
         if (!knows_fork && partition != QUEUE_REDRIVE) {
+            runs_split_at(queue, p, target);
             p->old_backlog = old_backlog_take(queue, p, target);
         }
         rewind_to(queue, p, target, knows_fork);

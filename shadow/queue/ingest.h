@@ -95,6 +95,8 @@ void queue_stream_stopped(struct queue *queue, int32_t partition);
 void queue_stream_markers(struct queue *queue, int32_t partition, uint64_t count);
 /* The next record, which is copied if it is needed. */
 MUST_USE bool queue_stream_record(struct queue *queue, const struct record *fetched);
+/* After that has returned true: takes all later records of its batch at once, or else none. */
+MUST_USE bool queue_stream_rest_of_batch(struct queue *queue, const struct record *fetched);
 /* The stream has yielded all that is committed, up to `offset`. */
 MUST_USE bool queue_stream_end(struct queue *queue, int32_t partition, int64_t offset);
 /* The leader does not have the stream's offset. The caller stops the stream. */

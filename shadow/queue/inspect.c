@@ -12,6 +12,7 @@ static const char *const state_names[JOB_STATE_COUNT] = {
     [JOB_UNREAD] = "unread",
     [JOB_READY] = "ready",
     [JOB_HELD] = "held",
+    [JOB_IN_TRANSACTION] = "in-transaction",
     [JOB_RETRYING] = "retrying",
     [JOB_DELAYED] = "delayed",
     [JOB_BLOCKED] = "blocked",
@@ -39,6 +40,8 @@ static enum job_state state_of(const struct queue_entry *entry)
     switch (entry->state) {
     case ENTRY_HELD:
         return JOB_HELD;
+    case ENTRY_PENDING:
+        return JOB_IN_TRANSACTION;
     case ENTRY_WAITING:
         return JOB_RETRYING;
     case ENTRY_DELAYED:
@@ -49,15 +52,16 @@ static enum job_state state_of(const struct queue_entry *entry)
 }
 
 static struct queue_job job_of_entry(const struct queue *queue, const struct queue_entry *entry,
-                                     uint64_t now_ms)
+                                     int64_t offset, uint64_t now_ms)
 {
     struct queue_job job = {
         .partition = entry->page->partition->index,
-        .offset = entry->offset,
+        .offset = offset,
         .state = state_of(entry),
         .deliveries = entry->history.deliveries,
         .owner = entry->state == ENTRY_HELD ? entry->consumer->owner : NULL,
         .record = entry->record,
+        .run_index = (uint32_t)(offset - entry->offset),
         .error = queue_error_of(queue, entry),
         .cause = entry->history.cause,
         .ahead.offset = QUEUE_NO_OFFSET,
@@ -106,10 +110,9 @@ struct queue_job queue_inspect(const struct queue *queue, struct queue_job_curso
     cursor->page = page != NULL || p->pages == NULL ? page : p->pages->prev;
     size_t at = 0;
     if (page != NULL && page->first_offset <= offset) {
-        const struct queue_entry *entry = NULL;
-        DL_SEARCH_SCALAR2(page->entries, entry, offset, offset, page_next);
+        const struct queue_entry *entry = table_find_in_page(page, offset);
         if (entry != NULL) {
-            return job_of_entry(queue, entry, now_ms);
+            return job_of_entry(queue, entry, offset, now_ms);
         }
         if (packed_find(page, offset, &at)) {
             return job_of_packed(page, at);
@@ -138,13 +141,16 @@ int64_t queue_visit_jobs(const struct queue *queue, int32_t partition, int64_t o
         const struct queue_entry *entry = page->entries;
         size_t packed = may_be_packed ? packed_count(page) : 0;
         pages += entry != NULL || packed > 0;
-        for (size_t at = 0; entry != NULL || at < packed;) {
+        for (size_t at = 0, index = 0; entry != NULL || at < packed;) {
             struct queue_job job = {.state = JOB_STATE_COUNT};
             if (entry == NULL || (at < packed && packed_at(page, at).offset < entry->offset)) {
                 job = job_of_packed(page, at++);
             } else {
-                job = state_of(entry) == state ? job_of_entry(queue, entry, now_ms) : job;
-                entry = entry->page_next;
+                bool fits = state_of(entry) == state;
+                job =
+                    fits ? job_of_entry(queue, entry, entry->offset + (int64_t)index, now_ms) : job;
+                index = fits && index < entry->following ? index + 1 : 0;
+                entry = index > 0 ? entry : entry->page_next;
             }
             if (job.state == state && job.offset >= offset && !visit(context, &job)) {
                 return job.offset + 1;

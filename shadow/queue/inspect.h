@@ -7,6 +7,7 @@ enum job_state {
     JOB_UNREAD,
     JOB_READY,
     JOB_HELD,
+    JOB_IN_TRANSACTION,
     JOB_RETRYING,
     JOB_DELAYED,
     JOB_BLOCKED,
@@ -27,7 +28,8 @@ struct queue_job {
     uint32_t deliveries;
     int64_t due_unix_ms;         /* or 0 */
     void *owner;                 /* of the consumer that holds it, or has accepted it tentatively */
-    const struct record *record; /* NULL unless it is in memory */
+    const struct record *record; /* of its run; NULL unless it is in memory */
+    uint32_t run_index;
     struct slice error;
     enum queue_cause cause;
     struct queue_record_id ahead; /* of a blocked one; its offset is QUEUE_NO_OFFSET for none */

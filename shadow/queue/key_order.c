@@ -96,6 +96,19 @@ void key_order_add_first(struct queue *queue, struct queue_entry *entry, struct 
     }
 }
 
+bool key_order_move_first(struct queue *queue, struct queue_entry *entry)
+{
+    struct key_chain *chain = entry->chain;
+    if (chain != NULL && (chain->pinned_by != NULL || chain->entries->state == ENTRY_PENDING)) {
+        return false;
+    }
+    if (entry->is_blocked) {
+        key_order_remove(queue, entry);
+        key_order_add_first(queue, entry, chain);
+    }
+    return true;
+}
+
 static bool needs_log(const struct queue_entry *entry)
 {
     return entry->record == NULL && entry->location == QUEUE_NOT_CACHED;

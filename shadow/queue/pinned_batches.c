@@ -3,15 +3,11 @@
 #include "base/arena.h"
 #include "base/wire/records/batch_header.h"
 
-enum {
-    WORTHWHILE_BYTES = 1024 /* smaller batches are better sent together, as one */
-};
-
-/* The batch's bytes follow its records, and then come the decompressed ones. */
+/* After its records come the batch's positions, its bytes, and the decompressed ones. */
 struct pinned_batch {
     struct stored_batch stored;
     int32_t partition;
-    size_t references; /* one for each record, and one while it is open */
+    size_t references; /* one for each record or run, and one while it is open */
     size_t bytes;
     struct arena headers;
     size_t taken;
@@ -53,14 +49,20 @@ static void open_batch(struct pinned_batches *all, const struct record *fetched,
 {
     const struct stored_batch *from = fetched->batch;
     size_t plain_bytes = fetched->codec != CODEC_NONE ? from->records.size : 0;
+    size_t index_bytes =
+        from->positions != NULL ? (from->record_count + 1) * sizeof *from->positions : 0;
     size_t bytes = sizeof(struct pinned_batch) + from->record_count * sizeof(struct record) +
-                   from->bytes.size + plain_bytes;
-    if (from->records.size < WORTHWHILE_BYTES || all->bytes + bytes > most_bytes) {
+                   index_bytes + from->bytes.size + plain_bytes;
+    if (from->records.size < RUN_BATCH_BYTES_MIN || all->bytes + bytes > most_bytes) {
         return;
     }
     struct pinned_batch *batch = all->open = mem_resize(NULL, 1, bytes);
     *batch = (struct pinned_batch){*from, fetched->partition, .references = 1, .bytes = bytes};
     uint8_t *copy = (uint8_t *)&batch->records[from->record_count];
+    if (index_bytes > 0) {
+        batch->stored.positions = memcpy(copy, from->positions, index_bytes);
+        copy = &copy[index_bytes];
+    }
     batch->stored.bytes.data = memcpy(copy, from->bytes.data, from->bytes.size);
     batch->stored.records.data =
         plain_bytes > 0 ? memcpy(&copy[from->bytes.size], from->records.data, plain_bytes)
@@ -78,10 +80,9 @@ static struct slice in_copy(const struct pinned_batch *batch, const struct recor
     return bytes;
 }
 
-static const struct record_header *copy_headers(struct pinned_batches *all,
-                                                const struct record *fetched)
+static const struct record_header *
+copy_headers(struct pinned_batches *all, struct pinned_batch *batch, const struct record *fetched)
 {
-    struct pinned_batch *batch = all->open;
     struct record_header *headers =
         arena_array(&batch->headers, fetched->header_count, sizeof *headers);
     for (size_t i = 0; i < fetched->header_count; i++) {
@@ -91,6 +92,23 @@ static const struct record_header *copy_headers(struct pinned_batches *all,
     batch->bytes += fetched->header_count * sizeof *headers;
     all->bytes += fetched->header_count * sizeof *headers;
     return headers;
+}
+
+static struct record *pin(struct pinned_batches *all, struct pinned_batch *batch,
+                          const struct record *fetched)
+{
+    CHECK(batch->taken < batch->stored.record_count);
+    struct record *record = &batch->records[batch->taken++];
+    *record = *fetched;
+    record->batch = &batch->stored;
+    record->key = in_copy(batch, fetched, fetched->key);
+    record->value = in_copy(batch, fetched, fetched->value);
+    record->headers = fetched->header_count > 0 ? copy_headers(all, batch, fetched) : NULL;
+    record->size =
+        batch->stored.positions != NULL ? record_run_size(record, 1) : record_size(fetched);
+    all->record_bytes += record->size;
+    batch->references++;
+    return record;
 }
 
 struct record *pinned_batches_take(struct pinned_batches *all, const struct record *fetched,
@@ -104,20 +122,59 @@ struct record *pinned_batches_take(struct pinned_batches *all, const struct reco
     if (fetched->batch == NULL || batch == NULL) {
         return record_new(fetched);
     }
-    struct record *record = &batch->records[batch->taken++];
-    *record = *fetched;
-    record->batch = &batch->stored;
-    record->key = in_copy(batch, fetched, fetched->key);
-    record->value = in_copy(batch, fetched, fetched->value);
-    record->headers = fetched->header_count > 0 ? copy_headers(all, fetched) : NULL;
-    record->size = record_size(fetched);
-    all->record_bytes += record->size;
+    struct record *record = pin(all, batch, fetched);
     if (fetched->offset == batch->stored.last_offset) {
-        all->open = NULL; /* its last record takes over that reference */
-    } else {
-        batch->references++;
+        close_batch(all);
     }
     return record;
+}
+
+static struct pinned_batch *batch_of(const struct record *record)
+{
+    return CONTAINER_OF(record->batch, struct pinned_batch, stored);
+}
+
+/* Each of the rest may come to need a place among the batch's records. */
+bool pinned_batches_may_take_rest(const struct pinned_batches *all, const struct record *last,
+                                  const struct record *fetched)
+{
+    const struct pinned_batch *batch = all->open;
+    return continues(batch, fetched) && last->batch == &batch->stored &&
+           batch->stored.positions != NULL &&
+           batch->taken + (size_t)(batch->stored.last_offset - last->offset) <=
+               batch->stored.record_count;
+}
+
+static void set_count(struct pinned_batches *all, struct record *run, uint32_t count)
+{
+    CHECK(count - 1 <= UINT16_MAX && run->offset + count - 1 <= run->batch->last_offset);
+    all->record_bytes -= run->size;
+    run->following = (uint16_t)(count - 1);
+    run->size = record_run_size(run, count);
+    all->record_bytes += run->size;
+}
+
+void pinned_batches_extend(struct pinned_batches *all, struct record *first, uint32_t count)
+{
+    set_count(all, first, count);
+    close_batch(all);
+}
+
+struct record *pinned_batches_take_next(struct pinned_batches *all, const struct record *run)
+{
+    struct run_member room;
+    return run->offset + run->following < run->batch->last_offset
+               ? pin(all, batch_of(run), record_run_at(run, record_run_count(run), &room))
+               : NULL;
+}
+
+struct record *pinned_batches_split(struct pinned_batches *all, struct record *run, uint32_t count)
+{
+    uint32_t left = record_run_count(run) - count;
+    set_count(all, run, count);
+    struct record *rest = pinned_batches_take_next(all, run);
+    set_count(all, rest, left);
+    return rest;
 }
 
 void pinned_batches_give_back(struct pinned_batches *all, struct record *record)
@@ -127,5 +184,5 @@ void pinned_batches_give_back(struct pinned_batches *all, struct record *record)
         return;
     }
     all->record_bytes -= record->size;
-    release(all, CONTAINER_OF(record->batch, struct pinned_batch, stored));
+    release(all, batch_of(record));
 }

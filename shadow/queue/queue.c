@@ -58,23 +58,23 @@ void queue_limits_share_scans(struct queue_limits *limits, size_t table_bytes, s
     limits->first_scan_bytes = left_of(table_bytes / 4, others_bytes) / 2;
 }
 
-static size_t entry_count(const struct queue *queue)
+static size_t records_with_entries(const struct queue *queue)
 {
     return queue->unfinished - queue->packed.count + queue->resting.count;
 }
 
 static size_t bytes_with_packed(const struct queue *queue)
 {
-    return entry_count(queue) * entry_bytes(&queue->config.rule) + queue->packed.bytes +
+    return records_with_entries(queue) * entry_bytes(&queue->config.rule) + queue->packed.bytes +
            queue->page_count * sizeof(struct page);
 }
 
-bool table_has_room(const struct queue *queue)
+bool table_has_room_for(const struct queue *queue, size_t count)
 {
     const struct queue_limits *limits = &queue->config.limits;
-    return entry_count(queue) < limits->unfinished &&
+    return records_with_entries(queue) + count <= limits->unfinished &&
            (queue->packed.count == 0 ||
-            bytes_with_packed(queue) <
+            bytes_with_packed(queue) + (count - 1) * TABLE_ENTRY_BYTES <
                 limits->table_bytes - limits->table_bytes / SPARE_BYTES_PART);
 }
 
@@ -87,8 +87,9 @@ bool table_has_room_to_unpack(const struct queue *queue)
 {
     const struct queue_limits *limits = &queue->config.limits;
     size_t spare = table_spare_entries(queue);
-    return entry_count(queue) < spare || (entry_count(queue) < limits->unfinished + spare &&
-                                          bytes_with_packed(queue) < limits->table_bytes);
+    return records_with_entries(queue) < spare ||
+           (records_with_entries(queue) < limits->unfinished + spare &&
+            bytes_with_packed(queue) < limits->table_bytes);
 }
 
 struct queue *queue_new(const struct queue_identity *identity, const struct queue_config *config,
@@ -144,7 +145,8 @@ static size_t bytes_of_entries(const struct queue *queue)
 struct queue_stats queue_stats(const struct queue *queue)
 {
     struct queue_stats stats = {
-        .held = queue->counts[ENTRY_HELD] - queue->finished_held,
+        .held = queue->counts[ENTRY_HELD] - queue->finished_held + queue->counts[ENTRY_PENDING],
+        .pending = queue->counts[ENTRY_PENDING],
         .waiting = queue->counts[ENTRY_WAITING] - queue->waiting_to_die,
         .delayed = queue->counts[ENTRY_DELAYED] + queue->packed.counts[PACKED_DELAYED],
         .blocked = queue->blocked,
@@ -160,9 +162,9 @@ struct queue_stats queue_stats(const struct queue *queue)
                        key_order_memory_bytes(queue) + queue->page_count * sizeof(struct page) +
                        (size_t)queue->partition_count * sizeof(struct partition),
         .table_is_full = queue->packed.count > 0
-                             ? !table_has_room(queue)
+                             ? !table_has_room_for(queue, 1)
                              : queue->unfinished >= queue->config.limits.unfinished,
-        .inflight_is_full = queue->bytes[ENTRY_HELD] >= queue->config.limits.held_bytes,
+        .inflight_is_full = table_held_bytes(queue) >= queue->config.limits.held_bytes,
     };
     memcpy(stats.totals, queue->totals, sizeof stats.totals);
     stats.ready =
@@ -279,7 +281,7 @@ bool queue_take_dead_letter(struct queue *queue, struct queue_dead_letter *out)
     table_unlink(queue, entry);
     table_link(queue, entry, ENTRY_WRITING);
     *out = (struct queue_dead_letter){
-        .delivery = {entry, entry->record, entry->history.deliveries},
+        .delivery = queue_delivery_of(entry),
         .cause = entry->history.cause,
         .has_failed = entry->failed_writes > 0,
     };
@@ -316,6 +318,7 @@ const char *queue_cause_name(enum queue_cause cause)
         [QUEUE_CAUSE_MALFORMED_EXPIRES_AT] = "malformed-expires-at",
         [QUEUE_CAUSE_MALFORMED_PRIORITY] = "malformed-priority",
         [QUEUE_CAUSE_RETENTION] = "retention",
+        [QUEUE_CAUSE_ABORTED] = "transaction-aborted",
     };
     return names[cause];
 }

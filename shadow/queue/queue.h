@@ -13,6 +13,7 @@
  *             counted, and so is each record that a filter or its id keeps out.
  *             A record has at most one consumer.
  *             Only a tentative accept is ever undone, and that is counted as `reopened`.
+ *             While a transaction's outcome is open, its records go to no consumer.
  * Time        Leases and back-offs run on `now_ms`, which never goes back. Delays and expiry run on
  *             the wall clock, as last told.
  * Threads     One.
@@ -82,12 +83,13 @@ enum queue_total {
 struct queue_stats {
     uint64_t totals[QUEUE_TOTAL_COUNT];
     size_t ready;   /* this and the next five add up to `unfinished` */
-    size_t held;    /* by workers */
+    size_t held;    /* by workers, or by their open transactions */
     size_t waiting; /* in back-off */
     size_t delayed;
     size_t blocked; /* behind another record of their key */
     size_t dying;   /* bound for the dead-letter topic */
     size_t unfinished;
+    size_t pending; /* of the held ones: those in transactions */
     size_t packed;  /* of those: the ones that take 16 bytes */
     size_t backlog; /* and of these: the ones that a scan has passed */
     size_t table_bytes;
@@ -142,8 +144,11 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
 struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
 bool queue_identify(struct queue_consumer *consumer, struct queue_worker_ids ids);
 void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason, uint64_t now_ms);
-bool queue_acquire(struct queue_consumer *consumer, struct queue_filter *filter, size_t max_bytes,
-                   uint64_t now_ms, struct queue_delivery *out);
+bool queue_acquire(struct queue_consumer *consumer, struct queue_filter *filter,
+                   struct queue_room room, uint64_t now_ms, struct queue_delivery *out);
+/* Makes a delivery of the first `count` records of a run. `entry` then stands for the rest. */
+struct queue_delivery queue_split(struct queue_consumer *consumer, struct queue_entry *entry,
+                                  uint32_t count);
 void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entry,
                        enum queue_ack_type ack_type, uint64_t now_ms);
 /* Before a release or a reject: what the worker says went wrong. The text is copied, and cut. */
@@ -158,7 +163,8 @@ void queue_reopen(struct queue_consumer *consumer, uint64_t now_ms);
 bool queue_accept_late(struct queue *queue, struct queue_record_id id, uint64_t now_ms);
 
 bool queue_is_isolated(const struct queue_consumer *consumer);
-/* Fills `out` with up to `most` of its deliveries, oldest first. Returns how many it has. */
+/* Fills `out` with up to `most` of its deliveries, oldest first, and leaves the rest as it is.
+ * Returns how many records it has. */
 size_t queue_inflight(const struct queue_consumer *consumer, struct queue_delivery *out,
                       size_t most);
 

@@ -33,7 +33,7 @@ bool read_ahead_takes_new(const struct queue *queue, bool may_scan)
 {
     const struct read_ahead *ahead = &queue->read_ahead;
     return (!ahead->is_full || (may_scan && ahead->is_scanning && may_scan_on(queue))) &&
-           table_has_room(queue);
+           table_has_room_for(queue, 1);
 }
 
 bool read_ahead_takes_backlog(const struct queue *queue)
@@ -99,7 +99,7 @@ bool read_ahead_defer(struct queue *queue, struct partition *p, const struct rec
 void read_ahead_make_room(struct queue *queue, uint8_t priority)
 {
     while (queue->fresh[priority] != NULL) {
-        struct queue_entry *entry = queue->fresh[priority];
+        struct queue_entry *entry = runs_take(queue, queue->fresh[priority], 1);
         table_unlink(queue, entry);
         if (queue->cache.due[priority] != NULL) {
             table_drop_payload(queue, entry, 0); /* or it would pass those */

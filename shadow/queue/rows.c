@@ -166,7 +166,7 @@ static inline struct range range_of(const struct queue *queue, const struct queu
                                     struct queue_moment moment)
 {
     struct range range = {.first = entry->offset,
-                          .count = 1,
+                          .count = entry_count(entry),
                           .history = entry->history,
                           .priority = entry->priority,
                           .key_hash = entry->chain != NULL ? key_order_hash_of(entry->chain) : 0};
@@ -247,7 +247,7 @@ static inline void add_to_range(struct page_writer *w, struct range next)
 {
     if (w->range.first + w->range.count == next.first && w->range.due_unix_ms == next.due_unix_ms &&
         are_alike(&w->range, &next)) {
-        w->range.count++;
+        w->range.count += next.count;
     } else {
         write_range(w);
         w->range = next;
@@ -277,7 +277,7 @@ static struct slice encode_page(struct buffer *out, const struct queue *queue,
             add_to_range(&w, range_of_packed(page, at));
         }
         if (extends_plainly(&w.range, entry)) {
-            w.range.count++;
+            w.range.count += entry_count(entry);
         } else {
             add_to_range(&w, range_of(queue, entry, moment));
         }
@@ -303,6 +303,30 @@ static struct slice encode_tentative(struct buffer *out, const struct tentative_
     put(out, accept->history.failures);
     put(out, accept->history.isolation_limit);
     put(out, key_order_hash_of(accept->chain));
+    return buffer_slice(out);
+}
+
+static bool continues_ack(const struct queue_entry *entry, const struct queue_entry *next)
+{
+    return next != NULL && next->page == entry->page && next->offset == entry_end(entry) &&
+           next->pending_ack == entry->pending_ack;
+}
+
+/* Its records are in their pages too, like any that are held. */
+static struct slice encode_transaction(struct buffer *out,
+                                       const struct queue_transaction *transaction)
+{
+    put(out, transaction->marker.sequence);
+    for (const struct queue_entry *e = transaction->entries; e != NULL; e = e->next) {
+        int64_t first = e->offset;
+        while (continues_ack(e, e->next)) {
+            e = e->next;
+        }
+        put(out, (uint64_t)(e->page->partition->index - QUEUE_REDRIVE));
+        put(out, (uint64_t)first);
+        put(out, (uint64_t)(entry_end(e) - first));
+        put(out, e->pending_ack);
+    }
     return buffer_slice(out);
 }
 
@@ -343,6 +367,28 @@ void rows_forget_consumer(const struct queue_consumer *consumer)
         add_row(&consumer->queue->obsolete, numbered_key(KEY_TENTATIVE, consumer->worker_id),
                 SLICE_NULL);
         consumer->queue->head_is_changed = true;
+    }
+}
+
+void rows_forget_transaction(struct queue *queue, const struct queue_transaction *transaction)
+{
+    if (transaction->row_is_stored) {
+        add_row(&queue->obsolete, numbered_key(KEY_TRANSACTION, transaction->marker.id),
+                SLICE_NULL);
+        queue->head_is_changed = true;
+    }
+}
+
+static void take_transactions(struct queue_transaction *all, struct buffer *value,
+                              struct queue_rows *out)
+{
+    for (struct queue_transaction *t = all; t != NULL; t = t->hh.next) {
+        if (t->row_is_changed) {
+            add_row(out, numbered_key(KEY_TRANSACTION, t->marker.id),
+                    encode_transaction(begin_value(value), t));
+            t->row_is_changed = false;
+            t->row_is_stored = true;
+        }
     }
 }
 
@@ -455,6 +501,7 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
     if (queue->left.is_changed) {
         take_left_letters(&queue->left, &value, out);
     }
+    take_transactions(queue->transactions, &value, out);
     take_errors(queue->errors.by_record, &value, out);
     take_tentatives(queue->absent, &value, out);
     take_tentatives(queue->consumers, &value, out);

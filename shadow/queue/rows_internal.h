@@ -15,6 +15,7 @@ enum {
     KEY_PARTITION = 'p',
     KEY_TENTATIVE = 't',
     KEY_PAGE = 'u',
+    KEY_TRANSACTION = 'v',
     KEY_ERROR = 'x',
 
     /* One number holds a range's cause, its priority, and whether it is of a backlog. */

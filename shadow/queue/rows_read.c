@@ -310,6 +310,39 @@ static void decode_tentative(struct load *load, uint64_t worker_id, struct input
     }
 }
 
+static void restore_pending(struct queue *queue, struct queue_transaction *transaction,
+                            struct input *in)
+{
+    struct queue_record_id id = {(int32_t)get(in, QUEUE_PARTITIONS_MAX) + QUEUE_REDRIVE, 0, 0};
+    id.offset = (int64_t)get(in, INT64_MAX - PAGE_OFFSETS);
+    int64_t end = id.offset + (int64_t)get(in, PAGE_OFFSETS);
+    enum queue_ack_type ack_type = (enum queue_ack_type)get(in, QUEUE_REJECT);
+    struct queue_entry *entry = table_find(queue, id);
+    for (; in->error == NULL && id.offset < end; id.offset++, entry = entry->page_next) {
+        bool fits = entry != NULL && entry->offset == id.offset && entry->state != ENTRY_PENDING &&
+                    entry->history.cause == QUEUE_CAUSE_NONE;
+        if (fits) {
+            table_unlink(queue, entry);
+        }
+        if (!fits || !key_order_move_first(queue, entry)) {
+            require(in, false, "it has a record that no worker can have held");
+            return;
+        }
+        transaction_add(queue, transaction, entry, ack_type);
+    }
+}
+
+static void decode_transaction(struct queue *queue, uint64_t id, struct input *in)
+{
+    struct queue_transaction *transaction =
+        transaction_for(queue, (struct queue_marker){id, get(in, UINT64_MAX)});
+    while (in->error == NULL && in->rest.size > 0) {
+        restore_pending(queue, transaction, in);
+    }
+    transaction->is_excused = transaction->row_is_stored = true;
+    transaction->row_is_changed = false;
+}
+
 static void decode_left_letters(struct queue *queue, uint64_t topic, uint64_t first,
                                 struct input *in)
 {
@@ -349,7 +382,8 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
     uint64_t kind = get_fixed(&key, 1);
     bool has_offset = kind == KEY_PAGE || kind == KEY_ERROR || kind == KEY_LEFT_LETTERS;
     uint64_t partition = kind == KEY_PARTITION || has_offset ? get_fixed(&key, PARTITION_BYTES) : 0;
-    bool is_numbered = has_offset || kind == KEY_IDS || kind == KEY_TENTATIVE;
+    bool is_numbered =
+        has_offset || kind == KEY_IDS || kind == KEY_TENTATIVE || kind == KEY_TRANSACTION;
     uint64_t first = is_numbered ? get_fixed(&key, OFFSET_BYTES) : 0;
     require(&in, version >= FORMAT_OLDEST_VERSION, "it has no version");
     require(&in, key.error == NULL && key.rest.size == 0, "its key is malformed");
@@ -365,6 +399,8 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
         decode_dlq_topics(load->queue, &in);
     } else if (kind == KEY_TENTATIVE) {
         decode_tentative(load, first, &in);
+    } else if (kind == KEY_TRANSACTION) {
+        decode_transaction(load->queue, first, &in);
     } else if (kind == KEY_LEFT_LETTERS) {
         decode_left_letters(load->queue, partition, first, &in);
     } else if (kind == KEY_ERROR) {

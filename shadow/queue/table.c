@@ -42,6 +42,11 @@ struct queue_record_id queue_record_id(const struct queue_entry *entry)
     return (struct queue_record_id){partition, entry->page->partition->generation, entry->offset};
 }
 
+struct queue_delivery queue_delivery_of(struct queue_entry *entry)
+{
+    return (struct queue_delivery){entry, entry->record, entry->history.deliveries};
+}
+
 struct partition *table_partition_of(const struct queue *queue, struct queue_record_id id)
 {
     if (id.offset == QUEUE_NO_OFFSET || id.partition >= queue->partition_count) {
@@ -61,25 +66,26 @@ static const struct page *page_near(const struct partition *partition, int64_t o
     return page;
 }
 
-static struct queue_entry *find_in_page(const struct page *page, int64_t offset)
+struct queue_entry *table_find_in_page(const struct page *page, int64_t offset)
 {
     struct queue_entry *entry = page != NULL ? page->entries : NULL;
-    while (entry != NULL && entry->offset < offset) {
+    while (entry != NULL && entry_end(entry) <= offset) {
         entry = entry->page_next;
     }
-    return entry != NULL && entry->offset == offset ? entry : NULL;
+    return entry != NULL && entry->offset <= offset ? entry : NULL;
 }
 
 struct queue_entry *table_find(const struct queue *queue, struct queue_record_id id)
 {
-    return find_in_page(page_near(table_partition_of(queue, id), id.offset), id.offset);
+    return table_find_in_page(page_near(table_partition_of(queue, id), id.offset), id.offset);
 }
 
 bool table_has(const struct partition *partition, int64_t offset)
 {
     const struct page *page = page_near(partition, offset);
     size_t at = 0;
-    return page != NULL && (find_in_page(page, offset) != NULL || packed_find(page, offset, &at));
+    return page != NULL &&
+           (table_find_in_page(page, offset) != NULL || packed_find(page, offset, &at));
 }
 
 struct first_unfinished table_first_in_page(const struct page *page, int64_t from)
@@ -179,6 +185,7 @@ void table_clear(struct queue *queue)
     for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
         free_partition(queue, table_partition(queue, i));
     }
+    transaction_clear(queue);
     pinned_batches_fini(&queue->pinned);
     key_order_clear(queue);
     dedup_fini(&queue->dedup);
@@ -256,9 +263,9 @@ static void leave_page(struct queue *queue, struct queue_entry *entry)
     key_order_remove(queue, entry);
     table_touch(queue, entry);
     DL_DELETE2(entry->page->entries, entry, page_prev, page_next);
-    queue->unfinished--;
+    queue->unfinished -= entry_count(entry);
     struct partition *partition = entry->page->partition;
-    partition->unfinished--;
+    partition->unfinished -= entry_count(entry);
     if (partition->passed_entry == entry) {
         partition->passed_entry = NULL;
     }

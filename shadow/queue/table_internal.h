@@ -1,20 +1,5 @@
 /*
  * table_internal: the engine's own structures. Only shadow/queue includes this.
- *
- * An entry is in one page, which is how it is stored, and in one state, which is what it waits for:
- *
- *     log -> FRESH ----------> HELD -> accepted
- *            RETRY, SUSPECT -> HELD -> WAITING -> RETRY, SUSPECT
- *                              HELD -> DEAD -> WRITING -> dead-lettered, or WAITING -> DEAD
- *
- *     log -> BLOCKED, DELAYED -> RETRY
- *
- * Without its payload it reaches RETRY, SUSPECT or DEAD by way of CACHED and LOADING if the cache
- * has that, and otherwise by way of COLD and WANTED. A record that has never been delivered may be
- * packed, and have no entry until it is due.
- *
- * An entry that is accepted late, while another consumer holds it, leaves its page at once. It
- * stays HELD, and is otherwise finished, until that consumer lets go of it.
  */
 #pragma once
 
@@ -25,6 +10,7 @@
 #include "shadow/queue/control_headers.h"
 #include "shadow/queue/dead_letter_topics.h"
 #include "shadow/queue/dedup.h"
+#include "shadow/queue/entry_internal.h"
 #include "shadow/queue/ingest.h"
 #include "shadow/queue/left_letters_internal.h"
 #include "shadow/queue/packed_internal.h"
@@ -39,70 +25,6 @@ enum {
     TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free slots */
     KEY_CHAIN_BYTES = 96,
     CACHED_DEAD_LETTERS = PRIORITY_LEVELS, /* their list comes after one for each priority */
-};
-
-enum entry_state {
-    ENTRY_NONE,    /* unlinked, between two states */
-    ENTRY_FRESH,   /* read, and never delivered */
-    ENTRY_RETRY,   /* to be delivered again, or after a wait */
-    ENTRY_SUSPECT, /* the same, but with an isolation limit */
-    ENTRY_DEAD,    /* to be written to the dead-letter topic */
-    ENTRY_WRITING, /* being written there */
-    ENTRY_HELD,
-    ENTRY_WAITING, /* until its back-off ends */
-    ENTRY_DELAYED, /* until its time on the wall clock */
-    ENTRY_BLOCKED, /* until it is first of its key */
-    ENTRY_COLD,    /* due, without its payload, like all that follow */
-    ENTRY_WANTED,  /* part of the refetch that is under way */
-    ENTRY_CACHED,  /* the cache has it */
-    ENTRY_LOADING, /* part of the read from the cache that is under way */
-    ENTRY_STATE_COUNT,
-};
-
-/* Why a payload is fetched again. Each reason has its own room, so none can block another. */
-enum refetch_reason {
-    REFETCH_REASON_DEAD_LETTER,
-    REFETCH_REASON_BLOCKED,
-    REFETCH_REASON_WORKER,
-    REFETCH_REASON_COUNT,
-};
-
-enum {
-    /* One for each reason, and for the last reason one for each priority. */
-    COLD_LISTS = REFETCH_REASON_WORKER + PRIORITY_LEVELS
-};
-
-/* What is stored about an unfinished record, apart from its due time. */
-struct history {
-    uint32_t deliveries;
-    uint32_t failures;        /* those that count towards the limit */
-    uint32_t isolation_limit; /* the most records that its consumer may have; 0 for any number */
-    enum queue_cause cause;
-};
-
-struct queue_entry {
-    int64_t offset;
-    int64_t timestamp_ms; /* until its payload is read, that of its page's first entry */
-    struct history history;
-    struct record *record;
-    struct page *page; /* NULL once it is finished */
-    struct queue_entry *page_prev, *page_next;
-    struct queue_entry *prev, *next; /* in the list of its state */
-    union {
-        struct queue_consumer *consumer; /* while it is HELD */
-        uint32_t location;               /* in the cache, while it has no `record` */
-    };
-    struct key_chain *chain; /* NULL unless it is ordered by key */
-    struct queue_entry *chain_prev, *chain_next;
-    struct heap_node node; /* WAITING, DELAYED: by due time. WANTED: by offset. */
-    uint32_t delivery;     /* the number of its latest delivery among all of the queue's */
-    uint16_t streak;       /* the mark of the streak in which it first failed, or 0 */
-    uint8_t state;
-    uint8_t priority;
-    bool is_blocked;
-    bool has_own_timestamp;
-    uint8_t failed_writes;
-    uint8_t slab_slot;
 };
 
 struct page {
@@ -258,6 +180,15 @@ struct job_error {
     uint8_t text[];
 };
 
+struct queue_transaction {
+    struct queue_marker marker;
+    struct queue_entry *entries;
+    bool is_excused; /* holdfast may be why it aborts */
+    bool row_is_changed;
+    bool row_is_stored;
+    UT_hash_handle hh;
+};
+
 struct queue_consumer {
     struct queue *queue;
     void *owner;        /* NULL while it is absent */
@@ -305,7 +236,7 @@ struct queue {
     struct record_fingerprint_input fingerprint_input;
     int32_t partition_count;
     struct slabs slabs;
-    struct pinned_batches pinned; /* of FRESH and HELD entries only */
+    struct pinned_batches pinned; /* of FRESH, HELD and PENDING entries only */
     size_t page_count;
     size_t unfinished;
     size_t dying;
@@ -339,8 +270,9 @@ struct queue {
 
     struct queue_consumer *consumers;
     size_t consumer_count;
-    struct queue_consumer *absent; /* see tentative_accept.c; longest absent first */
-    size_t finished_held;          /* entries that are held, and in no page */
+    struct queue_consumer *absent;          /* see tentative_accept.c; longest absent first */
+    size_t finished_held;                   /* entries that are held, and in no page */
+    struct queue_transaction *transactions; /* by their markers' ids */
     struct heap leases;
     struct outage outage;
     struct throttle throttle;
@@ -360,8 +292,10 @@ void table_add_partition(struct queue *queue, int32_t index, int64_t fetch_offse
                          int32_t leader_epoch);
 /* NULL if the id is of a dead-letter topic that is no longer read, or of no record. */
 struct partition *table_partition_of(const struct queue *queue, struct queue_record_id id);
-/* NULL unless the record is unfinished. No packed record has had an id. */
+/* The entry that has the record, or NULL if it is finished. No packed record has had an id. */
 struct queue_entry *table_find(const struct queue *queue, struct queue_record_id id);
+/* The same, in a page that may be NULL. */
+struct queue_entry *table_find_in_page(const struct page *page, int64_t offset);
 /* Whether it is unfinished, with an entry or packed. */
 bool table_has(const struct partition *partition, int64_t offset);
 
@@ -370,7 +304,7 @@ struct first_unfinished {
     int64_t timestamp_ms;
 };
 
-/* From that offset on. */
+/* From that offset on, which no run may straddle. */
 struct first_unfinished table_first_in_page(const struct page *page, int64_t from);
 struct first_unfinished table_first(const struct partition *partition, int64_t from);
 void table_count(struct queue *queue, enum queue_total total, uint64_t amount);
@@ -393,11 +327,23 @@ void table_remove(struct queue *queue, struct queue_entry *entry);
 /* The same for a held entry, which is freed only by a later table_remove(). */
 void table_finish_held(struct queue *queue, struct queue_entry *entry);
 
+/* runs.c */
+
+/* Whether the queue's settings leave nothing to tell the records of a run apart. */
+bool runs_are_allowed(const struct queue *queue);
+/* Returns the entry of a run's first `count` records, which takes its place in every list. That is
+ * `entry` if those are all. Otherwise `entry` follows it, and stands for the rest. */
+struct queue_entry *runs_take(struct queue *queue, struct queue_entry *entry, uint32_t count);
+/* Afterwards no run has records on both sides of the offset. */
+void runs_split_at(struct queue *queue, struct partition *p, int64_t offset);
+
 /* entry_state.c */
 
 /* An entry's payload, consumer and cause may change only while it is unlinked. */
 void table_unlink(struct queue *queue, struct queue_entry *entry);
 void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state state);
+/* For an entry whose state has a list. */
+struct queue_entry **table_list_of(struct queue *queue, const struct queue_entry *entry);
 /* A record that `is_fresh` comes in log order, and may point into a copy of its batch. */
 void table_set_payload(struct queue *queue, struct queue_entry *entry, const struct record *fetched,
                        bool is_fresh);
@@ -419,16 +365,44 @@ void table_put_back(struct queue *queue, struct queue_entry *const *list, enum e
 
 /* Sends the entry on its way to the dead-letter topic, from any state but HELD. */
 void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
-/* For an entry with its payload. If its time is up, counts it and removes or dead-letters it. Also
- * dead-letters a malformed entry, which a release that ignored such headers may have stored. */
+/* For an entry with its payload, or a run's first record. If its time is up, counts it and removes
+ * or dead-letters it. Also dead-letters a malformed entry, which a release that ignored such
+ * headers may have stored. */
 bool table_expire(struct queue *queue, struct queue_entry *entry);
 enum refetch_reason table_refetch_reason(const struct queue_entry *entry);
 size_t table_refetch_bytes(const struct queue *queue, enum refetch_reason reason);
+size_t table_held_bytes(const struct queue *queue);
+
+/* acknowledge.c */
+
+/* Takes a held entry from its consumer, whose worker has got past it. It is then unlinked. */
+void acknowledge_settle(struct queue_consumer *consumer, struct queue_entry *entry,
+                        uint64_t now_ms);
+/* For an unlinked entry, or a PENDING one. */
+void acknowledge_apply(struct queue *queue, struct queue_entry *entry, enum queue_ack_type ack_type,
+                       uint64_t now_ms);
+/* The entries of a transaction that has aborted. */
+void acknowledge_abort(struct queue *queue, struct queue_entry *const *list, bool blames,
+                       uint64_t now_ms);
+
+/* delivery.c */
+
+/* A consumer that was given nothing may now get something. */
+void delivery_reconsider(struct queue *queue);
+
+/* transaction.c */
+
+struct queue_transaction *transaction_for(struct queue *queue, struct queue_marker marker);
+/* Takes an unlinked entry. */
+void transaction_add(struct queue *queue, struct queue_transaction *transaction,
+                     struct queue_entry *entry, enum queue_ack_type ack_type);
+/* For table_clear(), once their entries are freed. */
+void transaction_clear(struct queue *queue);
 
 /* queue.c */
 
-/* For a new record, and for the entry of a packed one. */
-bool table_has_room(const struct queue *queue);
+/* For so many new records, and for the entry of a packed one. A run may come to be split. */
+bool table_has_room_for(const struct queue *queue, size_t count);
 bool table_has_room_to_unpack(const struct queue *queue);
 /* So many entries may always come from packed records. */
 size_t table_spare_entries(const struct queue *queue);
@@ -508,6 +482,9 @@ uint64_t key_order_hash_of(const struct key_chain *chain);
 void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash);
 void key_order_add_first(struct queue *queue, struct queue_entry *entry, struct key_chain *chain);
 void key_order_remove(struct queue *queue, struct queue_entry *entry);
+/* Puts a loaded, unlinked entry before the others of its key. False if one has that place for good.
+ */
+MUST_USE bool key_order_move_first(struct queue *queue, struct queue_entry *entry);
 /* Keeps the entry's chain, if it has one, for the consumer's tentative accept. */
 struct key_chain *key_order_pin(struct queue_entry *entry, struct queue_consumer *consumer);
 /* NULL if the key is not ordered, or is pinned already. */
@@ -545,6 +522,7 @@ void old_backlog_close(struct queue *queue, struct old_backlog *old);
 void rows_forget_ids(struct queue *queue, uint64_t chunk_number);
 /* Before they are freed. */
 void rows_forget_consumer(const struct queue_consumer *consumer);
+void rows_forget_transaction(struct queue *queue, const struct queue_transaction *transaction);
 void rows_forget_error(struct queue *queue, const struct job_error *error);
 
 /* refetch.c */

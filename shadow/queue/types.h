@@ -3,16 +3,26 @@
 
 #include <stdint.h>
 
-#include "base/wire/records/record.h"
+#include "base/wire/records/record_run.h"
 #include "shadow/queue/control_headers.h"
 
 struct queue_entry;
 
-/* One record in flight. Both pointers last until it is acknowledged or its consumer leaves. */
+/* A record in flight, or a run of them (record_run.h). Both pointers last until it is acknowledged
+ * or its consumer leaves. */
 struct queue_delivery {
     struct queue_entry *entry; /* identifies the delivery in an acknowledgement */
     struct record *record;
     uint32_t deliveries; /* 1 the first time */
+};
+
+struct queue_delivery queue_delivery_of(struct queue_entry *entry);
+
+/* The most that one delivery may have. `bytes` is held against its record's `size`. */
+struct queue_room {
+    size_t records;
+    size_t bytes;
+    bool takes_one; /* whatever its size */
 };
 
 /* Names a record after its delivery has ended. It is good until the queue's consumers are recalled.
@@ -23,11 +33,13 @@ struct queue_record_id {
     int64_t offset;
 };
 
+/* Of a run, that of its first record. */
 struct queue_record_id queue_record_id(const struct queue_entry *entry);
 
 /*
- * Narrows a run of acquisitions to the records that a front end can deliver just now. It remembers
- * what it has stepped over, so nothing else may touch the queue during the run. NULL takes all.
+ * Narrows a series of acquisitions to the records that a front end can deliver just now. It
+ * remembers what it has stepped over, so nothing else may touch the queue meanwhile. NULL takes
+ * all.
  */
 struct queue_filter {
     bool (*wants)(void *context, const struct record *record);
@@ -71,6 +83,12 @@ enum queue_leave_reason {
 struct queue_lease_shape {
     uint32_t grace_ms;
     uint32_t max_leases;
+};
+
+/* What shows in Kafka whether a worker's transaction has committed. See transaction.h. */
+struct queue_marker {
+    uint64_t id;
+    uint64_t sequence;
 };
 
 /* Hashes of a worker's member ids. It has a new id after its coordinator has forgotten it. */

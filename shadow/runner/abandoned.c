@@ -29,11 +29,12 @@ bool abandoned_is_in_use(const struct queue_instance *s)
            (cmd != NULL && cmd->kind != QUEUE_COMMAND_SHOW && cmd->kind != QUEUE_COMMAND_DELETE);
 }
 
-/* Such records may have to be dead-lettered before retention takes them. */
+/* Such records may have to be dead-lettered before retention takes them, and a transaction's
+ * outcome must be read before its marker expires. */
 static bool has_timed_work(const struct queue_instance *s)
 {
     struct queue_stats stats = queue_stats(s->queue);
-    return stats.delayed + stats.waiting + stats.dying > 0;
+    return stats.delayed + stats.waiting + stats.dying + stats.pending > 0;
 }
 
 static void abandon(struct queue_instance *s, const char *cause)

@@ -7,7 +7,7 @@
  *
  * Invariants  A batch begins after each of its jobs was added. So what it learns is no older than
  *             the job.
- * Limits      32 threads for the batches of all batchers that have no executor of their own. They
+ * Limits      64 threads for the batches of all batchers that have no executor of their own. They
  *             are started as they are needed, so that a broker that stalls holds up only its own
  *             batches.
  * Threads     The runner's, but for `work`.
@@ -21,7 +21,7 @@ struct runner;
 
 enum {
     BATCH_JOBS_MAX = 1024,
-    BATCH_EXECUTORS_MAX = 32,
+    BATCH_EXECUTORS_MAX = 64,
 };
 
 /* The owner sets the first two, and zeroes the rest. */

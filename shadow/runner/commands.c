@@ -128,9 +128,14 @@ static void show_worker(void *context, const char *name, const struct queue_cons
     struct queue_delivery held[QUEUE_COMMAND_SHOWN_RECORDS];
     worker->name = arena_string(&cmd->arena, slice_of(name));
     worker->held = queue_inflight(consumer, held, COUNT_OF(held));
+    const struct queue_delivery *delivery = held;
+    uint32_t index = 0;
     for (size_t i = 0; i < worker->held && i < COUNT_OF(held); i++) {
-        worker->records[i] = (struct shown_record){held[i].record->partition,
-                                                   held[i].record->offset, held[i].deliveries};
+        const struct record *run = delivery->record;
+        worker->records[i] =
+            (struct shown_record){run->partition, run->offset + index, delivery->deliveries};
+        index = index < run->following ? index + 1 : 0;
+        delivery += index == 0;
     }
 }
 

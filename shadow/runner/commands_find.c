@@ -21,6 +21,8 @@ static const char *explain(struct queue_command *cmd, const struct queue_job *jo
         return obstacle != NULL ? obstacle : "it waits for its turn";
     case JOB_HELD:
         return "a worker has it";
+    case JOB_IN_TRANSACTION:
+        return "a worker has settled it in a Kafka transaction, whose outcome is open";
     case JOB_RETRYING:
         return "it has failed, and waits out its back-off";
     case JOB_DELAYED:
@@ -69,7 +71,8 @@ static void end_search(struct queue_command *cmd)
 static bool show_entry(void *context, const struct queue_job *job)
 {
     struct queue_command *cmd = context;
-    struct shown_job *shown = log_scan_show(cmd, job->record);
+    struct run_member room;
+    struct shown_job *shown = log_scan_show(cmd, record_run_at(job->record, job->run_index, &room));
     if (job->partition == QUEUE_REDRIVE) {
         shown->letter_offset = job->offset;
     } else {

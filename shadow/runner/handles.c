@@ -2,6 +2,7 @@
  * the contract. */
 #include <utlist.h>
 
+#include "shadow/queue/transaction.h"
 #include "shadow/runner/queue_instance.h"
 
 enum {
@@ -125,6 +126,17 @@ static bool is_outranked(const struct queue_instance *s)
     return false;
 }
 
+/* Topics of different priorities take turns record by record. */
+static bool takes_turns(const struct queue_instance *s)
+{
+    for (const struct queue_instance *other = s->sibling; other != s; other = other->sibling) {
+        if ((is_above(other, s) || is_above(s, other)) && queue_has_work(other->queue)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool must_yield(const struct queue_instance *s)
 {
     return s->handles.credit < FAIRNESS_PRICE &&
@@ -199,13 +211,8 @@ void runner_leave(struct runner_consumer *consumer, enum queue_leave_reason reas
     free(consumer);
 }
 
-bool runner_acquire(struct runner_consumer *consumer, size_t max_bytes, struct queue_delivery *out)
-{
-    return runner_acquire_filtered(consumer, NULL, max_bytes, out);
-}
-
-bool runner_acquire_filtered(struct runner_consumer *consumer, struct queue_filter *filter,
-                             size_t max_bytes, struct queue_delivery *out)
+bool runner_acquire(struct runner_consumer *consumer, struct queue_filter *filter,
+                    struct queue_room room, struct queue_delivery *out)
 {
     struct queue_instance *s = consumer->handle->instance;
     if (consumer->is_recalled || s->runner->is_stopping) {
@@ -217,11 +224,18 @@ bool runner_acquire_filtered(struct runner_consumer *consumer, struct queue_filt
         return false;
     }
     queue_set_wall_clock(s->queue, s->runner->time.unix_ms);
-    if (!queue_acquire(consumer->inflight, filter, max_bytes, queue_instance_now_ms(s), out)) {
+    room.records = room.records > 1 && takes_turns(s) ? 1 : room.records;
+    if (!queue_acquire(consumer->inflight, filter, room, queue_instance_now_ms(s), out)) {
         return false;
     }
     account_for_delivery(s);
     return true;
+}
+
+struct queue_delivery runner_split(struct runner_consumer *consumer, struct queue_entry *entry,
+                                   uint32_t count)
+{
+    return queue_split(consumer->inflight, entry, count);
 }
 
 bool runner_is_isolated(const struct runner_consumer *consumer)
@@ -243,6 +257,32 @@ void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *en
     struct queue_instance *s = consumer->handle->instance;
     if (!consumer->is_recalled) {
         queue_acknowledge(consumer->inflight, entry, ack_type, queue_instance_now_ms(s));
+        queue_instance_schedule(s);
+    }
+}
+
+void runner_acknowledge_in_transaction(struct runner_consumer *consumer, struct queue_entry *entry,
+                                       enum queue_ack_type ack_type,
+                                       const struct runner_transaction *transaction)
+{
+    struct queue_instance *s = consumer->handle->instance;
+    if (!consumer->is_recalled) {
+        queue_acknowledge_in_transaction(consumer->inflight, entry, ack_type,
+                                         transaction_marker(transaction), queue_instance_now_ms(s));
+        queue_instance_schedule(s);
+    }
+}
+
+bool runner_has_transactions(const struct runner_queue *queue)
+{
+    return queue->instance->transactions != NULL;
+}
+
+void runner_abort_from(struct runner_consumer *consumer, struct queue_entry *entry)
+{
+    struct queue_instance *s = consumer->handle->instance;
+    if (!consumer->is_recalled) {
+        queue_abort_from(consumer->inflight, entry, queue_instance_now_ms(s));
         queue_instance_schedule(s);
     }
 }

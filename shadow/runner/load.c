@@ -345,6 +345,7 @@ static void install(struct load_job *l, struct queue *queue)
     s->runner->loaded_count++;
     queue_instance_add_partitions(s, QUEUE_REDRIVE);
     dead_letters_load(s);
+    transactions_load(s);
     s->commit.version = l->version;
     memcpy(s->commit.store_id, l->store_id, sizeof l->store_id);
     s->commit.generation++;

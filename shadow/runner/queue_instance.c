@@ -110,6 +110,7 @@ static void drop_queue(struct queue_instance *s)
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
         free(queue_instance_partition(s, i)->size);
     }
+    transactions_unload(s);
     queue_free(s->queue);
     s->queue = NULL;
     free(s->partition_states);
@@ -139,6 +140,7 @@ void queue_instance_free(struct queue_instance *s)
     reading_close(s);
     dead_letters_abandon(s);
     drop_queue(s);
+    transactions_free(s->transactions);
     queue_admin_free(s->admin);
 
     queue_instances_schedule_woken(runner); /* it may be among them, and nothing wakes it now */
@@ -421,6 +423,7 @@ void queue_instance_step(struct queue_instance *s)
     s->wake_ms = now_ms - now_ms % STEP_MAX_MS + STEP_MAX_MS; /* as its rounds, which saves steps */
     follow_restart_check(s, now_ms);
     handles_complete_waits(s);
+    transactions_step(s);
     owner_epoch_step(s);
     commands_step(s);
     if (!is_needed(s)) {

@@ -14,6 +14,7 @@
  *     reading.c           the log -> the queue
  *     cache_reads.c       the payload cache -> the queue
  *     handles.c           the queue -> the front ends
+ *     transactions.c      workers' Kafka transactions -> the queue
  *     commit.c            the queue -> the store -> the mirror
  *     heartbeat.c         what stands in for those two while a queue is idle
  *     dead_letters.c      the queue -> the dead-letter topic
@@ -52,6 +53,7 @@
 #include "shadow/runner/queue_clock.h"
 #include "shadow/runner/runner_row.h"
 #include "shadow/runner/summary.h"
+#include "shadow/runner/transactions_internal.h"
 
 #define QUEUE_NAMESPACE_PREFIX "queue/"
 #define RESTART_CHECK_CAUSE \
@@ -296,6 +298,8 @@ struct queue_instance {
         bool is_late;
         uint64_t since_ms;
     } restart_check;
+
+    struct transactions *transactions; /* or NULL */
 
     struct queue_command *commands; /* the first is running */
     bool is_being_removed;          /* by that command: nothing is loaded meanwhile */

@@ -4,7 +4,9 @@
 #include "shadow/runner/queue_instance.h"
 
 enum {
-    ITEMS_PER_STEP = 2000, /* then the front ends get their turn */
+    /* Then the front ends get their turn. A whole batch may be one item. */
+    ITEMS_PER_STEP = 2000,
+    BYTES_PER_STEP = 1 << 20,
     RETRY_MS = 2000,
     BREAKS_TO_WARN = 10, /* in a row, which takes about five seconds */
     CACHE_PATIENCE_MS = 2000,
@@ -136,9 +138,14 @@ static bool ingest_item(struct queue_instance *s, struct partition_io *state,
         state->size = state->size != NULL ? state->size : mem_alloc(sizeof *state->size);
         log_size_add(state->size, record->offset, item->batch_end, item->passed.bytes);
     }
-    return item->event == CONSUMER_END
-               ? queue_stream_end(s->queue, record->partition, record->offset)
-               : queue_stream_record(s->queue, record);
+    if (item->event == CONSUMER_END) {
+        return queue_stream_end(s->queue, record->partition, record->offset);
+    }
+    bool goes_on = queue_stream_record(s->queue, record);
+    if (goes_on && queue_stream_rest_of_batch(s->queue, record)) {
+        consumer_skip_batch(s->reading.kafka_consumer);
+    }
+    return goes_on;
 }
 
 static void take(struct queue_instance *s, const struct consumer_item *item)
@@ -166,12 +173,14 @@ void reading_step(struct queue_instance *s)
 {
     start_and_stop_streams(s);
     size_t taken = 0;
+    size_t bytes = 0;
     struct consumer_item item;
-    while (taken < ITEMS_PER_STEP && s->reading.kafka_consumer != NULL &&
+    while (taken < ITEMS_PER_STEP && bytes < BYTES_PER_STEP && s->reading.kafka_consumer != NULL &&
            queue_wants_records(s->queue) && !waits_for_cache(s) &&
            consumer_next(s->reading.kafka_consumer, &item)) {
         take(s, &item);
         taken++;
+        bytes += item.passed.bytes;
     }
     if (taken > 0) {
         queue_instance_schedule(s);

@@ -160,14 +160,16 @@ MUST_USE bool runner_identify(struct runner_consumer *consumer, struct queue_wor
 void runner_leave(struct runner_consumer *consumer, enum queue_leave_reason reason);
 
 /*
- * Acquires the next record, unless its `size` is above `max_bytes` (pass SIZE_MAX for the first of
- * a response). The front end limits how many are in flight. This may find nothing for one consumer
+ * Acquires the next record, or as much of the next run as the room allows. `filter` may be NULL.
+ * The front end limits how many are in flight. This may find nothing for one consumer
  * while others are served: a record that is suspected of crashing a worker goes only to a consumer
  * with nothing in flight, which then gets nothing else.
  */
-bool runner_acquire(struct runner_consumer *consumer, size_t max_bytes, struct queue_delivery *out);
-bool runner_acquire_filtered(struct runner_consumer *consumer, struct queue_filter *filter,
-                             size_t max_bytes, struct queue_delivery *out);
+bool runner_acquire(struct runner_consumer *consumer, struct queue_filter *filter,
+                    struct queue_room room, struct queue_delivery *out);
+/* Makes a delivery of the first `count` records of a run. `entry` then stands for the rest. */
+struct queue_delivery runner_split(struct runner_consumer *consumer, struct queue_entry *entry,
+                                   uint32_t count);
 
 /* Whether the consumer holds one isolated record, so that its death counts as that record's
  * failure. */

@@ -18,13 +18,19 @@ from tools.bench import (
     footprint,
     queue_commands,
     queue_features,
+    queue_transactions,
     queues,
     relays,
     tables,
 )
 from tools.bench.results import Comparison, Kept, Plan
 
-QUEUE_PARTS = {**queue_features.PARTS, **queue_commands.PARTS, **queues.PARTS}
+QUEUE_PARTS = {
+    **queue_features.PARTS,
+    **queue_commands.PARTS,
+    **queues.PARTS,
+    **queue_transactions.PARTS,
+}
 PARTS = {**relays.PARTS, **acks.PARTS, **footprint.PARTS, **creations.PARTS, **QUEUE_PARTS}
 
 

@@ -104,9 +104,11 @@ class QueueBench:
             self.sample(SHARE_GROUP, self.fill(sized(plan, 80_000), 1000), batch=10, **DRAIN)
             self.is_warm = True
 
-    def promise(self, records: int, size: int) -> Backlog:
-        """An empty topic of one partition, for a run that produces its own records."""
-        return Backlog(self.cluster.create_topic(config=UNSYNCED), records, size)
+    def promise(self, records: int, size: int, partitions: int = 1) -> Backlog:
+        """An empty topic, for a run that produces its own records."""
+        replicas = len(self.broker_pids)
+        topic = self.cluster.create_topic(partitions=partitions, replicas=replicas, config=UNSYNCED)
+        return Backlog(topic, records, size)
 
     def fill(self, records: int, size: int, partitions: int = 0, **contents: object) -> Backlog:
         """Every broker has a replica of every partition."""
@@ -195,7 +197,8 @@ class QueueBench:
         except AssertionError as error:
             print(f"bench: trying again, since {error}", file=sys.stderr)
         if terms["action"] != "drain":
-            backlog = self.promise(backlog.records, backlog.size)
+            partitions = len(self.cluster.partitions(backlog.topic))
+            backlog = self.promise(backlog.records, backlog.size, partitions)
         return self._direct(kind, self.task(kind, backlog, **terms), client)
 
 

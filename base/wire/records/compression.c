@@ -175,7 +175,7 @@ static void compress_zstd(struct compressor *c, struct slice plain, struct buffe
     CHECK(c->zstd != NULL);
     size_t room = ZSTD_compressBound(plain.size);
     size_t size = ZSTD_compressCCtx(c->zstd, buffer_reserve(out, room), room, plain.data,
-                                    plain.size, ZSTD_CLEVEL_DEFAULT);
+                                    plain.size, c->prefers_speed ? -1 : ZSTD_CLEVEL_DEFAULT);
     CHECK(!ZSTD_isError(size));
     out->size += size;
 }

@@ -42,6 +42,7 @@ MUST_USE enum decompress_result decompress(struct decompressor *d, unsigned code
                                            struct buffer *out);
 
 struct compressor {
+    bool prefers_speed; /* for what is sent once, and not stored */
     struct isal_zstream *gzip;
     struct ZSTD_CCtx_s *zstd;
 };

@@ -25,6 +25,7 @@ size_t record_size(const struct record *parts)
 
 struct record *record_new(const struct record *parts)
 {
+    CHECK(parts->following == 0);
     size_t size = record_size(parts);
     struct record *record = mem_resize(NULL, 1, size);
     struct record_header *headers = (struct record_header *)(record + 1);

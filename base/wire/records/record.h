@@ -23,13 +23,16 @@ struct stored_batch {
     struct slice records; /* after its header, and decompressed */
     int64_t base_offset;
     int64_t last_offset;
+    int64_t timestamp_ms; /* what its records' own count from */
     uint32_t record_count;
+    const uint32_t *positions; /* of each in `records`, and of their end; or NULL: record_run.h */
 };
 
 struct record {
     int32_t partition;
     bool is_log_append_time; /* its timestamp is the broker's */
     uint8_t codec;           /* of the batch that it was read from */
+    uint16_t following;      /* records that go with it, and count in its `size`: record_run.h */
     int64_t offset;
     int64_t timestamp_ms; /* -1 when the record has none */
     struct slice key;

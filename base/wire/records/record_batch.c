@@ -4,6 +4,7 @@
 
 #include "base/wire/records/batch_header.h"
 #include "base/wire/records/batch_reader.h"
+#include "base/wire/records/record_run.h"
 
 enum {
     MAGIC_AT = 4, /* in every format, counted from the end of the length */
@@ -80,6 +81,23 @@ static bool take_headers(struct batch_reader *b, struct header_room *room, struc
     return !b->is_bad;
 }
 
+bool record_batch_decode_record(struct slice *bytes, int64_t base_timestamp_ms,
+                                struct header_room *room, struct record *out)
+{
+    struct batch_reader outer = {.rest = *bytes};
+    struct batch_reader b = {.rest =
+                                 batch_reader_take(&outer, (uint64_t)batch_reader_varint(&outer))};
+    *bytes = outer.rest;
+    (void)batch_reader_take(&b, 1); /* attributes */
+    out->timestamp_ms = (int64_t)((uint64_t)base_timestamp_ms + (uint64_t)batch_reader_varint(&b));
+    out->offset = batch_reader_varint(&b);
+    out->key = batch_reader_nullable(&b, batch_reader_varint(&b));
+    out->value = batch_reader_nullable(&b, batch_reader_varint(&b));
+    bool ok = take_headers(&b, room, out);
+    room->has_left_bytes = b.rest.size > 0;
+    return ok;
+}
+
 /* Leaves the record's offset as it is written. */
 static bool take_record(struct log_batch *batch, struct header_room *room, struct record *out)
 {
@@ -90,17 +108,8 @@ static bool take_record(struct log_batch *batch, struct header_room *room, struc
             .offset = m.offset, .timestamp_ms = m.timestamp_ms, .key = m.key, .value = m.value};
         return ok;
     }
-    struct batch_reader outer = {.rest = batch->rest};
-    struct batch_reader b = {.rest =
-                                 batch_reader_take(&outer, (uint64_t)batch_reader_varint(&outer))};
-    batch->rest = outer.rest;
-    (void)batch_reader_take(&b, 1); /* attributes */
-    out->timestamp_ms =
-        (int64_t)((uint64_t)batch->timestamp_ms + (uint64_t)batch_reader_varint(&b));
-    out->offset = batch_reader_varint(&b);
-    out->key = batch_reader_nullable(&b, batch_reader_varint(&b));
-    out->value = batch_reader_nullable(&b, batch_reader_varint(&b));
-    return take_headers(&b, room, out) && (--batch->count == 0) == (batch->rest.size == 0);
+    return record_batch_decode_record(&batch->rest, batch->timestamp_ms, room, out) &&
+           (--batch->count == 0) == (batch->rest.size == 0);
 }
 
 bool record_batch_read_record(struct log_batch *batch, struct header_room *room, struct record *out)
@@ -114,6 +123,7 @@ bool record_batch_read_record(struct log_batch *batch, struct header_room *room,
     out->timestamp_ms = batch->is_stamped ? batch->timestamp_ms : out->timestamp_ms;
     out->is_log_append_time = batch->is_stamped;
     out->codec = batch->codec;
+    out->following = 0;
     out->batch = batch->magic == BATCH_MAGIC ? &batch->stored : NULL;
     return true;
 }
@@ -267,8 +277,12 @@ static const char *open_batch(struct unpacking *u, struct slice whole, struct lo
     batch->rest = records;
     const char *error = expand(u, attributes, &batch->rest);
     batch->codec = attributes & BATCH_ATTRIBUTE_CODEC;
-    batch->stored = (struct stored_batch){whole, batch->rest, batch->base_offset,
-                                          batch->last_offset, batch->count};
+    batch->stored = (struct stored_batch){.bytes = whole,
+                                          .records = batch->rest,
+                                          .base_offset = batch->base_offset,
+                                          .last_offset = batch->last_offset,
+                                          .timestamp_ms = batch->timestamp_ms,
+                                          .record_count = batch->count};
     return error == NULL && (batch->count == 0) != (batch->rest.size == 0) ? malformed : error;
 }
 
@@ -344,6 +358,7 @@ struct decoded_batches record_batch_read_batches(struct fetch_conn_read *read, s
         u.result.passed.bytes += whole.size;
         u.result.next_offset = batch.last_offset + 1;
         if (batch.rest.size > 0) {
+            u.result.index_bytes += record_run_index(&batch, arena);
             batch.passed = u.result.passed;
             u.result.passed = (struct log_passed){0};
             *last = arena_array(arena, 1, sizeof **last);

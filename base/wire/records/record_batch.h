@@ -40,6 +40,7 @@ struct decoded_batches {
     int64_t next_offset;       /* to read from, or where the error is */
     struct log_passed passed;  /* after the last of the batches */
     size_t grown_bytes;        /* by decompression */
+    size_t index_bytes;        /* of their `positions` */
     const char *error;         /* or NULL */
 };
 
@@ -51,8 +52,13 @@ struct decoded_batches record_batch_read_batches(struct fetch_conn_read *read, s
 struct header_room {
     struct record_header *items;
     size_t capacity;
-    size_t extra; /* headers that a record may have beyond the limit */
+    size_t extra;        /* headers that a record may have beyond the limit */
+    bool has_left_bytes; /* after the last record's headers, which some readers overlook */
 };
+
+/* Takes a record of today's format off `bytes`. Its offset is left as it is written. */
+MUST_USE bool record_batch_decode_record(struct slice *bytes, int64_t base_timestamp_ms,
+                                         struct header_room *room, struct record *out);
 
 /* While the batch has a rest. Sets all but the partition, or returns false for a malformed one. */
 MUST_USE bool record_batch_read_record(struct log_batch *batch, struct header_room *room,

@@ -1,7 +1,7 @@
 #include "base/wire/records/record_batch_writer.h"
 
 #include "base/wire/records/batch_header.h"
-#include "base/wire/varint.h"
+#include "base/wire/records/batch_reader.h"
 
 enum {
     COMPRESSED_BYTES_MIN = 512
@@ -34,8 +34,6 @@ struct addition {
     const struct record *record;
     const struct record_header *added;
     size_t added_count;
-    int64_t offset_delta;
-    int64_t timestamp_delta_ms;
 };
 
 /* The record's own headers and then the added ones. NULL for one that is replaced. */
@@ -52,11 +50,42 @@ static const struct record_header *header_at(const struct addition *a, size_t in
     return &a->record->headers[index];
 }
 
-static void put_record(struct buffer *out, const struct addition *a)
+/* Writes a record up to its key, and returns the room for the `size` bytes from there on. */
+static inline uint8_t *begin_record(struct batch_writer *batch, int64_t offset,
+                                    int64_t timestamp_ms, uint8_t codec, size_t size)
 {
-    const struct record *record = a->record;
-    size_t size = 1 + varint_size(a->timestamp_delta_ms) + varint_size(a->offset_delta) +
-                  bytes_size(record->key) + bytes_size(record->value);
+    CHECK(batch_writer_reaches(batch, offset) &&
+          (batch->count == 0 || offset > batch->last_offset));
+    if (batch->count++ == 0) {
+        batch->start = batch->out->size;
+        (void)buffer_reserve(batch->out, BATCH_HEADER_BYTES);
+        batch->out->size += BATCH_HEADER_BYTES;
+        batch->first_offset = offset;
+        batch->first_timestamp_ms = timestamp_ms;
+        batch->max_timestamp_ms = timestamp_ms;
+    }
+    batch->last_offset = offset;
+    batch->codec = codec != CODEC_NONE ? codec : batch->codec;
+    if (timestamp_ms > batch->max_timestamp_ms) {
+        batch->max_timestamp_ms = timestamp_ms;
+    }
+    int64_t offset_delta = offset - batch->first_offset;
+    /* Producers choose timestamps, so the difference may wrap. Readers wrap it back. */
+    int64_t timestamp_delta_ms =
+        (int64_t)((uint64_t)timestamp_ms - (uint64_t)batch->first_timestamp_ms);
+    size += 1 + varint_size(timestamp_delta_ms) + varint_size(offset_delta);
+    size_t whole = varint_size((int64_t)size) + size;
+    uint8_t *at = put_varint(buffer_reserve(batch->out, whole), (int64_t)size);
+    batch->out->size += whole;
+    *at++ = 0; /* attributes */
+    return put_varint(put_varint(at, timestamp_delta_ms), offset_delta);
+}
+
+void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct record *record,
+                      const struct record_header *added, size_t added_count)
+{
+    const struct addition *a = &(struct addition){record, added, added_count};
+    size_t size = bytes_size(record->key) + bytes_size(record->value);
     int64_t header_count = 0;
     for (size_t i = 0; i < record->header_count + a->added_count; i++) {
         const struct record_header *header = header_at(a, i);
@@ -65,11 +94,7 @@ static void put_record(struct buffer *out, const struct addition *a)
     }
     size += varint_size(header_count);
 
-    size_t whole = varint_size((int64_t)size) + size;
-    uint8_t *at = put_varint(buffer_reserve(out, whole), (int64_t)size);
-    *at++ = 0; /* attributes */
-    at = put_varint(at, a->timestamp_delta_ms);
-    at = put_varint(at, a->offset_delta);
+    uint8_t *at = begin_record(batch, offset, record->timestamp_ms, record->codec, size);
     at = put_bytes(at, record->key);
     at = put_bytes(at, record->value);
     at = put_varint(at, header_count);
@@ -77,8 +102,46 @@ static void put_record(struct buffer *out, const struct addition *a)
         const struct record_header *header = header_at(a, i);
         at = header != NULL ? put_bytes(put_bytes(at, header->name), header->value) : at;
     }
-    out->size += whole;
-    CHECK(at == &out->data[out->size]);
+    CHECK(at == &batch->out->data[batch->out->size]);
+}
+
+struct encoded_headers batch_writer_encode_headers(const struct record_header *headers,
+                                                   size_t count, struct buffer *out)
+{
+    size_t start = out->size;
+    for (size_t i = 0; i < count; i++) {
+        size_t size = bytes_size(headers[i].name) + bytes_size(headers[i].value);
+        (void)put_bytes(put_bytes(buffer_reserve(out, size), headers[i].name), headers[i].value);
+        out->size += size;
+    }
+    return (struct encoded_headers){slice_skip(buffer_slice(out), start), count};
+}
+
+void batch_writer_copy(struct batch_writer *batch, int64_t offset, const struct record *first,
+                       uint32_t index, struct encoded_headers added)
+{
+    const struct stored_batch *stored = first->batch;
+    const uint32_t *position = &stored->positions[first->offset - stored->base_offset + index];
+    struct batch_reader b = {{&stored->records.data[position[0]], position[1] - position[0]},
+                             false};
+    (void)batch_reader_varint(&b);  /* its size */
+    (void)batch_reader_take(&b, 1); /* attributes */
+    uint64_t timestamp_ms = (uint64_t)stored->timestamp_ms + (uint64_t)batch_reader_varint(&b);
+    (void)batch_reader_varint(&b); /* its offset */
+    struct slice key_and_value = b.rest;
+    (void)batch_reader_nullable(&b, batch_reader_varint(&b));
+    (void)batch_reader_nullable(&b, batch_reader_varint(&b));
+    key_and_value.size -= b.rest.size;
+    int64_t header_count = batch_reader_varint(&b) + (int64_t)added.count;
+    uint8_t *at = begin_record(
+        batch, offset, first->is_log_append_time ? first->timestamp_ms : (int64_t)timestamp_ms,
+        first->codec,
+        key_and_value.size + varint_size(header_count) + b.rest.size + added.bytes.size);
+    at = put_varint(mempcpy(at, key_and_value.data, key_and_value.size), header_count);
+    at = b.rest.size > 0 ? mempcpy(at, b.rest.data, b.rest.size) : at;
+    if (added.count > 0) {
+        memcpy(at, added.bytes.data, added.bytes.size);
+    }
 }
 
 struct batch_writer batch_writer_start(struct buffer *out)
@@ -89,36 +152,6 @@ struct batch_writer batch_writer_start(struct buffer *out)
 bool batch_writer_reaches(const struct batch_writer *batch, int64_t offset)
 {
     return batch->count == 0 || offset - batch->first_offset <= INT32_MAX;
-}
-
-void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct record *record,
-                      const struct record_header *added, size_t added_count)
-{
-    CHECK(batch_writer_reaches(batch, offset) &&
-          (batch->count == 0 || offset > batch->last_offset));
-    if (batch->count++ == 0) {
-        batch->start = batch->out->size;
-        (void)buffer_reserve(batch->out, BATCH_HEADER_BYTES);
-        batch->out->size += BATCH_HEADER_BYTES;
-        batch->first_offset = offset;
-        batch->first_timestamp_ms = record->timestamp_ms;
-        batch->max_timestamp_ms = record->timestamp_ms;
-    }
-    batch->last_offset = offset;
-    batch->codec = record->codec != CODEC_NONE ? record->codec : batch->codec;
-    if (record->timestamp_ms > batch->max_timestamp_ms) {
-        batch->max_timestamp_ms = record->timestamp_ms;
-    }
-    struct addition addition = {
-        .record = record,
-        .added = added,
-        .added_count = added_count,
-        .offset_delta = offset - batch->first_offset,
-        /* Producers choose timestamps, so the difference may wrap. Readers wrap it back. */
-        .timestamp_delta_ms =
-            (int64_t)((uint64_t)record->timestamp_ms - (uint64_t)batch->first_timestamp_ms),
-    };
-    put_record(batch->out, &addition);
 }
 
 /* Returns the codec that the batch then has. */

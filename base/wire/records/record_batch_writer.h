@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/wire/records/record.h"
+#include "base/wire/records/record_run.h"
 
 struct batch_writer {
     struct buffer *out;
@@ -31,6 +31,20 @@ bool batch_writer_reaches(const struct batch_writer *batch, int64_t offset);
 /* `added` follow the record's own headers, and replace those that have their names. */
 void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct record *record,
                       const struct record_header *added, size_t added_count);
+
+/* Headers as a record has them on the wire. */
+struct encoded_headers {
+    struct slice bytes;
+    size_t count;
+};
+
+/* Appends to `out`. */
+struct encoded_headers batch_writer_encode_headers(const struct record_header *headers,
+                                                   size_t count, struct buffer *out);
+/* As batch_writer_add() for the record that is `index` after `first` in an indexed batch, without
+ * decoding it. That has no header to replace. */
+void batch_writer_copy(struct batch_writer *batch, int64_t offset, const struct record *first,
+                       uint32_t index, struct encoded_headers added);
 
 /* Given a `compressor`, uses the batch's `codec` if that makes it smaller. The writer is then ready
  * for another batch. */

@@ -189,7 +189,6 @@ def test_only_the_owner_commits_and_only_what_it_was_served(new_worker, kind):
         assert other.commit() == UNKNOWN_MEMBER_ID
         assert owner.commit(start - 1) == STALE[kind]
         assert owner.commit(owner.position + 1) == OFFSET_OUT_OF_RANGE
-        assert owner.commit_in_transaction() == UNKNOWN_MEMBER_ID
         assert owner.committed() == start
         assert owner.commit() == 0
 

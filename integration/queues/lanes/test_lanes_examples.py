@@ -1,4 +1,4 @@
-"""The programs in docs/queues.md, run as they stand there but for their addresses and names."""
+"""The manual's programs for workers, run as they stand there but for their addresses and names."""
 
 import re
 import shutil
@@ -19,9 +19,9 @@ def server(kafka, module_holdfast):
     return module_holdfast(kafka, {"queue_defaults": rule})
 
 
-def example(heading, bootstrap, *names):
+def example(heading, bootstrap, *names, page=PAGE):
     """The first block under the heading, with a suffix of this run's on each of `names`."""
-    code = re.search(rf"^#+ {heading}\n.*?^```\w+\n(.*?)^```", PAGE, re.M | re.S)[1]
+    code = re.search(rf"^#+ {heading}\n.*?^```\w+\n(.*?)^```", page, re.M | re.S)[1]
     for name in names:
         code = code.replace(name.rpartition("-")[0], name)
     return code.replace("127.0.0.1:17092", bootstrap)
@@ -106,3 +106,21 @@ def test_fan_out(kafka, server):
     kafka.produce(topic, [b"7"])
     script = example("Fan-out", server.bootstrap, topic, unique("mailers"), unique("billing"))
     assert run(["sh", "-ec", script]).stdout == "mail 7\nbill 7\n"
+
+
+def test_exactly_once(kafka, server, tmp_path):
+    orders, invoices = (kafka.create_topic(unique(name)) for name in ("orders", "invoices"))
+    kafka.produce(orders, [b"1", b"not a number", b"3"])
+    page = (ROOT / "docs" / "transactions.md").read_text()
+    names = orders, invoices, unique("billing")
+    code = example("Exactly once", server.bootstrap, *names, page=page)
+    with subprocess.Popen(python_program(tmp_path, code)) as worker:
+        try:
+            letters = f"{orders}.dlq"
+            (letter,) = wait_until(lambda: kafka.partitions(letters) and kafka.read_all(letters))
+            wait_until(lambda: len(kafka.read_all(invoices)) >= 2, "the invoices")
+        finally:
+            worker.kill()
+    assert letter.value() == b"not a number"
+    written = sorted(message.value() for message in kafka.read_all(invoices))
+    assert written == [b"invoice for order 1", b"invoice for order 3"]

@@ -13,7 +13,16 @@ import {
 } from "./records.js";
 import { Submission } from "./token.js";
 
-const STATES = ["unread", "ready", "held", "retrying", "delayed", "blocked", "dead-lettered"];
+const STATES = [
+  "unread",
+  "ready",
+  "held",
+  "in-transaction",
+  "retrying",
+  "delayed",
+  "blocked",
+  "dead-lettered",
+];
 
 export function integerField(label, name, placeholder) {
   return field(label, h("input", { name, type: "number", min: 0, step: 1, placeholder }));

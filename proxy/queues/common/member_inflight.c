@@ -12,12 +12,13 @@ void queue_inflight_restart_lease(struct queue_inflight *inflight)
     inflight->is_overdue = false;
 }
 
-void queue_inflight_add(struct queue_inflight *inflight, bool is_isolated)
+void queue_inflight_add(struct queue_inflight *inflight, size_t count, bool is_isolated)
 {
-    if (inflight->held++ == 0) {
+    if (inflight->held == 0) {
         queue_inflight_restart_lease(inflight);
     }
-    inflight->member->held++;
+    inflight->held += count;
+    inflight->member->held += count;
     if (is_isolated) {
         inflight->member->isolated = inflight;
     }

@@ -30,7 +30,7 @@ struct queue_inflight {
 
 /* False while the member is closing, or another of its lanes has an isolated record. */
 bool queue_inflight_may_grow(const struct queue_inflight *inflight);
-void queue_inflight_add(struct queue_inflight *inflight, bool is_isolated);
+void queue_inflight_add(struct queue_inflight *inflight, size_t count, bool is_isolated);
 void queue_inflight_remove(struct queue_inflight *inflight, size_t count);
 void queue_inflight_restart_lease(struct queue_inflight *inflight);
 

@@ -10,6 +10,7 @@
  */
 #include "proxy/queues/lanes/assignment_internal.h"
 #include "proxy/queues/lanes/lane_topic.h"
+#include "proxy/queues/lanes/transaction.h"
 
 enum {
     /* A worker that has turned slow is asked for its records back once it has sat on one for this
@@ -40,8 +41,10 @@ void lane_assignment_confirm(struct lane_assignment *assignment)
 
 struct commit_acks {
     struct lane_assignment *assignment;
+    const struct runner_transaction *transaction; /* or NULL */
     struct slice error;
-    uint64_t *sent_ms;
+    size_t records;
+    struct prefetch_sent *sent;
     size_t count;
     size_t capacity;
     bool has_renewed;
@@ -56,7 +59,12 @@ static void acknowledge(void *context, const struct delivery *delivery,
     if (ack_type == QUEUE_RELEASE || ack_type == QUEUE_REJECT) {
         runner_note_error(assignment->worker.consumer, delivery->held.entry, applied->error);
     }
-    runner_acknowledge(assignment->worker.consumer, delivery->held.entry, ack_type);
+    if (applied->transaction != NULL && ack_type != QUEUE_RENEW) {
+        runner_acknowledge_in_transaction(assignment->worker.consumer, delivery->held.entry,
+                                          ack_type, applied->transaction);
+    } else {
+        runner_acknowledge(assignment->worker.consumer, delivery->held.entry, ack_type);
+    }
     if (ack_type == QUEUE_RENEW) {
         applied->has_renewed = true;
         return;
@@ -66,10 +74,13 @@ static void acknowledge(void *context, const struct delivery *delivery,
     }
     if (applied->count == applied->capacity) {
         applied->capacity = 2 * applied->capacity + PREFETCH_PROBE_MIN;
-        applied->sent_ms =
-            mem_resize(applied->sent_ms, applied->capacity, sizeof *applied->sent_ms);
+        applied->sent = mem_resize(applied->sent, applied->capacity, sizeof *applied->sent);
     }
-    applied->sent_ms[applied->count++] = delivery->sent_ms;
+    if (applied->count == 0 || applied->sent[applied->count - 1].sent_ms != delivery->sent_ms) {
+        applied->sent[applied->count++] = (struct prefetch_sent){delivery->sent_ms, 0};
+    }
+    applied->sent[applied->count - 1].records += delivery->count;
+    applied->records += delivery->count;
 }
 
 /* aiokafka and kafka-go rejoin in the middle of a job, which then runs twice. So a library that is
@@ -90,31 +101,35 @@ static bool is_hoarding(const struct lane_assignment *assignment)
 static enum auto_commit_kind kind_of(const struct lane_commit *commit,
                                      const struct commit_acks *applied, uint64_t now_ms)
 {
-    if (commit->acks->form != ACK_METADATA_NONE) {
+    if (commit->acks->form != ACK_METADATA_NONE || applied->transaction != NULL) {
         return AUTO_COMMIT_BY_HAND;
     }
     if (applied->count == 0) {
         return AUTO_COMMIT_REPEATED;
     }
     bool is_prompt = applied->assignment->auto_commit.commits == 0 &&
-                     now_ms - applied->sent_ms[0] < PROMPT_COMMIT_MS;
+                     now_ms - applied->sent[0].sent_ms < PROMPT_COMMIT_MS;
     return is_prompt ? AUTO_COMMIT_BY_HAND : AUTO_COMMIT_ADVANCED;
 }
 
-static enum plain_commit plain_commit_of(const struct lane_assignment *assignment)
+static enum plain_commit plain_commit_of(const struct lane_assignment *assignment,
+                                         bool is_in_transaction)
 {
     if (lane_assignment_rule(assignment).ack_mode == QUEUE_ACK_EXPLICIT) {
         return PLAIN_COMMIT_REFUSED;
     }
-    return assignment->library.commits_after_jobs ? PLAIN_COMMIT_FINAL : PLAIN_COMMIT_TENTATIVE;
+    return is_in_transaction || assignment->library.commits_after_jobs ? PLAIN_COMMIT_FINAL
+                                                                       : PLAIN_COMMIT_TENTATIVE;
 }
 
 enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, int64_t offset,
-                                           const struct ack_metadata *acks)
+                                           const struct ack_metadata *acks,
+                                           const struct runner_transaction *transaction)
 {
     CHECK(assignment->state != LANE_ASSIGNMENT_ENDED);
-    const struct lane_commit commit = {offset, acks, plain_commit_of(assignment)};
-    struct commit_acks applied = {.assignment = assignment, .error = acks->error};
+    const struct lane_commit commit = {offset, acks,
+                                       plain_commit_of(assignment, transaction != NULL)};
+    struct commit_acks applied = {assignment, transaction, .error = acks->error};
     uint64_t now_ms = lane_assignment_now_ms(assignment);
     int64_t oldest = lane_ack_point(&assignment->lane);
     enum commit_verdict verdict = lane_commit(&assignment->lane, &commit, acknowledge, &applied);
@@ -123,14 +138,14 @@ enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, i
         lane_assignment_confirm(assignment);
     }
     auto_commit_note(&assignment->auto_commit, kind_of(&commit, &applied, now_ms), now_ms);
-    queue_inflight_remove(&assignment->worker.inflight, applied.count);
+    queue_inflight_remove(&assignment->worker.inflight, applied.records);
     if (applied.has_renewed || lane_ack_point(&assignment->lane) != oldest) {
         queue_inflight_restart_lease(&assignment->worker.inflight);
     }
     if (applied.count > 0) {
         assignment->settled_ms = now_ms;
         assignment->long_job = LONG_JOB_NONE;
-        prefetch_commit(&assignment->prefetch, applied.sent_ms, applied.count,
+        prefetch_commit(&assignment->prefetch, applied.sent, applied.count,
                         assignment->lane.held == 0, now_ms);
         lane_assignment_schedule_probe(assignment);
         /* A worker that lists its verbs may well be running all that it holds. */
@@ -139,7 +154,7 @@ enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, i
         }
         lane_assignment_offer(assignment);
     }
-    free(applied.sent_ms);
+    free(applied.sent);
     return verdict;
 }
 
@@ -154,19 +169,23 @@ static void report_retry(const struct lane_assignment *assignment)
 
 void lane_assignment_note_fetch(struct lane_assignment *assignment, int64_t offset)
 {
+    lane_transactions_note_position(&assignment->transactions, offset);
     if (offset == assignment->tentative.offset && offset > 0) {
         report_retry(assignment);
         runner_reopen(assignment->worker.consumer);
         lane_assignment_confirm(assignment);
         return;
     }
-    const struct delivery *failed = lane_note_fetch(&assignment->lane, offset);
-    if (failed != NULL) {
+    int64_t failed = lane_note_fetch(&assignment->lane, offset);
+    if (failed > 0 && runner_has_transactions(assignment->worker.handle->queue)) {
+        report_retry(assignment);
+        lane_transactions_abort_from(assignment, failed);
+    } else if (failed > 0) {
         report_retry(assignment);
         const struct ack_metadata release = {ACK_METADATA_LISTED, .count = 1,
-                                             .listed = {{failed->offset, QUEUE_RELEASE}}};
+                                             .listed = {{failed, QUEUE_RELEASE}}};
         bool has_had_verb = assignment->has_had_verb;
-        CHECK(lane_assignment_commit(assignment, offset, &release) == COMMIT_APPLIED);
+        CHECK(lane_assignment_commit(assignment, offset, &release, NULL) == COMMIT_APPLIED);
         assignment->has_had_verb = has_had_verb; /* this one was not the worker's */
     }
 }

@@ -1,11 +1,13 @@
 #include "base/clock.h"
 #include "proxy/queues/lanes/assignment_internal.h"
 #include "proxy/queues/lanes/lane_topic.h"
+#include "proxy/queues/lanes/transaction.h"
 
 enum {
     /* A worker that commits only between batches needs a lease for each record, and one that is
      * slow is never sent more than a probe's worth. */
     LEASES_MAX = PREFETCH_PROBE_MIN,
+    TURN_PART = 8,
 };
 
 static const struct metric_family seek_failures = {
@@ -40,30 +42,44 @@ struct lane_rule lane_assignment_rule(const struct lane_assignment *assignment)
 
 /* Deliveries and parked fetches. */
 
-static bool may_take(const struct lane_assignment *assignment)
+static size_t room_in_window(const struct lane_assignment *assignment)
 {
     if (assignment->state != LANE_ASSIGNMENT_ACTIVE || assignment->worker.consumer == NULL ||
         !queue_inflight_may_grow(&assignment->worker.inflight)) {
-        return false;
+        return 0;
     }
     size_t limit = prefetch_limit(&assignment->prefetch, lane_assignment_now_ms(assignment));
-    return assignment->lane.held < (assignment->long_job == LONG_JOB_NONE ? limit : 1);
+    limit = assignment->long_job == LONG_JOB_NONE ? limit : 1;
+    return assignment->lane.held < limit ? limit - assignment->lane.held : 0;
 }
 
-const struct delivery *lane_assignment_take(struct lane_assignment *assignment, size_t max_bytes)
+const struct delivery *lane_assignment_take(struct lane_assignment *assignment,
+                                            struct queue_room room)
 {
     struct queue_delivery held;
-    if (!may_take(assignment) || !runner_acquire(assignment->worker.consumer, max_bytes, &held)) {
+    size_t window = room_in_window(assignment);
+    room.records = room.records < window ? room.records : window;
+    if (window == 0 || !runner_acquire(assignment->worker.consumer, NULL, room, &held)) {
         return NULL;
     }
+    uint32_t count = record_run_count(held.record);
     struct lane_assignments *all = assignment->topic->all;
-    if (all->highest_offset <= assignment->lane.end) {
-        all->highest_offset = assignment->lane.end + 1;
+    if (all->highest_offset < assignment->lane.end + count) {
+        all->highest_offset = assignment->lane.end + count;
     }
-    queue_inflight_add(&assignment->worker.inflight,
+    queue_inflight_add(&assignment->worker.inflight, count,
                        runner_is_isolated(assignment->worker.consumer));
     assignment->sent_ms = lane_assignment_now_ms(assignment);
-    return lane_append(&assignment->lane, held, queue_record_id(held.entry), assignment->sent_ms);
+    return lane_append(&assignment->lane, held, count, queue_record_id(held.entry),
+                       assignment->sent_ms);
+}
+
+static struct queue_delivery split(struct lane *lane, struct queue_delivery *run, uint32_t count)
+{
+    struct lane_assignment *assignment = CONTAINER_OF(lane, struct lane_assignment, lane);
+    struct queue_delivery front = runner_split(assignment->worker.consumer, run->entry, count);
+    *run = queue_delivery_of(run->entry);
+    return front;
 }
 
 /* Workers that hold nothing are served first, so that a few long jobs spread over workers. */
@@ -72,7 +88,7 @@ static void line_up(struct lane_assignment *assignment)
     struct delayed_fetches *fetches = &assignment->worker.handle->fetches;
     bool is_idle = assignment->lane.held == 0 && assignment->long_job == LONG_JOB_NONE;
     struct delayed_fetch **list = is_idle ? &fetches->idle : &fetches->busy;
-    bool is_waiting = assignment->parked != NULL && may_take(assignment);
+    bool is_waiting = assignment->parked != NULL && room_in_window(assignment) > 0;
     delayed_fetch_move(&assignment->delayed, is_waiting ? list : NULL);
 }
 
@@ -85,14 +101,15 @@ static void wake(struct lane_assignment *assignment)
     }
 }
 
-/* Gives an assignment's parked fetch one record, so that workers take turns. The first always fits.
- */
+/* Gives an assignment's parked fetch one record, so that workers take turns, or a little more if it
+ * holds many already. The first always fits. */
 static bool on_offer(struct delayed_fetch *delayed)
 {
     struct lane_assignment *assignment = CONTAINER_OF(delayed, struct lane_assignment, delayed);
     struct parked_fetch *parked = assignment->parked;
-    const struct delivery *delivery =
-        lane_assignment_take(assignment, delayed->is_fed ? parked->room_bytes : SIZE_MAX);
+    const struct queue_room room = {1 + assignment->lane.held / TURN_PART, parked->room_bytes,
+                                    !delayed->is_fed};
+    const struct delivery *delivery = lane_assignment_take(assignment, room);
     if (delivery == NULL) {
         return false;
     }
@@ -193,6 +210,7 @@ static void end(struct lane_assignment *assignment, enum queue_leave_reason reas
     leave_queue(assignment, reason);
     queue_inflight_remove(&assignment->worker.inflight, assignment->lane.held);
     lane_fini(&assignment->lane);
+    lane_transactions_fini(&assignment->transactions);
     lane_topic_give_back(assignment->topic, assignment->number);
     wake(assignment);
     runner_timer_free(assignment->probe_timer);
@@ -349,7 +367,7 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
     int64_t base = clock_unix_us();
     assignments->highest_offset =
         base > assignments->highest_offset ? base : assignments->highest_offset + 1;
-    lane_init(&assignment->lane, assignments->highest_offset);
+    lane_init(&assignment->lane, assignments->highest_offset, split);
 
     assignment->start_ms = lane_assignment_now_ms(assignment);
     prefetch_init(&assignment->prefetch, lane_assignment_rule(assignment).prefetch,

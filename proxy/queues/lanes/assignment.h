@@ -19,6 +19,7 @@
 #include "proxy/queues/lanes/late_commit.h"
 #include "proxy/queues/lanes/prefetch.h"
 #include "proxy/queues/lanes/shown_lanes.h"
+#include "shadow/runner/transactions.h"
 
 /* Below every assignment: where a lane without an owner starts and ends. */
 #define LANE_ASSIGNMENT_DEAD_OFFSET INT64_C(1000000000000000)
@@ -61,6 +62,15 @@ struct parked_fetch {
     size_t room_bytes;
 };
 
+/* See transaction.c. */
+struct lane_transactions {
+    struct lane_txn_commit *commit;  /* whose marker is being written, or NULL */
+    struct runner_transaction *last; /* that took records, or NULL */
+    int64_t last_offset;
+    bool has_gone_back;  /* since then */
+    bool has_given_back; /* records that the worker may still have */
+};
+
 struct lane_assignment {
     enum lane_assignment_state state;
     int32_t number; /* of its lane */
@@ -87,6 +97,7 @@ struct lane_assignment {
         struct runner_timer *timer;
     } tentative;
 
+    struct lane_transactions transactions;
     struct auto_commit auto_commit;
     enum long_job long_job;
     uint64_t recalled_ms;
@@ -134,8 +145,9 @@ void lane_assignment_revoke(struct lane_assignment *assignment, enum queue_leave
 /* Takes up a change of the queue's `prefetch`. */
 void lane_assignment_configure(struct lane_assignment *assignment);
 
-/* A new delivery, or NULL when there is none, the window is full or it exceeds `max_bytes`. */
-const struct delivery *lane_assignment_take(struct lane_assignment *assignment, size_t max_bytes);
+/* A new delivery, or NULL when there is none, the window is full or there is no room for it. */
+const struct delivery *lane_assignment_take(struct lane_assignment *assignment,
+                                            struct queue_room room);
 
 /* A newer fetch displaces an older one. */
 void lane_assignment_park(struct lane_assignment *assignment, struct parked_fetch *parked);
@@ -143,8 +155,10 @@ void parked_fetch_cancel(struct parked_fetch *parked);
 
 /* acknowledge.c */
 
+/* `transaction` may be NULL. */
 enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, int64_t offset,
-                                           const struct ack_metadata *acks);
+                                           const struct ack_metadata *acks,
+                                           const struct runner_transaction *transaction);
 
 /* Before a fetch is served: to seek back may be the worker's way to fail a record. */
 void lane_assignment_note_fetch(struct lane_assignment *assignment, int64_t offset);

@@ -14,14 +14,12 @@
  */
 #include "base/wire/fetch.h"
 
-#include "base/wire/records/record_batch_writer.h"
+#include "proxy/queues/lanes/lane_records.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 
 enum {
     RESPONSE_BYTES_MAX = 8 << 20,
-    ORIGIN_BYTES = 128, /* what the origin headers add to a record, at most */
-    LANE_BYTES = 384,   /* what a response has beside a lane's records, with its topic's name */
-    NUMBER_TEXT_SIZE = 24,
+    LANE_BYTES = 384, /* what a response has beside a lane's records, with its topic's name */
 
     LANES_PER_TOPIC_MAX = 2, /* a worker's own, and one that it is giving up */
     LANES_MAX = LANES_PER_TOPIC_MAX * QUEUE_TOPICS_MAX,
@@ -94,31 +92,11 @@ static struct lane_assignment *lane_assignment_of(const struct fetch_partition *
     return assignment != NULL && !is_stray(part, assignment) ? assignment : NULL;
 }
 
-/* snprintf would take as long as all the rest of a delivery. */
-static inline struct record_header number_header(const char *name, int64_t value,
-                                                 uint8_t text[NUMBER_TEXT_SIZE])
+/* As at a broker, the first record of a response goes whatever its size. */
+static struct queue_room room_left(const struct buffer *records, size_t room, size_t response_bytes)
 {
-    size_t at = NUMBER_TEXT_SIZE;
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    do {
-        text[--at] = (uint8_t)('0' + rest % 10);
-    } while ((rest /= 10) > 0);
-    if (value < 0) {
-        text[--at] = '-';
-    }
-    return (struct record_header){slice_of(name), {&text[at], NUMBER_TEXT_SIZE - at}};
-}
-
-static void add_delivery(struct batch_writer *batch, const struct delivery *delivery)
-{
-    const struct record *record = delivery->held.record;
-    uint8_t texts[3][NUMBER_TEXT_SIZE];
-    const struct record_header origin[] = {
-        number_header("holdfast-partition", record->partition, texts[0]),
-        number_header("holdfast-offset", record->offset, texts[1]),
-        number_header("holdfast-deliveries", delivery->held.deliveries, texts[2]),
-    };
-    batch_writer_add(batch, delivery->offset, record, origin, COUNT_OF(origin));
+    return (struct queue_room){SIZE_MAX, room - smaller(records->size, room),
+                               response_bytes + records->size == 0};
 }
 
 static size_t room_for(const struct fetch_partition *part, size_t response_bytes)
@@ -128,23 +106,21 @@ static size_t room_for(const struct fetch_partition *part, size_t response_bytes
     return smaller(at_least_zero(part->entry->max_bytes), limit - smaller(response_bytes, limit));
 }
 
-/* As at a broker, the first record of a response goes whatever its size. */
 static void fill(struct fetch_partition *part, struct lane_assignment *assignment,
                  size_t response_bytes)
 {
     struct batch_writer batch = batch_writer_start(&part->records);
     size_t room = room_for(part, response_bytes);
     for (int64_t offset = part->entry->offset; offset <= assignment->lane.end;) {
-        size_t max_bytes = room - smaller(part->records.size + ORIGIN_BYTES, room);
-        max_bytes = response_bytes + part->records.size == 0 ? SIZE_MAX : max_bytes;
+        struct queue_room left = room_left(&part->records, room, response_bytes);
         const struct delivery *delivery = lane_seek(&assignment->lane, offset);
-        delivery = delivery != NULL ? delivery : lane_assignment_take(assignment, max_bytes);
-        if (delivery == NULL || delivery->held.record->size > max_bytes ||
-            !batch_writer_reaches(&batch, delivery->offset)) {
+        delivery = delivery != NULL ? delivery : lane_assignment_take(assignment, left);
+        int64_t end =
+            delivery != NULL ? lane_records_write(&batch, delivery, offset, left) : offset;
+        if (end == offset) {
             break;
         }
-        add_delivery(&batch, delivery);
-        offset = delivery->offset + 1;
+        offset = end;
         if (assignment->lane.served_end < offset) {
             assignment->lane.served_end = offset;
         }

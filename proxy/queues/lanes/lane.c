@@ -13,9 +13,9 @@ enum {
     REFETCHES_OF_LATER = 8,
 };
 
-void lane_init(struct lane *lane, int64_t base)
+void lane_init(struct lane *lane, int64_t base, lane_split_fn *split)
 {
-    *lane = (struct lane){.base = base, .end = base};
+    *lane = (struct lane){split, .base = base, .end = base};
 }
 
 void lane_fini(struct lane *lane)
@@ -28,8 +28,8 @@ void lane_fini(struct lane *lane)
 void lane_copy(struct lane *copy, const struct lane *lane)
 {
     *copy = (struct lane){.base = lane->base, .end = lane->end, .held = lane->held};
-    copy->capacity = lane->held;
-    copy->items = mem_array(lane->held, sizeof *copy->items);
+    copy->capacity = lane->used - lane->first;
+    copy->items = mem_array(copy->capacity, sizeof *copy->items);
     for (size_t i = lane->first; i < lane->used; i++) {
         if (lane->items[i].held.entry != NULL) {
             copy->items[copy->used++] = lane->items[i];
@@ -56,18 +56,19 @@ static void make_room(struct lane *lane)
     lane->items = mem_resize(lane->items, lane->capacity, sizeof *lane->items);
 }
 
-const struct delivery *lane_append(struct lane *lane, struct queue_delivery held,
+const struct delivery *lane_append(struct lane *lane, struct queue_delivery held, uint32_t count,
                                    struct queue_record_id id, uint64_t now_ms)
 {
     if (lane->used == lane->capacity) {
         make_room(lane);
     }
-    lane->held++;
-    lane->items[lane->used] = (struct delivery){lane->end++, now_ms, held, id};
+    lane->items[lane->used] = (struct delivery){lane->end, count, now_ms, held, id};
+    lane->held += count;
+    lane->end += count;
     return &lane->items[lane->used++];
 }
 
-/* The index of the first item, acknowledged or not, at or after `offset`. */
+/* The index of the first item, acknowledged or not, that ends after `offset`. */
 static size_t position(const struct lane *lane, int64_t offset)
 {
     size_t low = lane->first;
@@ -78,7 +79,7 @@ static size_t position(const struct lane *lane, int64_t offset)
     }
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (lane->items[middle].offset < offset) {
+        if (lane->items[middle].offset + lane->items[middle].count <= offset) {
             low = middle + 1;
         } else {
             high = middle;
@@ -106,8 +107,30 @@ static struct delivery *find_held(const struct lane *lane, int64_t offset)
 {
     size_t i = position(lane, offset);
     bool is_held =
-        i < lane->used && lane->items[i].offset == offset && lane->items[i].held.entry != NULL;
+        i < lane->used && lane->items[i].offset <= offset && lane->items[i].held.entry != NULL;
     return is_held ? &lane->items[i] : NULL;
+}
+
+/* Afterwards no run that is held has records on both sides of the offset. */
+static void split_at(struct lane *lane, int64_t offset)
+{
+    struct delivery *run = find_held(lane, offset);
+    if (run == NULL || run->offset == offset) {
+        return;
+    }
+    if (lane->used == lane->capacity) {
+        make_room(lane);
+        run = find_held(lane, offset);
+    }
+    memmove(run + 1, run, (size_t)(&lane->items[lane->used++] - run) * sizeof *run);
+    struct delivery *rest = run + 1;
+    run->count = (uint32_t)(offset - run->offset);
+    rest->offset = offset;
+    rest->count -= run->count;
+    rest->id.offset += run->count;
+    if (lane->split != NULL) {
+        run->held = lane->split(lane, &rest->held, run->count);
+    }
 }
 
 static bool is_failure(enum queue_ack_type ack_type)
@@ -158,7 +181,7 @@ static void apply(struct lane *lane, struct listed_verb v, lane_ack_fn *acknowle
         lane->failed[lane->failed_count++ % FAILED_MAX] = v.offset;
     }
     delivery->held = (struct queue_delivery){0};
-    lane->held--;
+    lane->held -= delivery->count;
     while (lane->first < lane->used && lane->items[lane->first].held.entry == NULL) {
         lane->first++;
     }
@@ -212,10 +235,13 @@ enum commit_verdict lane_commit(struct lane *lane, const struct lane_commit *com
             return verdict;
         }
     }
+    split_at(lane, accept_below);
     while (lane_ack_point(lane) < accept_below) {
         apply(lane, (struct listed_verb){lane_ack_point(lane), QUEUE_ACCEPT}, acknowledge, context);
     }
     for (size_t i = 0; i < count; i++) {
+        split_at(lane, listed[i].offset);
+        split_at(lane, listed[i].offset + 1);
         apply(lane, listed[i], acknowledge, context);
     }
     trim(lane);
@@ -224,6 +250,7 @@ enum commit_verdict lane_commit(struct lane *lane, const struct lane_commit *com
 
 void lane_give_back(struct lane *lane, int64_t offset, lane_ack_fn *acknowledge, void *context)
 {
+    split_at(lane, offset);
     for (const struct delivery *next; (next = lane_seek(lane, offset)) != NULL;) {
         offset = next->offset;
         apply(lane, (struct listed_verb){offset, QUEUE_RETURN}, acknowledge, context);
@@ -231,21 +258,22 @@ void lane_give_back(struct lane *lane, int64_t offset, lane_ack_fn *acknowledge,
     trim(lane);
 }
 
-const struct delivery *lane_note_fetch(struct lane *lane, int64_t offset)
+int64_t lane_note_fetch(struct lane *lane, int64_t offset)
 {
+    lane->position = offset;
     const struct delivery *delivery = lane_seek(lane, offset);
-    if (delivery == NULL || delivery->offset >= lane->served_end) {
-        return NULL;
+    offset = delivery != NULL && delivery->offset > offset ? delivery->offset : offset;
+    if (delivery == NULL || offset >= lane->served_end) {
+        lane->refetched = offset == lane->refetched ? 0 : lane->refetched;
+        return 0;
     }
-    lane->refetches = delivery->offset == lane->refetched ? lane->refetches + 1 : 1;
-    lane->refetched = delivery->offset;
-    bool is_oldest = delivery->offset == lane_ack_point(lane);
-    return lane->refetches >= (is_oldest ? REFETCHES_OF_OLDEST : REFETCHES_OF_LATER) ? delivery
-                                                                                     : NULL;
+    lane->refetches = offset == lane->refetched ? lane->refetches + 1 : 1;
+    lane->refetched = offset;
+    bool is_oldest = offset == lane_ack_point(lane);
+    return lane->refetches >= (is_oldest ? REFETCHES_OF_OLDEST : REFETCHES_OF_LATER) ? offset : 0;
 }
 
 void lane_forget_fetches(struct lane *lane)
 {
-    lane->served_end = 0;
-    lane->refetched = 0;
+    lane->served_end = lane->position < lane->served_end ? lane->position : lane->served_end;
 }

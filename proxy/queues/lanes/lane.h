@@ -9,16 +9,25 @@
 
 #include "proxy/queues/lanes/ack_metadata.h"
 
+/* One record, or a run of them at consecutive offsets. */
 struct delivery {
     int64_t offset;
+    uint32_t count;
     uint64_t sent_ms;
     struct queue_delivery held; /* its entry is NULL once it is acknowledged */
     struct queue_record_id id;  /* unlike those pointers, this outlasts the worker's hold */
 };
 
+struct lane;
+
+/* Returns a delivery of the first `count` records of a run, and leaves the rest in `run`. */
+typedef struct queue_delivery lane_split_fn(struct lane *lane, struct queue_delivery *run,
+                                            uint32_t count);
+
 struct lane {
-    int64_t base; /* the first delivery's offset */
-    int64_t end;  /* the next one's */
+    lane_split_fn *split; /* NULL in a copy, whose deliveries are known only by their ids */
+    int64_t base;         /* the first delivery's offset */
+    int64_t end;          /* the next one's */
     size_t held;
 
     struct delivery
@@ -31,6 +40,7 @@ struct lane {
     size_t failed_count;
 
     int64_t served_end; /* the deliveries below this have been in a response */
+    int64_t position;   /* of the worker's latest fetch */
     int64_t refetched;  /* the one that the worker last sought back to */
     uint32_t refetches;
 };
@@ -57,15 +67,15 @@ enum commit_verdict {
     COMMIT_NEEDS_VERB,
 };
 
-void lane_init(struct lane *lane, int64_t base);
+void lane_init(struct lane *lane, int64_t base, lane_split_fn *split);
 void lane_fini(struct lane *lane);
 /* Initialises `copy`. */
 void lane_copy(struct lane *copy, const struct lane *lane);
 
 /* Results last until the lane is next changed. */
-const struct delivery *lane_append(struct lane *lane, struct queue_delivery held,
+const struct delivery *lane_append(struct lane *lane, struct queue_delivery held, uint32_t count,
                                    struct queue_record_id id, uint64_t now_ms);
-/* The first that is held at or after `offset`, or NULL. */
+/* The first that is held at or after `offset`, or NULL. A run may begin before that. */
 const struct delivery *lane_seek(const struct lane *lane, int64_t offset);
 
 /* Where a worker that starts afresh must fetch from. */
@@ -74,15 +84,17 @@ int64_t lane_ack_point(const struct lane *lane);
 typedef void lane_ack_fn(void *context, const struct delivery *delivery,
                          enum queue_ack_type ack_type);
 
-/* Calls `acknowledge` for each delivery that the commit touches, in rising order. */
+/* Calls `acknowledge` for each delivery that the commit touches, in rising order. Only an accept
+ * takes a run. */
 enum commit_verdict lane_commit(struct lane *lane, const struct lane_commit *commit,
                                 lane_ack_fn *acknowledge, void *context);
 
 /* Takes the deliveries from `offset` on off the lane, each as QUEUE_RETURN. */
 void lane_give_back(struct lane *lane, int64_t offset, lane_ack_fn *acknowledge, void *context);
 
-/* The worker fetches from `offset`. Returns the delivery there, if it has sought back to that one
- * too often for a pause to explain it. */
-const struct delivery *lane_note_fetch(struct lane *lane, int64_t offset);
-/* Responses may have been lost, so what the worker asks for next says nothing. */
+/* The worker fetches from `offset`. Returns the offset of the record there, if it has sought back
+ * to that one too often for a pause to explain it; or else 0. */
+int64_t lane_note_fetch(struct lane *lane, int64_t offset);
+/* The last response may have been lost, so to ask for the same again says nothing. To ask for less
+ * still does: franz-go closes its connection to seek. */
 void lane_forget_fetches(struct lane *lane);

@@ -25,7 +25,7 @@ static const struct route {
     [API_CONSUMER_GROUP_HEARTBEAT] = {lanes_consumer_heartbeat, SCREEN_NONE},
     [API_FETCH] = {lanes_fetch, SCREEN_MARKS},
     [API_OFFSET_COMMIT] = {lanes_commit, SCREEN_MARKS},
-    [API_TXN_OFFSET_COMMIT] = {lanes_commit, SCREEN_MARKS},
+    [API_TXN_OFFSET_COMMIT] = {lanes_txn_commit, SCREEN_MARKS},
     [API_OFFSET_FETCH] = {lanes_offset_fetch, SCREEN_MARKS},
     [API_LIST_OFFSETS] = {lanes_list_offsets, SCREEN_MARKS},
     [API_DESCRIBE_GROUPS] = {lanes_describe_groups, SCREEN_MEMBERS},

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/wire/consumer_protocol.h"
+#include "base/wire/offset_commit.h"
 #include "proxy/queues/lanes/lanes.h"
 #include "proxy/queues/lanes/subscriptions.h"
 #include "proxy/queues/lanes/topic_ids.h"
@@ -27,6 +28,7 @@ lanes_handler lanes_join, lanes_sync, lanes_heartbeat, lanes_leave; /* classic_g
 lanes_handler lanes_consumer_heartbeat;                             /* consumer_group.c */
 lanes_handler lanes_fetch;                                          /* fetch.c */
 lanes_handler lanes_commit;                                         /* offset_commit.c */
+lanes_handler lanes_txn_commit;                                     /* txn_offset_commit.c */
 lanes_handler lanes_offset_fetch, lanes_list_offsets;               /* offsets.c */
 lanes_handler lanes_describe_groups, lanes_describe_consumers, lanes_list_groups; /* describe.c */
 
@@ -46,6 +48,14 @@ void lanes_route(struct lanes_request *lanes_req, const struct topic_list *list,
  * one. Otherwise the request is served again once the fleet has supplied some, or returns with an
  * error. */
 MUST_USE bool join_awaits_lanes(struct lanes_request *lanes_req);
+
+/* offset_commit.c. Whether a commit's topics are for the lanes to answer. */
+bool lanes_take_commit(const struct lanes_request *lanes_req,
+                       const struct offset_commit_request *request);
+/* The runner's thread. The error for a commit that a lane has refused, which this reports; or
+ * ERROR_NONE for one that is applied or stale. */
+int16_t lanes_refuse_commit(const struct lanes_request *lanes_req, struct slice group,
+                            const struct resolved_name *name, enum commit_verdict verdict);
 
 /* offsets.c, on the runner's thread. A worker's Fetch may show a new queue where to start. */
 void lanes_learn_start(struct lane_assignment *assignment, int64_t fetch_offset);

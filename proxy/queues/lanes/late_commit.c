@@ -88,10 +88,13 @@ static void acknowledge(void *context, const struct delivery *delivery,
                         enum queue_ack_type ack_type)
 {
     struct late_acks *late = context;
-    if (ack_type == QUEUE_ACCEPT && runner_accept_late(late->queue, delivery->id)) {
-        late->has_accepted = true;
-    } else if (ack_type != QUEUE_RELEASE) {
-        late->has_failed = true;
+    struct queue_record_id id = delivery->id;
+    for (uint32_t i = 0; i < delivery->count; i++, id.offset++) {
+        if (ack_type == QUEUE_ACCEPT && runner_accept_late(late->queue, id)) {
+            late->has_accepted = true;
+        } else if (ack_type != QUEUE_RELEASE) {
+            late->has_failed = true;
+        }
     }
 }
 

@@ -31,8 +31,9 @@ uint64_t lane_assignment_busy_ms(const struct lane_assignment *assignment, uint6
 static void give_back(void *context, const struct delivery *delivery, enum queue_ack_type ack_type)
 {
     struct lane_assignment *assignment = context;
+    assignment->transactions.has_given_back = true;
     runner_acknowledge(assignment->worker.consumer, delivery->held.entry, ack_type);
-    queue_inflight_remove(&assignment->worker.inflight, 1);
+    queue_inflight_remove(&assignment->worker.inflight, delivery->count);
 }
 
 static void give_back_all_but_the_oldest(struct lane_assignment *assignment)

@@ -35,11 +35,37 @@ static int16_t stale_error(const struct commit_req *commit)
                : ERROR_ILLEGAL_GENERATION;
 }
 
-static int16_t refuse(struct commit_req *commit, const struct resolved_name *name,
-                      int16_t error_code, const char *cause)
+int16_t lanes_refuse_commit(const struct lanes_request *lanes_req, struct slice group,
+                            const struct resolved_name *name, enum commit_verdict verdict)
 {
-    lanes_report(&commit->base, cause, commit->request.group_id, name->text);
-    return error_code;
+    static const struct {
+        int16_t error_code;
+        const char *cause;
+    } refusals[] = {
+        [COMMIT_NEEDS_VERB] =
+            {ERROR_POLICY_VIOLATION,
+             "the queue's ack_mode is explicit, so a commit without a verb accepts "
+             "nothing: send holdfast:accept in its metadata"},
+        [COMMIT_UNSERVED] = {ERROR_OFFSET_OUT_OF_RANGE,
+                             "a commit names an offset that has not been delivered"},
+        [COMMIT_TOO_LATE] =
+            {ERROR_INVALID_REQUEST,
+             "a verb names a delivery that was accepted already: turn auto-commit off"},
+        [COMMIT_MALFORMED] = {ERROR_INVALID_REQUEST, "a commit's verb is malformed"},
+    };
+    if (refusals[verdict].cause != NULL) {
+        lanes_report(lanes_req, refusals[verdict].cause, group, name->text);
+    }
+    return refusals[verdict].error_code;
+}
+
+bool lanes_take_commit(const struct lanes_request *lanes_req,
+                       const struct offset_commit_request *request)
+{
+    bool is_our_member = slice_ends_with(request->member_id, slice_of(MEMBER_ID_MARK)) ||
+                         request->generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
+    return names_are_queues(lanes_req) ||
+           (is_our_member && lanes_req->ordinary_count < lanes_req->name_count);
 }
 
 static queue_request_fn route, dispatch, serve_here, serve_commit, respond;
@@ -59,12 +85,7 @@ bool lanes_commit(struct lanes *lanes, struct request_ctx *ctx)
     const struct request_header *header = &request_ctx_request(ctx)->header;
     struct offset_commit_request request;
     struct reader r = request_ctx_reader(ctx);
-    bool is_well_formed =
-        header->api_key == API_TXN_OFFSET_COMMIT
-            ? txn_offset_commit_request_decode(&r, header->version, request_ctx_arena(ctx),
-                                               &request)
-            : offset_commit_request_decode(&r, header->version, request_ctx_arena(ctx), &request);
-    if (!is_well_formed) {
+    if (!offset_commit_request_decode(&r, header->version, request_ctx_arena(ctx), &request)) {
         request_ctx_abort_malformed(ctx, &r);
         return true;
     }
@@ -80,10 +101,7 @@ bool lanes_commit(struct lanes *lanes, struct request_ctx *ctx)
 static void route(struct queue_request *req)
 {
     struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
-    bool is_our_member = slice_ends_with(commit->request.member_id, slice_of(MEMBER_ID_MARK)) ||
-                         commit->request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
-    if (names_are_queues(&commit->base) ||
-        (is_our_member && commit->base.ordinary_count < commit->base.name_count)) {
+    if (lanes_take_commit(&commit->base, &commit->request)) {
         queue_request_admit(req, commit->request.group_id, dispatch);
     } else {
         queue_request_pass(req);
@@ -150,10 +168,7 @@ static struct lane_member *identify(struct commit_req *commit)
         req->error_code = commit->refusal;
         return member != NULL && member->coordinator.conn == req->conn ? member : NULL;
     }
-    if (req->header->api_key == API_TXN_OFFSET_COMMIT) {
-        req->error_code = refuse(commit, &commit->base.names[0], ERROR_UNKNOWN_MEMBER_ID,
-                                 "a queue's records cannot be accepted inside a transaction");
-    } else if (member != NULL) {
+    if (member != NULL) {
         lane_member_refresh(member, req->conn);
     } else {
         commit->member_error = req->error_code;
@@ -220,24 +235,13 @@ static int16_t apply(struct commit_req *commit, const struct resolved_name *name
                      struct lane_assignment *assignment, struct partition_entry *entry,
                      const struct ack_metadata *acks)
 {
-    switch (lane_assignment_commit(assignment, entry->offset, acks)) {
-    case COMMIT_STALE: /* the worker may have been given the same lane again */
+    enum commit_verdict verdict = lane_assignment_commit(assignment, entry->offset, acks, NULL);
+    if (verdict == COMMIT_STALE) { /* the worker may have been given the same lane again */
         commit_late(commit, name, entry);
         return entry->error_code;
-    case COMMIT_NEEDS_VERB:
-        return refuse(commit, name, ERROR_POLICY_VIOLATION,
-                      "the queue's ack_mode is explicit, so a commit without a verb accepts "
-                      "nothing: send holdfast:accept in its metadata");
-    case COMMIT_UNSERVED:
-        return refuse(commit, name, ERROR_OFFSET_OUT_OF_RANGE,
-                      "a commit names an offset that has not been delivered");
-    case COMMIT_TOO_LATE:
-        return refuse(commit, name, ERROR_INVALID_REQUEST,
-                      "a verb names a delivery that was accepted already: turn auto-commit off");
-    case COMMIT_MALFORMED:
-        return refuse(commit, name, ERROR_INVALID_REQUEST, "a commit's verb is malformed");
-    case COMMIT_APPLIED:
-        break;
+    }
+    if (verdict != COMMIT_APPLIED) {
+        return lanes_refuse_commit(&commit->base, commit->request.group_id, name, verdict);
     }
     commit->waits += lane_assignment_sync(assignment, &wait_new(commit, entry)->sync);
     return ERROR_NONE;
@@ -273,11 +277,6 @@ static void respond(struct queue_request *req)
 {
     struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
     topic_list_fail(&commit->request.list, req->error_code);
-    if (req->header->api_key == API_TXN_OFFSET_COMMIT) {
-        txn_offset_commit_response_encode(&commit->request.list, req->header->version,
-                                          &req->response);
-    } else {
-        offset_commit_response_encode(&commit->request.list, req->header->version, &req->response);
-    }
+    offset_commit_response_encode(&commit->request.list, req->header->version, &req->response);
     queue_request_respond(req);
 }

@@ -10,6 +10,7 @@
 #include "base/wire/list_offsets.h"
 #include "base/wire/offset_fetch.h"
 #include "proxy/queues/lanes/lanes_internal.h"
+#include "proxy/queues/lanes/transaction.h"
 
 enum {
     /* Any other answer is the time that was asked for. */
@@ -59,7 +60,7 @@ void lanes_learn_start(struct lane_assignment *assignment, int64_t fetch_offset)
 static bool find_position(const struct position_req *query, const struct resolved_name *name,
                           struct partition_entry *p)
 {
-    const struct lane_assignment *assignment =
+    struct lane_assignment *assignment =
         lane_assignment_find(&query->base.lanes->groups.assignments, name->id, p->index);
     struct slice group = query->message.group_id;
     struct fleet *fleet = query->base.req.frontend->fleet;
@@ -77,6 +78,9 @@ static bool find_position(const struct position_req *query, const struct resolve
     if (group.data == NULL && state != RUNNER_START_SETTLED) {
         p->offset = offset_for_reset(p->timestamp_ms);
         return true;
+    }
+    if (group.data != NULL) {
+        lane_transactions_note_position(&assignment->transactions, 0);
     }
     p->offset = state == RUNNER_START_ASK ? -1 : lane_ack_point(&assignment->lane);
     return state != RUNNER_START_UNKNOWN;

@@ -68,22 +68,22 @@ static uint64_t next_probe_ms(const struct prefetch *prefetch, uint64_t age_ms, 
     return now_ms + interval_ms - PROBE_LEAD_MS;
 }
 
-void prefetch_commit(struct prefetch *prefetch, const uint64_t *sent_ms, size_t count,
+void prefetch_commit(struct prefetch *prefetch, const struct prefetch_sent *sent, size_t sent_count,
                      bool is_empty, uint64_t now_ms)
 {
-    if (count == 0) {
+    if (sent_count == 0) {
         return;
     }
     prefetch->marks[prefetch->commits % PREFETCH_MARKS] =
-        (struct prefetch_mark){sent_ms[0], prefetch->acknowledged};
-    prefetch->acknowledged += count;
+        (struct prefetch_mark){sent[0].sent_ms, prefetch->acknowledged};
 
     double rate = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || sent_ms[i] != sent_ms[i - 1]) {
-            rate = fmax(rate, rate_per_ms(count - i, sent_ms[i], now_ms));
-        }
+    size_t count = 0;
+    for (size_t i = sent_count; i-- > 0;) {
+        count += sent[i].records;
+        rate = fmax(rate, rate_per_ms(count, sent[i].sent_ms, now_ms));
     }
+    prefetch->acknowledged += count;
     for (size_t i = 0; i < smaller(prefetch->commits + 1, PREFETCH_MARKS); i++) {
         const struct prefetch_mark *mark = &prefetch->marks[i];
         rate = fmax(rate, rate_per_ms(prefetch->acknowledged - mark->settled_before, mark->sent_ms,
@@ -92,13 +92,13 @@ void prefetch_commit(struct prefetch *prefetch, const uint64_t *sent_ms, size_t 
     uint64_t gap_ms = smaller(larger(now_ms - prefetch->commit_ms, GAP_MS_MIN), USUAL_GAP_MS);
     prefetch->size =
         (size_t)fmin(fmax(ceil(2 * rate * (double)gap_ms), PREFETCH_MIN), PREFETCH_MAX);
-    uint64_t since_ms = larger(sent_ms[0], prefetch->commit_ms);
+    uint64_t since_ms = larger(sent[0].sent_ms, prefetch->commit_ms);
     if ((now_ms - since_ms) / count > PROBE_AGE_MS_MAX) {
         prefetch->size = 1;
     }
 
     prefetch->probe_ms =
-        is_empty ? next_probe_ms(prefetch, now_ms - sent_ms[0], now_ms) : PREFETCH_NO_PROBE;
+        is_empty ? next_probe_ms(prefetch, now_ms - sent[0].sent_ms, now_ms) : PREFETCH_NO_PROBE;
     prefetch->commit_ms = now_ms;
     prefetch->commits++;
 }

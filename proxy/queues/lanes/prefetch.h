@@ -46,6 +46,11 @@ void prefetch_init(struct prefetch *prefetch, size_t fixed, uint64_t now_ms);
 
 size_t prefetch_limit(const struct prefetch *prefetch, uint64_t now_ms);
 
-/* A commit has acknowledged `count` deliveries, which were sent at these times, in rising order. */
-void prefetch_commit(struct prefetch *prefetch, const uint64_t *sent_ms, size_t count,
+struct prefetch_sent {
+    uint64_t sent_ms;
+    size_t records;
+};
+
+/* A commit has acknowledged these deliveries, which are in the order of their times. */
+void prefetch_commit(struct prefetch *prefetch, const struct prefetch_sent *sent, size_t sent_count,
                      bool is_empty, uint64_t now_ms);

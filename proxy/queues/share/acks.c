@@ -40,29 +40,43 @@ const char *acks_find_mistake(const struct share_partition *partition, bool may_
     return NULL;
 }
 
-static bool walk(const struct share_partition *partition, struct acquired *acquired, bool applies)
+static struct offset_range range_of(const struct share_partition *partition, size_t index)
 {
+    const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[index];
+    return (struct offset_range){partition->partition_index, batch->first_offset,
+                                 count_offsets(batch)};
+}
+
+/* Offsets of one type go together. */
+static bool apply(struct acquired *acquired, struct offset_range range, struct slice types)
+{
+    if (types.size == 1) {
+        return acquired_acknowledge(acquired, range, ack_types[types.data[0]]);
+    }
     bool ok = true;
-    for (size_t i = 0; i < partition->batch_count; i++) {
-        const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[i];
-        struct slice types = batch->acknowledge_types;
-        for (uint64_t k = 0; k < count_offsets(batch); k++) {
-            int64_t offset = batch->first_offset + (int64_t)k;
-            if (applies) {
-                ok &= acquired_acknowledge(acquired, partition->partition_index, offset,
-                                           ack_types[types.data[types.size > 1 ? k : 0]]);
-            } else if (!acquired_knows(acquired, partition->partition_index, offset)) {
-                return false;
-            }
+    for (size_t first = 0, end = 0; first < types.size; first = end) {
+        while (end < types.size && types.data[end] == types.data[first]) {
+            end++;
         }
+        const struct offset_range part = {range.partition, range.first + (int64_t)first,
+                                          end - first};
+        ok &= acquired_acknowledge(acquired, part, ack_types[types.data[first]]);
     }
     return ok;
 }
 
 enum acks_outcome acks_apply(const struct share_partition *partition, struct acquired *acquired)
 {
-    if (acquired == NULL || !walk(partition, acquired, false)) {
+    bool ok = acquired != NULL;
+    for (size_t i = 0; ok && i < partition->batch_count; i++) {
+        ok = acquired_knows(acquired, range_of(partition, i));
+    }
+    if (!ok) {
         return ACKS_REFUSED;
     }
-    return walk(partition, acquired, true) ? ACKS_APPLIED : ACKS_PARTLY_APPLIED;
+    for (size_t i = 0; i < partition->batch_count; i++) {
+        ok &= apply(acquired, range_of(partition, i),
+                    partition->acknowledgement_batches[i].acknowledge_types);
+    }
+    return ok ? ACKS_APPLIED : ACKS_PARTLY_APPLIED;
 }

@@ -107,23 +107,35 @@ void acquired_note_sent(struct acquired *acquired)
 }
 
 bool acquired_take(struct acquired *acquired, const void *session_topic,
-                   struct queue_filter *filter, size_t max_bytes, struct queue_delivery *out)
+                   struct queue_filter *filter, struct queue_room room, struct queue_delivery *out)
 {
     if (acquired->worker.consumer == NULL || acquired->abandoned_count > 0 ||
         !queue_inflight_may_grow(&acquired->worker.inflight) ||
-        !runner_acquire_filtered(acquired->worker.consumer, filter, max_bytes, out)) {
+        !runner_acquire(acquired->worker.consumer, filter, room, out)) {
         return false;
     }
-    acquired_index_add(&acquired->index, acquired_partition_of(acquired, out->record),
-                       out->record->offset, (struct acquired_record){out->entry, session_topic});
-    queue_inflight_add(&acquired->worker.inflight, runner_is_isolated(acquired->worker.consumer));
+    const struct offset_range range = {acquired_partition_of(acquired, out->record),
+                                       out->record->offset, record_run_count(out->record)};
+    acquired_index_add(&acquired->index, range,
+                       (struct acquired_record){out->entry, session_topic});
+    queue_inflight_add(&acquired->worker.inflight, range.count,
+                       runner_is_isolated(acquired->worker.consumer));
     return true;
 }
 
-bool acquired_knows(struct acquired *acquired, int32_t partition, int64_t offset)
+bool acquired_knows(struct acquired *acquired, struct offset_range range)
 {
-    return acquired_index_find(&acquired->index, partition, offset) != NULL ||
-           lost_records_find(&acquired->lost, partition, offset) != NULL;
+    if (acquired_index_count(&acquired->index, range) == range.count) {
+        return true;
+    }
+    for (uint64_t i = 0; i < range.count; i++) {
+        int64_t offset = range.first + (int64_t)i;
+        if (acquired_index_find(&acquired->index, range.partition, offset) == NULL &&
+            lost_records_find(&acquired->lost, range.partition, offset) == NULL) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /* A record that was lost has been released already. */
@@ -135,22 +147,57 @@ static bool acknowledge_lost(struct acquired *acquired, int32_t partition, int64
                                     : ack_type == QUEUE_RELEASE;
 }
 
-bool acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t offset,
+/* Makes one delivery of the range's first record, and of as many of the next as share its run. */
+static struct queue_delivery single_out(struct acquired *acquired, struct acquired_record held,
+                                        struct offset_range range)
+{
+    struct runner_consumer *consumer = acquired->worker.consumer;
+    int64_t first = queue_delivery_of(held.entry).record->offset;
+    if (first < range.first) {
+        const struct offset_range before = {range.partition, first,
+                                            (uint64_t)(range.first - first)};
+        struct queue_delivery front = runner_split(consumer, held.entry, (uint32_t)before.count);
+        acquired_index_remove(&acquired->index, before);
+        acquired_index_add(&acquired->index, before,
+                           (struct acquired_record){front.entry, held.session_topic});
+    }
+    struct queue_delivery rest = queue_delivery_of(held.entry);
+    return range.count > rest.record->following
+               ? rest
+               : runner_split(consumer, held.entry, (uint32_t)range.count);
+}
+
+/* Returns how many of the range's records that has covered. */
+static uint64_t acknowledge_held(struct acquired *acquired, struct acquired_record held,
+                                 struct offset_range range, enum queue_ack_type ack_type)
+{
+    if (ack_type == QUEUE_RENEW) {
+        runner_acknowledge(acquired->worker.consumer, held.entry, ack_type);
+        return 1;
+    }
+    struct queue_delivery delivery = single_out(acquired, held, range);
+    range.count = record_run_count(delivery.record);
+    runner_acknowledge(acquired->worker.consumer, delivery.entry, ack_type);
+    acquired->abandoned_count -= held.session_topic == NULL ? range.count : 0;
+    queue_inflight_remove(&acquired->worker.inflight, range.count);
+    acquired_index_remove(&acquired->index, range);
+    batch_limit_settled(&acquired->batch_limit, range.count, now_ms(acquired));
+    return range.count;
+}
+
+bool acquired_acknowledge(struct acquired *acquired, struct offset_range range,
                           enum queue_ack_type ack_type)
 {
-    const struct acquired_record *acquired_record =
-        acquired_index_find(&acquired->index, partition, offset);
-    if (acquired_record == NULL) {
-        return acknowledge_lost(acquired, partition, offset, ack_type);
+    bool ok = true;
+    while (range.count > 0) {
+        const struct acquired_record *held =
+            acquired_index_find(&acquired->index, range.partition, range.first);
+        uint64_t count = held != NULL ? acknowledge_held(acquired, *held, range, ack_type) : 1;
+        ok &= held != NULL || acknowledge_lost(acquired, range.partition, range.first, ack_type);
+        range.first += (int64_t)count;
+        range.count -= count;
     }
-    runner_acknowledge(acquired->worker.consumer, acquired_record->entry, ack_type);
-    if (ack_type != QUEUE_RENEW) {
-        acquired->abandoned_count -= acquired_record->session_topic == NULL;
-        queue_inflight_remove(&acquired->worker.inflight, 1);
-        acquired_index_remove(&acquired->index, partition, offset);
-        batch_limit_settled(&acquired->batch_limit, now_ms(acquired));
-    }
-    return true;
+    return ok;
 }
 
 void acquired_abandon(struct acquired *acquired, struct acquired_record *acquired_record,

@@ -49,14 +49,14 @@ void acquired_take_back(struct acquired *acquired, enum queue_leave_reason reaso
 
 /* The filter must not want a record whose partition and offset are acquired already. */
 bool acquired_take(struct acquired *acquired, const void *session_topic,
-                   struct queue_filter *filter, size_t max_bytes, struct queue_delivery *out);
+                   struct queue_filter *filter, struct queue_room room, struct queue_delivery *out);
 
-/* Whether it holds the record, or has lost it. */
-bool acquired_knows(struct acquired *acquired, int32_t partition, int64_t offset);
+/* Whether it holds each of the records, or has lost it. */
+bool acquired_knows(struct acquired *acquired, struct offset_range range);
 
-/* These two leave abandoned records where they are. Call acquired_return_abandoned after a run of
- * them. The first takes a record that it knows, and is false if the word comes too late. */
-bool acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t offset,
+/* These two leave abandoned records where they are. Call acquired_return_abandoned after a series
+ * of them. The first takes records that it knows, and is false if the word comes too late. */
+bool acquired_acknowledge(struct acquired *acquired, struct offset_range range,
                           enum queue_ack_type ack_type);
 void acquired_abandon(struct acquired *acquired, struct acquired_record *acquired_record,
                       enum queue_leave_reason reason);

@@ -23,9 +23,10 @@ void batch_limit_sent(struct batch_limit *limit, size_t held, uint64_t now_ms)
     }
 }
 
-void batch_limit_settled(struct batch_limit *limit, uint64_t now_ms)
+void batch_limit_settled(struct batch_limit *limit, size_t count, uint64_t now_ms)
 {
-    if (limit->timed == 0 || --limit->left > 0) {
+    limit->left -= count < limit->left ? count : limit->left;
+    if (limit->timed == 0 || limit->left > 0) {
         return;
     }
     uint64_t took_ms = now_ms > limit->began_ms ? now_ms - limit->began_ms : 1;

@@ -29,5 +29,5 @@ size_t batch_limit_extra_records(const struct batch_limit *limit);
 
 /* A response has been filled, and the consumer now has `held` records. */
 void batch_limit_sent(struct batch_limit *limit, size_t held, uint64_t now_ms);
-/* One record has been acknowledged. */
-void batch_limit_settled(struct batch_limit *limit, uint64_t now_ms);
+/* So many records have been acknowledged. */
+void batch_limit_settled(struct batch_limit *limit, size_t count, uint64_t now_ms);

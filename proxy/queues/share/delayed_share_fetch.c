@@ -52,14 +52,16 @@ static void acquire_up_to(struct acquiring *a, struct session_topic *topic,
                           struct queue_filter *filter, size_t count)
 {
     struct queue_delivery taken;
-    while (a->count < count && acquired_take(topic->acquired, topic, filter,
-                                             a->count > 0 ? a->room_bytes : SIZE_MAX, &taken)) {
+    while (a->count < count &&
+           acquired_take(topic->acquired, topic, filter,
+                         (struct queue_room){count - a->count, a->room_bytes, a->count == 0},
+                         &taken)) {
         share_builder_deliver(&a->fetch->builder, topic->topic_id,
                               acquired_partition_of(topic->acquired, taken.record), &taken);
         a->room_bytes -= smaller(taken.record->size, a->room_bytes);
-        a->payload_bytes += taken.record->key.size + taken.record->value.size;
+        a->payload_bytes += record_run_payload_bytes(taken.record);
         a->last = taken.record;
-        a->count++;
+        a->count += record_run_count(taken.record);
     }
 }
 
@@ -76,7 +78,7 @@ static void acquire_topic(struct acquiring *a, struct session_topic *topic, size
     }
     if (a->count == most && a->last->batch != NULL &&
         a->fetch->request.share_acquire_mode == SHARE_ACQUIRE_BATCH_OPTIMIZED) {
-        size_t rest = (size_t)(a->last->batch->last_offset - a->last->offset);
+        size_t rest = (size_t)(a->last->batch->last_offset - a->last->offset - a->last->following);
         if (rest <= batch_limit_extra_records(&topic->acquired->batch_limit)) {
             acquire_up_to(a, topic, &filter, smaller(most + rest, limit));
         }

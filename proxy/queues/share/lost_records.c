@@ -26,10 +26,13 @@ void lost_records_take(struct lost_records *lost, const struct acquired_index *i
     lost->items = mem_array(most, sizeof *lost->items);
     for (const struct chunk *chunk = index->chunks; chunk != NULL; chunk = chunk->hh.next) {
         for (size_t i = 0; i < CHUNK_OFFSETS && lost->count < most; i++) {
-            if (chunk->records[i].entry != NULL) {
-                lost->items[lost->count++] = (struct lost_record){
-                    (int32_t)chunk->key.partition, (int64_t)(chunk->key.number * CHUNK_OFFSETS + i),
-                    queue_record_id(chunk->records[i].entry)};
+            if (chunk_has(chunk, i)) {
+                struct queue_entry *entry = chunk->records[i].entry;
+                struct lost_record *item = &lost->items[lost->count++];
+                *item = (struct lost_record){(int32_t)chunk->key.partition,
+                                             (int64_t)(chunk->key.number * CHUNK_OFFSETS + i),
+                                             queue_record_id(entry)};
+                item->id.offset += item->offset - queue_delivery_of(entry).record->offset;
             }
         }
     }

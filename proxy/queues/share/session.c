@@ -65,7 +65,7 @@ static void abandon(struct session_topic *session_topic, bool all, enum queue_le
     for (struct chunk *chunk = acquired->index.chunks; chunk != NULL; chunk = chunk->hh.next) {
         bool is_lost = all || find_partition(session_topic, (int32_t)chunk->key.partition) == NULL;
         for (size_t i = 0; is_lost && i < CHUNK_OFFSETS; i++) {
-            if (chunk->records[i].session_topic == session_topic) {
+            if (chunk_has(chunk, i) && chunk->records[i].session_topic == session_topic) {
                 acquired_abandon(acquired, &chunk->records[i], reason);
             }
         }
@@ -87,8 +87,9 @@ static bool wants(void *context, const struct record *record)
 {
     const struct session_topic *session_topic = context;
     int32_t partition = acquired_partition_of(session_topic->acquired, record);
+    const struct offset_range range = {partition, record->offset, record_run_count(record)};
     return find_partition(session_topic, partition) != NULL &&
-           acquired_index_find(&session_topic->acquired->index, partition, record->offset) == NULL;
+           acquired_index_count(&session_topic->acquired->index, range) == 0;
 }
 
 struct queue_filter session_topic_filter(struct session_topic *session_topic)

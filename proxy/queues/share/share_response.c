@@ -45,9 +45,9 @@ void share_builder_deliver(struct share_builder *builder, struct uuid topic_id, 
         item->run = (struct acquired_records){record->offset, record->offset, count};
         item->first_record = builder->record_count;
     }
-    item->run.last_offset = record->offset;
+    item->run.last_offset = record->offset + record->following;
     item->record_count++;
-    item->record_bytes += record->size - sizeof *record + RECORD_BYTES;
+    item->record_bytes += record_run_payload_bytes(record) + RECORD_BYTES;
     if (builder->record_count == builder->record_capacity) {
         builder->record_capacity = 2 * builder->record_capacity + 8;
         builder->records =
@@ -103,6 +103,9 @@ static void add_record(struct batch_writer *batch, const struct record *record,
 {
     if (!has_id(record)) {
         batch_writer_add(batch, record->offset, record, NULL, 0);
+        for (uint32_t i = 1; i <= record->following; i++) {
+            batch_writer_copy(batch, record->offset + i, record, i, (struct encoded_headers){0});
+        }
         return;
     }
     char count[sizeof "-32768"];
@@ -143,7 +146,8 @@ static bool take_stored(struct cursor *at, int64_t written_offset)
     const struct record *record;
     size_t count = 0;
     bool is_unchanged = true;
-    for (; (record = record_at(at)) != NULL && record->batch == stored; at->index++, count++) {
+    for (; (record = record_at(at)) != NULL && record->batch == stored; at->index++) {
+        count += record_run_count(record);
         is_unchanged = is_unchanged && !has_id(record);
     }
     return stored != NULL && is_unchanged && stored->base_offset > written_offset &&
@@ -167,13 +171,13 @@ static void append_batches(const void *context, struct buffer *out)
             at = end;
         }
         for (; (record = record_at(&at)) != record_at(&end); at.index++) {
-            if (!batch_writer_reaches(&batch, record->offset) ||
+            if (!batch_writer_reaches(&batch, record->offset + record->following) ||
                 !shares_timestamp_type(&batch, record)) {
                 batch_writer_finish(&batch);
             }
             batch.is_log_append_time = record->is_log_append_time;
             add_record(&batch, record, at.item->run.delivery_count);
-            written_offset = record->offset;
+            written_offset = record->offset + record->following;
         }
     }
     batch_writer_finish(&batch);

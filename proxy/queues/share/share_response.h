@@ -14,13 +14,13 @@
 #include "base/wire/share_fetch.h"
 #include "shadow/queue/types.h"
 
-/* Something to say about a partition: an outcome, or a run of consecutive records. */
+/* Something to say about a partition: an outcome, or consecutive records. */
 struct share_builder_item {
     struct uuid topic_id;
     struct share_fetch_response_partition outcome;
     struct acquired_records run;
     size_t first_record; /* in the builder's */
-    size_t record_count;
+    size_t record_count; /* of which each may be a run */
     size_t record_bytes; /* roughly, once written */
 };
 

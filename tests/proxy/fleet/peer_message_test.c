@@ -51,7 +51,8 @@ static void an_owner_can_ask_a_clients_connection_only_about_rights_and_groups(v
         assert_int_equal(decode(buffer_slice(&frame), &m),
                          key == API_METADATA || key == API_HEARTBEAT ||
                              key == API_DESCRIBE_GROUPS || key == API_CONSUMER_GROUP_DESCRIBE ||
-                             key == API_STREAMS_GROUP_DESCRIBE || key == API_API_VERSIONS);
+                             key == API_STREAMS_GROUP_DESCRIBE || key == API_API_VERSIONS ||
+                             key == API_TXN_OFFSET_COMMIT);
         buffer_fini(&frame);
     }
 }

@@ -16,7 +16,7 @@ static void a_stuck_record_holds_the_start_offset_and_nothing_else(void **state)
     world_commit(w);
     assert_total(w, ACCEPTED, 5000);
     assert_int_equal(queue_position(w->queue, 0).start_offset, 0);
-    assert_in_range(queue_stats(w->queue).memory_bytes, 1, 9000); /* one slab */
+    assert_in_range(queue_stats(w->queue).memory_bytes, 1, 9500); /* one slab */
     assert_int_equal(w->store.count, 4); /* the head, two partitions and one page */
 
     acknowledge(&stuck, QUEUE_ACCEPT, "stuck");
@@ -237,10 +237,10 @@ static void a_filter_steps_over_records_up_to_its_limit_and_leaves_them_in_order
     produce(w, "a b c d e f");
     world_settle(w);
     for (int64_t offset = 1; offset <= 3; offset += 2) {
-        assert_true(queue_acquire(picky.consumer, &filter, SIZE_MAX, w->time.now_ms, &taken));
+        assert_true(queue_acquire(picky.consumer, &filter, ONE_RECORD, w->time.now_ms, &taken));
         assert_int_equal(taken.record->offset, offset);
     }
-    assert_false(queue_acquire(picky.consumer, &filter, SIZE_MAX, w->time.now_ms, &taken));
+    assert_false(queue_acquire(picky.consumer, &filter, ONE_RECORD, w->time.now_ms, &taken));
     assert_takes(&other, 9, "a c e f");
 }
 
@@ -271,10 +271,10 @@ static void a_filter_finds_its_partition_behind_any_number_of_other_records(void
                                   .partition_count = 3};
     struct queue_delivery taken;
     for (int64_t offset = 0; offset < 1200; offset += 400) {
-        assert_true(queue_acquire(a.consumer, &filter, SIZE_MAX, w.time.now_ms, &taken));
+        assert_true(queue_acquire(a.consumer, &filter, ONE_RECORD, w.time.now_ms, &taken));
         assert_int_equal(taken.record->offset, offset);
     }
-    assert_false(queue_acquire(a.consumer, &filter, SIZE_MAX, w.time.now_ms, &taken));
+    assert_false(queue_acquire(a.consumer, &filter, ONE_RECORD, w.time.now_ms, &taken));
     assert_figure(&w, ready, 1200);
     world_fini(&w);
 }

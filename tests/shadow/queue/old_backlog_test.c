@@ -16,7 +16,7 @@ static void leave_backlog(struct world *w)
     }
     struct queue_delivery delivery;
     for (int i = 0; i < 2; i++) {
-        assert_true(queue_acquire(a.consumer, NULL, SIZE_MAX, w->time.now_ms, &delivery));
+        assert_true(queue_acquire(a.consumer, NULL, ONE_RECORD, w->time.now_ms, &delivery));
         queue_acknowledge(a.consumer, delivery.entry, QUEUE_ACCEPT, w->time.now_ms);
     }
     world_survey(w, 0);

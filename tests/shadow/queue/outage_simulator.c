@@ -74,7 +74,7 @@ static size_t work(struct outage_sim *sim, struct queue_consumer **worker)
     }
     struct queue_delivery held[WINDOW_MAX];
     size_t count = 0;
-    while (count < sim->window && queue_acquire(*worker, NULL, SIZE_MAX, now_ms, &held[count])) {
+    while (count < sim->window && queue_acquire(*worker, NULL, ONE_RECORD, now_ms, &held[count])) {
         count++;
     }
     for (size_t i = 0; i < count; i++) {

@@ -124,9 +124,9 @@ static size_t extra_bytes(const struct world *w)
 static struct queue_delivery leave_one(struct trace_worker *a)
 {
     struct queue_delivery first, other;
-    assert_true(queue_acquire(a->consumer, NULL, SIZE_MAX, a->world->time.now_ms, &first));
+    assert_true(queue_acquire(a->consumer, NULL, ONE_RECORD, a->world->time.now_ms, &first));
     for (int i = 1; i < RECORDS; i++) {
-        assert_true(queue_acquire(a->consumer, NULL, SIZE_MAX, a->world->time.now_ms, &other));
+        assert_true(queue_acquire(a->consumer, NULL, ONE_RECORD, a->world->time.now_ms, &other));
         assert_letter(other.record, 'A' + i);
         queue_acknowledge(a->consumer, other.entry, QUEUE_ACCEPT, a->world->time.now_ms);
     }
@@ -147,7 +147,7 @@ static void a_record_that_waits_lets_go_of_its_batch(void **state)
 
     world_tick(w, 2000);
     (void)queue_advance(w->queue, w->time.now_ms);
-    assert_true(queue_acquire(a.consumer, NULL, SIZE_MAX, w->time.now_ms, &first));
+    assert_true(queue_acquire(a.consumer, NULL, ONE_RECORD, w->time.now_ms, &first));
     assert_letter(first.record, 'A');
 }
 

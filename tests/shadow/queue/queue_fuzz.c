@@ -5,8 +5,11 @@
  */
 #include "shadow/queue/control_headers.h"
 #include "shadow/queue/dead_letter.h"
+#include "shadow/queue/transaction.h"
 #include "shadow/runner/mirror_metadata.h"
 #include "tests/shadow/queue/world.h"
+
+#define MARKER ((struct queue_marker){1, 1})
 
 enum {
     EDITS_MAX = 8,
@@ -57,9 +60,10 @@ static void run(struct world *w)
         while (world_cache_step(&w->cache, w->queue)) {
         }
         struct queue_delivery delivery;
-        while (queue_acquire(consumer, NULL, SIZE_MAX, w->time.now_ms, &delivery)) {
+        while (queue_acquire(consumer, NULL, ONE_RECORD, w->time.now_ms, &delivery)) {
             queue_acknowledge(consumer, delivery.entry, QUEUE_RELEASE, w->time.now_ms);
         }
+        queue_end_transaction(w->queue, MARKER, w->store.count % 2 == 0, w->time.now_ms);
         world_tick(w, 60000);
         if (queue_partition_count(w->queue) > 0) {
             world_survey(w, 0);
@@ -82,6 +86,10 @@ static void try_state(struct slice rest)
     world_append(&w, 0, NULL, "c", "holdfast-deliver-at=1800000009000");
     world_append(&w, 0, NULL, "d", "holdfast-deliver-at=1800000070000");
     world_settle(&w);
+    struct queue_consumer *consumer = queue_join(w.queue, (struct queue_lease_shape){0, 1}, &w);
+    struct queue_delivery first;
+    CHECK(queue_acquire(consumer, NULL, ONE_RECORD, w.time.now_ms, &first));
+    queue_acknowledge_in_transaction(consumer, first.entry, QUEUE_ACCEPT, MARKER, w.time.now_ms);
     world_commit(&w);
     for (int i = 0; i < EDITS_MAX && rest.size > 0; i++) {
         edit(&w.store, &rest);

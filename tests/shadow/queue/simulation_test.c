@@ -35,6 +35,13 @@ static void promises_hold_under_faults(void **state)
            " steps had packed delays, and %" PRIu64 " a backlog\n",
            coverage.cache_reads, coverage.cache_losses, coverage.steps_with_packed_delays,
            coverage.steps_with_backlog);
+    printf("%" PRIu64 " runs were delivered; %" PRIu64 " transactions aborted and %" PRIu64
+           " committed, %" PRIu64 " of those across a restart\n",
+           coverage.runs_delivered, coverage.transactions[false], coverage.transactions[true],
+           coverage.transactions_restored);
+    assert_true(seeds->count < USUAL_SEEDS ||
+                (coverage.runs_delivered > 0 && coverage.transactions[false] > 0 &&
+                 coverage.transactions_restored > 0));
     assert_true(seeds->count < USUAL_SEEDS ||
                 (coverage.cache_reads > 0 && coverage.cache_losses > 0 &&
                  coverage.steps_with_packed_delays > 0 && coverage.steps_with_backlog > 0));

@@ -68,7 +68,8 @@ static void add_headers(struct sim *sim, struct sim_record *r, struct buffer *he
     }
 }
 
-static void produce(struct sim *sim)
+/* To any partition, for -1. */
+static void produce(struct sim *sim, int32_t partition)
 {
     if (sim->record_count == SIM_RECORDS_MAX) {
         return;
@@ -76,18 +77,22 @@ static void produce(struct sim *sim)
     char value[16];
     snprintf(value, sizeof value, "%zu", sim->record_count);
     struct sim_record *r = &sim->records[sim->record_count++];
-    *r =
-        (struct sim_record){.partition = some_partition(sim), .id = -1, .expires_at_ms = INT64_MAX};
+    partition = partition >= 0 ? partition : some_partition(sim);
+    *r = (struct sim_record){.partition = partition, .id = -1, .expires_at_ms = INT64_MAX};
     r->offset = world_log(&sim->world, r->partition)->end;
     r->timestamp_ms = sim->world.time.unix_ms;
     r->key = (int)sim_below(sim, SIM_KEYS + 1) - 1;
     r->is_poison = sim_strikes(sim, FAULT_POISON, 40);
-    r->is_filtered = sim->is_steered && sim_one_in(sim, 10);
+    r->is_filtered =
+        sim->is_steered && sim->world.config.rule.match_header_count > 0 && sim_one_in(sim, 10);
 
     struct buffer headers = {0};
     buffer_format(&headers, "kind=%s", r->is_filtered ? "other" : "ours");
-    if (sim->is_steered) {
+    if (sim->is_steered && (sim->world.batch_records == 0 || sim_one_in(sim, 20))) {
         add_headers(sim, r, &headers);
+    }
+    if (sim->world.batch_records > 0) {
+        buffer_format(&headers, ",padding=%*s", SIM_PADDING_BYTES, "");
     }
     const char key[] = {(char)('a' + r->key), '\0'};
     world_append(&sim->world, r->partition, r->key >= 0 ? key : NULL, value,
@@ -162,6 +167,7 @@ static void restart(struct sim *sim, const struct queue_position *starts)
     end_commit(sim, false);
     sim_forget_unconfirmed(sim);
     world_restart(&sim->world, starts);
+    sim_transactions_restore(sim);
 }
 
 static void save(struct sim *sim)
@@ -240,6 +246,7 @@ static void harm_store(struct sim *sim)
             sim->failed_over_unread |= queue_position(w->queue, i).fetch_offset == 0;
         }
         world_fail_over(w);
+        sim_transactions_restore(sim);
         for (int32_t i = 0; i < w->partition_count; i++) {
             sim_forgive(sim, i);
         }
@@ -307,7 +314,11 @@ static void step(struct sim *sim)
     uint64_t roll = sim_below(sim, 112);
     struct sim_worker *worker = &sim->workers[sim_below(sim, SIM_WORKERS)];
     if (roll < 15) {
-        produce(sim);
+        bool is_burst = sim->world.batch_records > 0 && sim_one_in(sim, 8);
+        int32_t partition = is_burst ? some_partition(sim) : -1;
+        for (uint64_t count = is_burst ? sim_below(sim, 24) : 1; count > 0; count--) {
+            produce(sim, partition);
+        }
     } else if (roll < 30) {
         read_some(sim);
     } else if (roll < 45) {
@@ -334,6 +345,7 @@ static void step(struct sim *sim)
         harm_cache(sim);
     } else {
         world_cache_step(&sim->world.cache, sim->world.queue);
+        sim_transaction_step(sim, (size_t)(worker - sim->workers));
     }
     sim_check_limits(sim);
 }
@@ -341,6 +353,16 @@ static void step(struct sim *sim)
 static size_t tight_or_ample(struct sim *sim, uint64_t tight)
 {
     return sim_one_in(sim, 2) ? 1 + sim_below(sim, tight) : 1000000;
+}
+
+/* Mostly with settings and limits that allow runs. */
+static void set_up_batches(struct sim *sim, struct queue_config *config)
+{
+    config->rule.order = sim_one_in(sim, 8) ? QUEUE_ORDER_KEY : QUEUE_ORDER_NONE;
+    config->rule.match_header_count = sim_one_in(sim, 8);
+    config->limits.unfinished = tight_or_ample(sim, 200);
+    config->limits.read_ahead_bytes = tight_or_ample(sim, 40000);
+    config->limits.held_bytes = tight_or_ample(sim, 100000);
 }
 
 static void set_up(struct sim *sim, struct property *filter)
@@ -367,8 +389,14 @@ static void set_up(struct sim *sim, struct property *filter)
     sim->is_steered = sim_one_in(sim, 2);
     sim->slowness = sim_one_in(sim, 3) ? 8 : 1;
     sim->latest_unix_ms = WORLD_BEGINS_MS;
+    sim->has_transactions = sim->seed % 3 == 0;
+    bool has_batches = sim->seed % 2 == 1;
+    if (has_batches) {
+        set_up_batches(sim, &config);
+    }
 
     world_init(&sim->world, 1 + (int32_t)sim_below(sim, WORLD_PARTITIONS_MAX), config);
+    sim->world.batch_records = has_batches ? 4 + sim_below(sim, 30) : 0;
     sim->world.recall = before_rewind;
     sim->world.cache.room_bytes = sim_one_in(sim, 5) ? 0 : tight_or_ample(sim, 5000);
     sim->world.retention_ms = SIM_RETENTION_MS;
@@ -377,6 +405,18 @@ static void set_up(struct sim *sim, struct property *filter)
     world_apply(&sim->backup, &sim->world.store);
     for (int32_t i = 0; i < sim->world.partition_count; i++) {
         sim->mirror[i] = queue_position(sim->world.queue, i);
+    }
+}
+
+/* Each takes a commit, its own end, the queue's learning of that, and another commit. */
+static void end_transactions(struct sim *sim)
+{
+    for (size_t round = 0; round < 3; round++) {
+        for (size_t i = 0; i < SIM_WORKERS; i++) {
+            sim_transaction_step(sim, i);
+        }
+        save(sim);
+        save(sim);
     }
 }
 
@@ -396,7 +436,9 @@ static void drain(struct sim *sim)
             }
         }
         write_letters(sim);
-        if (queue_awaits_commit(sim->world.queue)) {
+        if (sim->has_transactions) {
+            end_transactions(sim);
+        } else if (queue_awaits_commit(sim->world.queue)) {
             world_commit(&sim->world);
         }
         struct queue_stats stats = queue_stats(sim->world.queue);

@@ -16,6 +16,7 @@ enum {
     SIM_WORKERS = 4,
     SIM_WINDOW_MAX = 40,
     SIM_LETTERS_MAX = 8,
+    SIM_PADDING_BYTES = 200, /* so that a few records make a batch that is worth pinning */
     SIM_RETENTION_MS = 300000,
 };
 
@@ -58,6 +59,7 @@ struct sim_record {
     bool outlasts_retention;
 
     bool is_held;
+    unsigned open_transactions; /* a bit for each that keeps it from workers */
     bool is_accepted;
     bool is_rejected;
     bool is_dead_lettered;
@@ -72,9 +74,24 @@ struct sim_record {
 struct sim_worker {
     struct queue_consumer *consumer; /* NULL until it joins */
     struct queue_delivery held[SIM_WINDOW_MAX];
-    size_t count;
+    size_t count; /* of deliveries, each of which may be a run */
     size_t window;
     struct sim_record *tentative; /* or NULL */
+};
+
+/* One for each worker. It outlasts that, and the queue's memory once it is stored. */
+struct sim_transaction {
+    struct queue_marker marker; /* its id is 0 unless it is open */
+    uint64_t stored_in;         /* the commit that carries it */
+    bool is_confirmed;          /* only then may it commit */
+    bool has_ended;             /* in Kafka, which the queue may have to be told again */
+    bool has_committed;
+    uint64_t told_in; /* the commit that carries the outcome, or 0 */
+    struct {
+        struct sim_record *record;
+        enum queue_ack_type ack_type;
+    } acks[SIM_WINDOW_MAX];
+    size_t count;
 };
 
 /* A job that its worker goes on with, although it has lost the record. */
@@ -90,6 +107,9 @@ struct sim_coverage {
     uint64_t cache_losses;
     uint64_t steps_with_packed_delays;
     uint64_t steps_with_backlog;
+    uint64_t runs_delivered;
+    uint64_t transactions[2];       /* aborted and committed */
+    uint64_t transactions_restored; /* that committed, and were open in a store that was loaded */
 };
 
 struct sim {
@@ -99,14 +119,16 @@ struct sim {
     unsigned faults;
     unsigned suffered;       /* those that have occurred */
     bool failed_over_unread; /* with a partition of which the queue had read nothing */
-    bool is_steered;         /* records have headers */
-    uint64_t slowness;       /* workers take one in so many of their turns to fetch */
+    bool has_transactions;
+    bool is_steered;   /* records have headers */
+    uint64_t slowness; /* workers take one in so many of their turns to fetch */
     int64_t latest_unix_ms;
     struct sim_coverage *coverage;
 
     struct sim_record records[SIM_RECORDS_MAX];
     size_t record_count;
     struct sim_worker workers[SIM_WORKERS];
+    struct sim_transaction transactions[SIM_WORKERS];
     struct sim_late_job late_jobs[SIM_WORKERS];
     struct queue_dead_letter letters[SIM_LETTERS_MAX]; /* being written */
     size_t letter_count;
@@ -138,13 +160,28 @@ void sim_work(struct sim *sim, struct sim_worker *worker);
 void sim_leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason reason);
 void sim_accept_late(struct sim *sim, struct sim_late_job *job);
 
+void sim_note_verdict(struct sim *sim, struct sim_record *r, enum queue_ack_type ack_type);
+
+/* simulator_transactions.c */
+
+/* False while the worker's last one is not over. */
+bool sim_transaction_begin(struct sim *sim, const struct sim_worker *worker);
+void sim_transaction_add(struct sim *sim, const struct sim_worker *worker,
+                         const struct queue_delivery *delivery, enum queue_ack_type ack_type);
+/* Kafka ends it, or the queue learns that. */
+void sim_transaction_step(struct sim *sim, size_t index);
+void sim_transactions_confirm(struct sim *sim);
+/* The queue has been loaded. */
+void sim_transactions_restore(struct sim *sim);
+
 /* simulator_checks.c */
 
 struct sim_record *sim_record_of(struct sim *sim, const struct record *record);
+struct sim_record *sim_record_at(struct sim *sim, const struct queue_delivery *run, uint32_t index);
 /* Whether it has been accepted late, for another worker. */
 bool sim_is_finished(const struct queue_delivery *delivery);
 void sim_require(const struct sim *sim, bool condition, const char *promise);
-void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery);
+void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery, uint32_t index);
 void sim_check_letter(struct sim *sim, const struct queue_dead_letter *dead);
 void sim_check_limits(const struct sim *sim);
 /* What is stored loads as the same records. */

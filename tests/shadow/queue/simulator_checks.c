@@ -28,6 +28,12 @@ struct sim_record *sim_record_of(struct sim *sim, const struct record *record)
     return r;
 }
 
+struct sim_record *sim_record_at(struct sim *sim, const struct queue_delivery *run, uint32_t index)
+{
+    struct run_member room;
+    return sim_record_of(sim, record_run_at(run->record, index, &room));
+}
+
 bool sim_is_finished(const struct queue_delivery *delivery)
 {
     return queue_record_id(delivery->entry).offset == QUEUE_NO_OFFSET;
@@ -46,16 +52,16 @@ static void check_order(struct sim *sim, const struct sim_record *r)
     }
 }
 
-void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery)
+void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery, uint32_t index)
 {
-    struct sim_record *r = sim_record_of(sim, delivery->record);
+    struct sim_record *r = sim_record_at(sim, delivery, index);
     /* Until a truncation is noticed, a re-read may bring another record than was asked for. */
     bool is_forked = (sim->suffered & FAULT_TRUNCATION) != 0;
     sim_require(sim, r->deliver_at_ms <= sim->latest_unix_ms, "no record comes early");
     struct queue_record_id id = queue_record_id(delivery->entry);
     sim_require(sim,
                 id.partition == QUEUE_REDRIVE ||
-                    (id.partition == r->partition && id.offset == r->offset),
+                    (id.partition == r->partition && id.offset + index == r->offset),
                 "a payload is its own record's");
     if (!r->may_return) {
         sim_require(sim, !r->is_malformed, "a malformed record is not delivered");
@@ -64,6 +70,8 @@ void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery)
                     "no record waits past retention");
         sim_require(sim, !r->is_confirmed, "P7: a confirmed ack is not redelivered");
         sim_require(sim, !r->is_held, "a record has one holder");
+        sim_require(sim, r->open_transactions == 0,
+                    "a record in an open transaction goes to nobody");
         sim_require(sim, r->expires_at_ms > sim->world.time.unix_ms, "no record comes late");
         sim_require(sim, !r->is_filtered || is_forked, "the filter holds");
     }
@@ -104,10 +112,12 @@ void sim_check_limits(const struct sim *sim)
     size_t held = 0;
     for (size_t i = 0; i < SIM_WORKERS; i++) {
         for (size_t k = 0; k < sim->workers[i].count; k++) {
-            held += !sim_is_finished(&sim->workers[i].held[k]);
+            const struct queue_delivery *delivery = &sim->workers[i].held[k];
+            held += sim_is_finished(delivery) ? 0 : record_run_count(delivery->record);
         }
     }
-    sim_require(sim, stats.held == held && stats.ready <= stats.unfinished, "the figures add up");
+    sim_require(sim, stats.held - stats.pending == held && stats.ready <= stats.unfinished,
+                "the figures add up");
     size_t reopened = stats.totals[QUEUE_TOTAL_REOPENED];
     /* Packed records may become entries in a full table: some when due, and some as dead letters.
      */
@@ -120,6 +130,7 @@ void sim_check_limits(const struct sim *sim)
     sim->coverage->steps_with_backlog += stats.backlog > 0;
     size_t allowed = limits->read_ahead_bytes + limits->held_bytes + 4 * limits->cache_bytes +
                      6 * RECORD_BYTES_MAX;
+    allowed += sim->world.batch_records > 0 ? limits->read_ahead_bytes / 2 : 0;
     sim_require(sim, stats.payload_bytes <= allowed, "P8: payloads are bounded");
 }
 
@@ -134,6 +145,8 @@ void sim_check_store(struct sim *sim)
     sim_require(sim, copy != NULL, "what is stored loads");
     sim_require(sim, queue_stats(copy).backlog == queue_stats(w->queue).backlog,
                 "a backlog is stored");
+    sim_require(sim, queue_stats(copy).pending == queue_stats(w->queue).pending,
+                "open transactions are stored");
     for (int32_t i = QUEUE_REDRIVE; i < w->partition_count; i++) {
         struct queue_position position = queue_position(w->queue, i);
         int64_t offset = (int64_t)sim_below(sim, (uint64_t)position.fetch_offset + 1);
@@ -149,6 +162,7 @@ void sim_check_store(struct sim *sim)
 
 void sim_confirm(struct sim *sim)
 {
+    sim_transactions_confirm(sim);
     for (size_t i = 0; i < sim->record_count; i++) {
         struct sim_record *r = &sim->records[i];
         if (r->accepted_in == 0 || r->accepted_in > sim->commits) {
@@ -193,6 +207,7 @@ void sim_forgive(struct sim *sim, int32_t partition)
         if (sim->records[i].partition == partition) {
             sim->records[i].accepted_in = 0;
             sim->records[i].is_confirmed = false;
+            sim->records[i].open_transactions = 0;
         }
     }
     memset(sim->delivered_to[partition], 0, sizeof sim->delivered_to[0]);
@@ -276,7 +291,8 @@ void sim_check_end(struct sim *sim)
     check_totals(sim);
     sim_require(sim, sim->world.cache.bytes == 0, "a drained queue has nothing in the cache");
     for (size_t i = 0; i < sim->world.store.count; i++) {
-        sim_require(sim, sim->world.store.items[i].key.data[0] != 'u',
-                    "a drained queue stores no page");
+        uint8_t kind = sim->world.store.items[i].key.data[0];
+        sim_require(sim, kind != 'u' && kind != 'v',
+                    "a drained queue stores no page and no transaction");
     }
 }

@@ -31,23 +31,31 @@ static void note_reopening(struct sim *sim, struct sim_worker *worker, bool may_
     sim_allow_again(sim, r);
 }
 
+static void split(struct sim_worker *worker, size_t at, uint32_t count)
+{
+    memmove(&worker->held[at + 1], &worker->held[at],
+            (worker->count++ - at) * sizeof *worker->held);
+    worker->held[at] = queue_split(worker->consumer, worker->held[at].entry, count);
+    worker->held[at + 1] = queue_delivery_of(worker->held[at + 1].entry);
+}
+
 void sim_leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason reason)
 {
     struct sim_record *oldest = NULL;
     size_t count = 0;
     for (size_t i = 0; i < worker->count; i++) {
-        if (sim_is_finished(&worker->held[i])) {
-            continue;
-        }
-        struct sim_record *r = sim_record_of(sim, worker->held[i].record);
-        r->is_held = false;
-        if (count++ > 0) {
-            continue;
-        }
-        oldest = r;
-        if (reason != QUEUE_RECALLED && sim_strikes(sim, FAULT_LATE_ACCEPT, 2)) {
-            sim->late_jobs[worker - sim->workers] =
-                (struct sim_late_job){r, queue_record_id(worker->held[i].entry)};
+        const struct queue_delivery *run = &worker->held[i];
+        for (uint32_t k = 0; !sim_is_finished(run) && k <= run->record->following; k++) {
+            struct sim_record *r = sim_record_at(sim, run, k);
+            r->is_held = false;
+            if (count++ > 0) {
+                continue;
+            }
+            oldest = r;
+            if (reason != QUEUE_RECALLED && sim_strikes(sim, FAULT_LATE_ACCEPT, 2)) {
+                sim->late_jobs[worker - sim->workers] =
+                    (struct sim_late_job){r, queue_record_id(run->entry)};
+            }
         }
     }
     /* A record that lay behind a tentative accept is blamed only if it was already a suspect. */
@@ -55,7 +63,9 @@ void sim_leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reas
         oldest->failures += worker->tentative == NULL || oldest->is_suspect;
     }
     for (size_t i = 0; reason != QUEUE_RECALLED && i < worker->count; i++) {
-        sim_record_of(sim, worker->held[i].record)->is_suspect = true;
+        for (uint32_t k = 0; k <= worker->held[i].record->following; k++) {
+            sim_record_at(sim, &worker->held[i], k)->is_suspect = true;
+        }
     }
     /* A worker that is recalled does not come back, and its job is never finished. */
     if (worker->tentative != NULL) {
@@ -85,13 +95,20 @@ void sim_fetch(struct sim *sim, struct sim_worker *worker)
     if (worker->consumer == NULL) {
         worker->consumer = queue_join(sim->world.queue, (struct queue_lease_shape){100, 3}, worker);
         queue_identify(worker->consumer, (struct queue_worker_ids){++sim->world.workers_named, 0});
-        worker->window = 1 + sim_below(sim, sim_one_in(sim, 4) ? SIM_WINDOW_MAX : 4);
+        bool is_wide = sim_one_in(sim, 4) || sim->world.batch_records > 0;
+        worker->window = 1 + sim_below(sim, is_wide ? SIM_WINDOW_MAX : 4);
     }
-    while (worker->count < worker->window &&
-           queue_acquire(worker->consumer, NULL, SIZE_MAX, sim->world.time.now_ms,
-                         &worker->held[worker->count])) {
+    struct queue_room room = {worker->window - queue_inflight(worker->consumer, NULL, 0), SIZE_MAX,
+                              true};
+    while (room.records > 0 && queue_acquire(worker->consumer, NULL, room, sim->world.time.now_ms,
+                                             &worker->held[worker->count])) {
         const struct queue_delivery *delivery = &worker->held[worker->count++];
-        sim_check_delivery(sim, delivery);
+        sim_require(sim, delivery->record->following < room.records, "a run fits its room");
+        room.records -= record_run_count(delivery->record);
+        sim->coverage->runs_delivered += delivery->record->following > 0;
+        for (uint32_t k = 0; k <= delivery->record->following; k++) {
+            sim_check_delivery(sim, delivery, k);
+        }
         overtake(sim, worker, sim_record_of(sim, delivery->record));
     }
 }
@@ -133,18 +150,41 @@ static enum queue_ack_type choose_verdict(struct sim *sim)
                                               : QUEUE_ACCEPT;
 }
 
-static void note_verdict(struct sim *sim, struct sim_worker *worker, struct sim_record *r,
-                         enum queue_ack_type ack_type)
+void sim_note_verdict(struct sim *sim, struct sim_record *r, enum queue_ack_type ack_type)
 {
     r->is_held = false;
     r->failures += ack_type == QUEUE_RELEASE || ack_type == QUEUE_REJECT;
     r->is_rejected |= ack_type == QUEUE_REJECT;
     if (ack_type == QUEUE_ACCEPT) {
         note_accept(sim, r);
-    } else if (ack_type == QUEUE_ACCEPT_TENTATIVE) {
-        r->was_tentative = true;
-        worker->tentative = r;
     }
+}
+
+static bool has_poison(struct sim *sim, const struct queue_delivery *run)
+{
+    bool has = false;
+    for (uint32_t k = 0; k <= run->record->following; k++) {
+        has |= sim_record_at(sim, run, k)->is_poison;
+    }
+    return has;
+}
+
+static struct queue_delivery let_go(struct sim_worker *worker, size_t at)
+{
+    struct queue_delivery delivery = worker->held[at];
+    memmove(&worker->held[at], &worker->held[at + 1], (--worker->count - at) * sizeof delivery);
+    return delivery;
+}
+
+static void work_in_transaction(struct sim *sim, struct sim_worker *worker)
+{
+    finish_tentative(sim, worker);
+    do {
+        struct queue_delivery delivery = let_go(worker, 0);
+        enum queue_ack_type ack_type = choose_verdict(sim);
+        sim_transaction_add(sim, worker, &delivery,
+                            ack_type <= QUEUE_REJECT ? ack_type : QUEUE_ACCEPT);
+    } while (worker->count > 0 && !has_poison(sim, &worker->held[0]) && !sim_one_in(sim, 3));
 }
 
 void sim_work(struct sim *sim, struct sim_worker *worker)
@@ -153,11 +193,23 @@ void sim_work(struct sim *sim, struct sim_worker *worker)
         return;
     }
     size_t at = sim_one_in(sim, 4) ? sim_below(sim, worker->count) : 0;
+    bool is_tentative = sim_strikes(sim, FAULT_AUTO_COMMIT, 2);
+    uint32_t following = worker->held[at].record->following;
+    if (following > 0 && sim_one_in(sim, 3)) {
+        split(worker, at, 1 + (uint32_t)sim_below(sim, following));
+        return;
+    }
+    if (following > 0 && (is_tentative || has_poison(sim, &worker->held[at]))) {
+        split(worker, at, 1);
+    }
     struct queue_delivery delivery = worker->held[at];
     struct sim_record *r = sim_record_of(sim, delivery.record);
-    bool is_tentative = sim_strikes(sim, FAULT_AUTO_COMMIT, 2);
     if (r->is_poison && !is_tentative) {
         sim_leave(sim, worker, QUEUE_DIED);
+        return;
+    }
+    if (!is_tentative && at == 0 && sim_transaction_begin(sim, worker)) {
+        work_in_transaction(sim, worker);
         return;
     }
     enum queue_ack_type ack_type = is_tentative ? QUEUE_ACCEPT_TENTATIVE : choose_verdict(sim);
@@ -165,11 +217,13 @@ void sim_work(struct sim *sim, struct sim_worker *worker)
         finish_tentative(sim, worker);
     }
     if (ack_type != QUEUE_RENEW) {
-        worker->count--;
-        memmove(&worker->held[at], &worker->held[at + 1],
-                (worker->count - at) * sizeof worker->held[0]);
-        if (!sim_is_finished(&delivery)) {
-            note_verdict(sim, worker, r, ack_type);
+        (void)let_go(worker, at);
+        for (uint32_t k = 0; !sim_is_finished(&delivery) && k <= delivery.record->following; k++) {
+            sim_note_verdict(sim, sim_record_at(sim, &delivery, k), ack_type);
+        }
+        if (is_tentative && !sim_is_finished(&delivery)) {
+            r->was_tentative = true;
+            worker->tentative = r;
         }
     }
     queue_acknowledge(worker->consumer, delivery.entry, ack_type, sim->world.time.now_ms);

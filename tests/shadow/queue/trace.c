@@ -60,7 +60,7 @@ const char *take(struct trace_worker *worker, size_t most)
     struct buffer words = {0};
     for (; most > 0 && worker->count < TRACE_HELD_MAX; most--) {
         struct queue_delivery *next = &worker->held[worker->count];
-        if (!queue_acquire(worker->consumer, NULL, SIZE_MAX, worker->world->time.now_ms, next)) {
+        if (!queue_acquire(worker->consumer, NULL, ONE_RECORD, worker->world->time.now_ms, next)) {
             break;
         }
         worker->count++;

@@ -40,7 +40,7 @@ static struct queue_consumer *join(struct world *w)
 static int64_t accept_one(struct world *w, struct queue_consumer *consumer)
 {
     struct queue_delivery delivery;
-    if (!queue_acquire(consumer, NULL, SIZE_MAX, w->time.now_ms, &delivery)) {
+    if (!queue_acquire(consumer, NULL, ONE_RECORD, w->time.now_ms, &delivery)) {
         return QUEUE_NO_OFFSET;
     }
     int64_t offset = delivery.record->offset;

@@ -1,5 +1,6 @@
 #include "tests/shadow/queue/world.h"
 
+#include "base/wire/records/record_batch_writer.h"
 #include "shadow/queue/dead_letter.h"
 #include "shadow/queue/dead_letter_topics.h"
 
@@ -41,8 +42,16 @@ void world_init(struct world *w, int32_t partition_count, struct queue_config co
     world_restart(w, starts);
 }
 
+static void drop_batch(struct world_log *log)
+{
+    arena_fini(&log->batch_arena);
+    log->batch_arena = (struct arena){0};
+    log->batch = NULL;
+}
+
 static void erase(struct world_log *log, int64_t from, int64_t to)
 {
+    drop_batch(log);
     for (int64_t offset = from; offset < to; offset++) {
         free(log->records[offset]);
         log->records[offset] = NULL;
@@ -144,6 +153,39 @@ void world_stop_stream(struct world *w, int32_t partition)
     }
 }
 
+static void fetch_batch(struct world_log *log, size_t most)
+{
+    struct buffer bytes = {0};
+    struct batch_writer writer = batch_writer_start(&bytes);
+    for (int64_t at = log->stream; most-- > 0 && at < log->end && log->records[at] != NULL; at++) {
+        batch_writer_add(&writer, at, log->records[at], NULL, 0);
+    }
+    batch_writer_finish(&writer);
+    drop_batch(log);
+    struct fetch_conn_read read = {.offset = log->stream,
+                                   .records = arena_slice(&log->batch_arena, buffer_slice(&bytes))};
+    log->batch = record_batch_read_batches(&read, SIZE_MAX, NULL, &log->batch_arena).batches;
+    buffer_fini(&bytes);
+}
+
+static bool yield_from_batch(struct world *w, int32_t partition)
+{
+    struct world_log *log = world_log(w, partition);
+    if (log->batch == NULL || log->batch->rest.size == 0 ||
+        log->batch->next_offset != log->stream) {
+        fetch_batch(log, w->batch_records);
+    }
+    struct run_member fetched = {.record.partition = partition};
+    struct header_room room = {fetched.headers, .capacity = RUN_HEADERS_MAX};
+    CHECK(record_batch_read_record(log->batch, &room, &fetched.record));
+    log->stream++;
+    bool goes_on = queue_stream_record(w->queue, &fetched.record);
+    if (goes_on && queue_stream_rest_of_batch(w->queue, &fetched.record)) {
+        log->stream = log->batch->last_offset + 1;
+    }
+    return goes_on;
+}
+
 /* Returns whether the stream goes on. */
 static bool yield(struct world *w, int32_t partition)
 {
@@ -166,7 +208,8 @@ static bool yield(struct world *w, int32_t partition)
         return queue_stream_end(w->queue, partition, log->end);
     }
     w->records_read++;
-    return queue_stream_record(w->queue, log->records[log->stream++]);
+    return w->batch_records > 0 ? yield_from_batch(w, partition)
+                                : queue_stream_record(w->queue, log->records[log->stream++]);
 }
 
 bool world_read_one(struct world *w, int32_t partition)

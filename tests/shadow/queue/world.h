@@ -14,6 +14,7 @@ enum {
     WORLD_EPOCHS_MAX = 64,
 };
 
+#define ONE_RECORD ((struct queue_room){.records = 1, .takes_one = true})
 #define WORLD_BEGINS_MS INT64_C(1800000000000)
 
 struct world_log {
@@ -25,7 +26,9 @@ struct world_log {
     int32_t epoch;
     int64_t epoch_starts[WORLD_EPOCHS_MAX]; /* -1 for an epoch that was truncated away */
 
-    int64_t stream; /* or QUEUE_NO_OFFSET */
+    int64_t stream;          /* or QUEUE_NO_OFFSET */
+    struct log_batch *batch; /* that the stream is in, or NULL */
+    struct arena batch_arena;
     bool has_told_epoch;
     bool has_told_end;
     bool has_facts; /* asked for, and on their way */
@@ -42,6 +45,7 @@ struct world {
     struct queue_rows store; /* in key order */
     struct world_cache cache;
     size_t records_read;
+    size_t batch_records; /* the most that a stream yields in one batch; 0 for no batches */
     int64_t retention_ms; /* or QUEUE_NO_RETENTION. Nothing deletes by it but the test. */
 
     /* Is told before a rewind, and must then make every consumer leave. */

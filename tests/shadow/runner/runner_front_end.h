@@ -126,7 +126,8 @@ static inline void acquire_all(void)
         t.consumer = runner_join(t.queue, (struct queue_lease_shape){0, 1}, on_expired, NULL);
     }
     struct queue_delivery delivery;
-    while (t.consumer != NULL && runner_acquire(t.consumer, SIZE_MAX, &delivery)) {
+    const struct queue_room one = {.records = 1, .takes_one = true};
+    while (t.consumer != NULL && runner_acquire(t.consumer, NULL, one, &delivery)) {
         size_t count = strlen(t.acquired);
         t.inflight[count] = delivery.entry;
         t.acquired[count] = (char)delivery.record->value.data[0];

@@ -27,10 +27,11 @@ type task struct {
 	// "fill" only produces. "drain" works off what is there. "burst" lets the workers join and then
 	// produces all at once, and "trickle" does so one record at a time.
 	Action    string
-	Protocol  string // "share", "group" or "amqp"
+	Protocol  string // "share", "group", "transactions" or "amqp"
 	Address   string
 	Topic     string
 	Subscribe string   // the name under which workers know the topic
+	Output    string   // the topic that transactions write to
 	Groups    []string // each gets every record
 	Workers   int      // of each group
 	Records   int
@@ -221,7 +222,9 @@ func main() {
 	case r.Action == "fill":
 		kafkaFill(r)
 	default:
-		workers := map[string]worker{"share": shareWorker, "group": groupWorker, "amqp": amqpWorker}
+		workers := map[string]worker{
+			"share": shareWorker, "group": groupWorker, "transactions": transactionWorker, "amqp": amqpWorker,
+		}
 		must(json.NewEncoder(os.Stdout).Encode(r.measure(workers[r.Protocol])))
 		watchdog.Stop()
 		get(io.Copy(io.Discard, os.Stdin))

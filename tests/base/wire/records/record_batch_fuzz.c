@@ -7,8 +7,27 @@
 #include "base/wire/offset_commit.h"
 #include "base/wire/offset_fetch.h"
 #include "base/wire/records/record_batch.h"
+#include "base/wire/records/record_batch_writer.h"
 #include "shadow/queue/pinned_batches.h"
 #include "tests/shadow/client/log_bytes.h"
+
+/* A copy of its bytes says what the record does, and so does the next one's. */
+static void check_in_run(const struct record *record)
+{
+    for (uint32_t i = 0;
+         record->batch != NULL && i < 2 && record->offset + i <= record->batch->last_offset; i++) {
+        struct buffer outs[2] = {0};
+        struct batch_writer writers[] = {batch_writer_start(&outs[0]),
+                                         batch_writer_start(&outs[1])};
+        struct run_member room;
+        batch_writer_add(&writers[0], 0, record_run_at(record, i, &room), NULL, 0);
+        batch_writer_copy(&writers[1], 0, record, i, (struct encoded_headers){0});
+        CHECK(outs[0].size <= outs[1].size &&
+              writers[0].max_timestamp_ms == writers[1].max_timestamp_ms);
+        buffer_fini(&outs[0]);
+        buffer_fini(&outs[1]);
+    }
+}
 
 static void read_batches(struct slice input, struct decompressor *d, struct arena *arena)
 {
@@ -26,6 +45,9 @@ static void read_batches(struct slice input, struct decompressor *d, struct aren
             struct record *kept = pinned_batches_take(&pinned, &record, 1 << 20);
             CHECK(slice_equal(kept->key, record.key) && slice_equal(kept->value, record.value));
             free(record_new(kept));
+            if (batch->stored.positions != NULL) {
+                check_in_run(kept);
+            }
             pinned_batches_give_back(&pinned, kept);
         }
     }

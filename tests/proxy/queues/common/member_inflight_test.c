@@ -10,7 +10,7 @@ enum {
 static void add(struct queue_inflight *inflight, size_t count)
 {
     while (count-- > 0) {
-        queue_inflight_add(inflight, false);
+        queue_inflight_add(inflight, 1, false);
     }
 }
 
@@ -65,7 +65,7 @@ static void an_isolated_record_closes_the_other_lanes_and_is_blamed(void **state
     struct member_inflight member = {0};
     struct queue_inflight trying = {.member = &member}, other = trying;
     add(&other, 1);
-    queue_inflight_add(&trying, true);
+    queue_inflight_add(&trying, 1, true);
     assert_false(queue_inflight_may_grow(&other));
     assert_int_equal(queue_inflight_leave_reason(&trying, QUEUE_DIED), QUEUE_DIED);
     queue_inflight_remove(&trying, 1);

@@ -13,7 +13,7 @@ static void deliver(struct lane *lane, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         /* A lane never looks inside an entry. */
-        (void)lane_append(lane, (struct queue_delivery){.entry = (struct queue_entry *)lane},
+        (void)lane_append(lane, (struct queue_delivery){.entry = (struct queue_entry *)lane}, 1,
                           (struct queue_record_id){.offset = lane->end}, 0);
     }
 }
@@ -22,7 +22,8 @@ static void note(void *context, const struct delivery *delivery, enum queue_ack_
 {
     static const char *const names[] = {"accept", "release",   "reject",
                                         "renew",  "tentative", "return"};
-    buffer_format(context, "%s %" PRId64 ";", names[ack_type], delivery->offset);
+    buffer_format(context, "%s %" PRId64, names[ack_type], delivery->offset);
+    buffer_format(context, delivery->count > 1 ? "+%" PRIu32 ";" : ";", delivery->count - 1);
 }
 
 static void commit_as(enum plain_commit plain, struct lane *lane, int64_t offset,
@@ -48,7 +49,7 @@ static void commit(struct lane *lane, int64_t offset, const char *metadata,
 static int set_up(void **state)
 {
     struct lane *lane = test_malloc(sizeof *lane);
-    lane_init(lane, BASE);
+    lane_init(lane, BASE, NULL);
     deliver(lane, 4);
     *state = lane;
     return 0;
@@ -168,7 +169,7 @@ static void in_explicit_mode_only_the_verb_accept_accepts(void **state)
 static int fetches_to_fail(struct lane *lane, int64_t offset)
 {
     for (int count = 1; count <= 20; count++) {
-        if (lane_note_fetch(lane, offset) != NULL) {
+        if (lane_note_fetch(lane, offset) != 0) {
             return count;
         }
     }
@@ -185,20 +186,31 @@ static void seeking_back_fails_a_delivery_before_spring_gives_up(void **state)
     assert_int_equal(fetches_to_fail(lane, 104), 0);
 }
 
+static void a_seek_counts_although_it_comes_on_a_new_connection(void **state)
+{
+    struct lane *lane = *state;
+    for (int round = 1; round <= 3; round++) {
+        lane->served_end = 104;
+        assert_int_equal(lane_note_fetch(lane, 104), 0);
+        lane_forget_fetches(lane);
+        assert_int_equal(lane_note_fetch(lane, 100), round < 3 ? 0 : 100);
+    }
+}
+
 static void fetches_that_move_on_or_follow_a_loss_fail_nothing(void **state)
 {
     struct lane *lane = *state;
     for (int round = 0; round < 10; round++) {
         lane->served_end = 104;
-        assert_null(lane_note_fetch(lane, 100));
-        assert_null(lane_note_fetch(lane, 100));
+        assert_int_equal(lane_note_fetch(lane, 100), 0);
+        assert_int_equal(lane_note_fetch(lane, 100), 0);
         lane_forget_fetches(lane);
-        assert_null(lane_note_fetch(lane, 100));
+        assert_int_equal(lane_note_fetch(lane, 100), 0);
     }
     lane->served_end = 104;
     for (int64_t offset = 100; offset < 104; offset++) {
-        assert_null(lane_note_fetch(lane, offset));
-        assert_null(lane_note_fetch(lane, offset));
+        assert_int_equal(lane_note_fetch(lane, offset), 0);
+        assert_int_equal(lane_note_fetch(lane, offset), 0);
         commit(lane, offset + 1, "", COMMIT_APPLIED, NULL);
     }
 }
@@ -223,6 +235,24 @@ static void a_commit_does_not_accept_what_was_given_back_but_one_on_a_copy_does(
 
 #define LANE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void a_commit_takes_a_run_apart_where_its_verdicts_differ(void **state)
+{
+    struct lane *lane = *state;
+    commit(lane, 104, "", COMMIT_APPLIED, NULL);
+    (void)lane_append(lane, (struct queue_delivery){.entry = (struct queue_entry *)lane}, 20,
+                      (struct queue_record_id){.offset = 7}, 0);
+    commit(lane, 0, "holdfast:release=110;reject=123", COMMIT_APPLIED, "release 110;reject 123;");
+    commit_as(PLAIN_COMMIT_TENTATIVE, lane, 115, "", COMMIT_APPLIED,
+              "accept 104+5;accept 111+2;tentative 114;");
+    assert_int_equal(lane->held, 8);
+    assert_int_equal(lane_seek(lane, 118)->id.offset, 18);
+    lane->served_end = lane->end;
+    for (int i = 0; i < 7; i++) {
+        assert_int_equal(lane_note_fetch(lane, 118), 0);
+    }
+    assert_int_equal(lane_note_fetch(lane, 118), 118);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,8 +266,10 @@ int main(void)
         LANE_TEST(only_the_last_delivery_under_a_plain_commit_is_tentative),
         LANE_TEST(in_explicit_mode_only_the_verb_accept_accepts),
         LANE_TEST(seeking_back_fails_a_delivery_before_spring_gives_up),
+        LANE_TEST(a_seek_counts_although_it_comes_on_a_new_connection),
         LANE_TEST(fetches_that_move_on_or_follow_a_loss_fail_nothing),
         LANE_TEST(a_commit_does_not_accept_what_was_given_back_but_one_on_a_copy_does),
+        LANE_TEST(a_commit_takes_a_run_apart_where_its_verdicts_differ),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

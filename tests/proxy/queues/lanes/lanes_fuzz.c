@@ -181,15 +181,15 @@ static void count_settled(void *context, const struct delivery *delivery,
                           enum queue_ack_type ack_type)
 {
     CHECK(delivery->held.entry != NULL);
-    *(size_t *)context += ack_type != QUEUE_RENEW;
+    *(size_t *)context += ack_type != QUEUE_RENEW ? delivery->count : 0;
 }
 
-/* Each line is a commit, whose first byte is its offset, and is followed by two deliveries. */
+/* Each line is a commit, whose first byte is its offset, and is followed by a record and a run. */
 static void commits(struct trial *t)
 {
     struct lane lane;
     size_t sorted = 0;
-    lane_init(&lane, 1);
+    lane_init(&lane, 1, NULL);
     for (struct slice rest = t->r.rest; rest.data != NULL;) {
         struct reader line = reader_of(slice_split(&rest, '\n'), false);
         int64_t offset = (uint8_t)reader_int8(&line);
@@ -204,7 +204,7 @@ static void commits(struct trial *t)
         CHECK(sorted == before && (int64_t)(sorted + lane.held) == lane.end - lane.base);
         for (int i = 0; i < 2; i++) {
             (void)lane_append(&lane, (struct queue_delivery){.entry = (struct queue_entry *)t},
-                              (struct queue_record_id){0}, 0);
+                              1 + 3 * (uint32_t)i, (struct queue_record_id){0}, 0);
         }
     }
     lane_fini(&lane);

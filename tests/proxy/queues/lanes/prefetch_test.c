@@ -18,7 +18,7 @@ struct worker {
 
     struct prefetch prefetch;
     uint64_t now_ms;
-    uint64_t *sent_ms;
+    struct prefetch_sent *sent_at;
     size_t sent;
     size_t polled;
     size_t started;
@@ -30,7 +30,7 @@ struct worker {
 static struct worker worker_of(enum style style, uint64_t job_ms, uint64_t first_commit_ms)
 {
     struct worker w = {style, job_ms, .interval_ms = 5000, .commit_due_ms = first_commit_ms};
-    w.sent_ms = mem_array(1 << 19, sizeof *w.sent_ms);
+    w.sent_at = mem_array(1 << 19, sizeof *w.sent_at);
     prefetch_init(&w.prefetch, 0, 0);
     return w;
 }
@@ -41,7 +41,7 @@ static void step(struct worker *w, bool has_work)
     bool is_polling = is_free && w->started == w->polled;
     bool is_due = w->now_ms >= w->commit_due_ms && (w->style == TIMER || is_polling);
     if (w->style == EACH ? is_free : is_due) {
-        prefetch_commit(&w->prefetch, &w->sent_ms[w->committed], w->started - w->committed,
+        prefetch_commit(&w->prefetch, &w->sent_at[w->committed], w->started - w->committed,
                         w->started == w->sent, w->now_ms);
         w->committed = w->started;
         w->commit_due_ms = w->now_ms + w->interval_ms;
@@ -54,7 +54,7 @@ static void step(struct worker *w, bool has_work)
         w->busy_until_ms = w->now_ms + w->job_ms;
     }
     while (has_work && w->sent - w->committed < prefetch_limit(&w->prefetch, w->now_ms)) {
-        w->sent_ms[w->sent++] = w->now_ms;
+        w->sent_at[w->sent++] = (struct prefetch_sent){w->now_ms, 1};
     }
     w->most_held = w->sent - w->committed > w->most_held ? w->sent - w->committed : w->most_held;
     w->now_ms++;
@@ -81,7 +81,7 @@ static void a_fast_worker_is_busy_within_15_s(void **state)
             (void)run(&w, 4000, true);
             assert_in_range(run(&w, 30000, true), 95, 100);
             assert_in_range(w.most_held, 1, 16000);
-            free(w.sent_ms);
+            free(w.sent_at);
         }
     }
 }
@@ -94,7 +94,7 @@ static void a_slow_worker_is_busy_and_never_holds_more_than_8(void **state)
             struct worker w = worker_of(style, job_ms, 5000);
             assert_in_range(run(&w, 300000, true), 80, 120);
             assert_in_range(w.most_held, 2, 8);
-            free(w.sent_ms);
+            free(w.sent_at);
         }
     }
 }
@@ -108,7 +108,7 @@ static void other_commit_intervals_work_too(void **state)
         w.interval_ms = intervals_ms[i];
         (void)run(&w, 40000, true);
         assert_in_range(run(&w, 30000, true), 80, 100);
-        free(w.sent_ms);
+        free(w.sent_at);
     }
 }
 
@@ -119,13 +119,13 @@ static void a_burst_after_idleness_is_met_as_fast_as_the_first(void **state)
         struct worker w = worker_of(TIMER, 1, 5000);
         for (int trickle = 0; trickle < 12; trickle++) {
             (void)run(&w, 20000, false);
-            w.sent_ms[w.sent++] = w.now_ms;
+            w.sent_at[w.sent++] = (struct prefetch_sent){w.now_ms, 1};
         }
         (void)run(&w, idle_ms, false);
         assert_int_equal(w.prefetch.size, 2);
         (void)run(&w, 15000, true);
         assert_in_range(run(&w, 10000, true), 80, 100);
-        free(w.sent_ms);
+        free(w.sent_at);
     }
 }
 
@@ -138,7 +138,7 @@ static void the_window_of_a_worker_that_turns_slow_closes(void **state)
     w.job_ms = 2000;
     (void)run(&w, 60000, true);
     assert_in_range(w.prefetch.size, 2, 8);
-    free(w.sent_ms);
+    free(w.sent_at);
 }
 
 static void a_fixed_window_stays(void **state)
@@ -149,7 +149,7 @@ static void a_fixed_window_stays(void **state)
     (void)run(&w, 21000, true);
     assert_int_equal(w.most_held, 3);
     assert_int_equal(w.started, 15);
-    free(w.sent_ms);
+    free(w.sent_at);
 }
 
 static void a_worker_whose_jobs_are_long_gets_one_at_a_time_until_they_are_not(void **state)
@@ -161,7 +161,7 @@ static void a_worker_whose_jobs_are_long_gets_one_at_a_time_until_they_are_not(v
     w.job_ms = 1;
     (void)run(&w, 60100, true);
     assert_true(w.sent - w.committed > PREFETCH_PROBE_MIN);
-    free(w.sent_ms);
+    free(w.sent_at);
 }
 
 int main(void)

@@ -12,7 +12,7 @@ static size_t after(struct batch_limit *limit, int batches, uint64_t job_ms, boo
         batch_limit_sent(limit, count, now_ms);
         now_ms += is_parallel ? job_ms : count * job_ms;
         while (count-- > 0) {
-            batch_limit_settled(limit, now_ms);
+            batch_limit_settled(limit, 1, now_ms);
         }
     }
     return batch_limit_records(limit);

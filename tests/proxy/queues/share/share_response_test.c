@@ -69,7 +69,8 @@ static void a_response_lists_as_acquired_exactly_what_it_holds(void **state)
  * brackets is a record that has a copy of its own, and one with a star has an id. */
 static bool sends_stored_batch(const char *offsets)
 {
-    const struct stored_batch stored = {slice_of("as the log has it"), SLICE_NULL, 10, 25, 16};
+    const struct stored_batch stored = {slice_of("as the log has it"), SLICE_NULL, 10, 25,
+                                        .record_count = 16};
     const struct record_header id = {slice_of("holdfast-id"), slice_of("1")};
     struct record records[32];
     struct share_builder builder = {0};
