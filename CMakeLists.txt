@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(holdfast VERSION 0.1.0 LANGUAGES C)
+project(holdfast VERSION 0.2.0 LANGUAGES C)
 
 option(HOLDFAST_SANITIZE "Build with ASan and UBSan, and build the unit tests" OFF)
 option(HOLDFAST_FUZZ "Build the libFuzzer targets (needs clang)" OFF)

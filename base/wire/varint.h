@@ -27,14 +27,6 @@ static inline int64_t zigzag_decode(uint64_t value)
  * within `size_max` bytes. */
 static inline size_t uvarint_decode(struct slice bytes, size_t size_max, uint64_t *value)
 {
-    if (bytes.size > 0 && bytes.data[0] < 0x80) {
-        *value = bytes.data[0];
-        return 1;
-    }
-    if (bytes.size > 1 && bytes.data[1] < 0x80) {
-        *value = (bytes.data[0] & 0x7fU) | (uint64_t)bytes.data[1] << 7;
-        return 2;
-    }
     *value = 0;
     for (size_t i = 0; i < bytes.size && i < size_max; i++) {
         *value |= (uint64_t)(bytes.data[i] & 0x7f) << (7 * i);

@@ -12,7 +12,7 @@ name: holdfast
 services:
   holdfast:
     build: ../..
-    image: holdfast:0.1.0
+    image: holdfast:0.2.0
     restart: unless-stopped
     depends_on: [kafka]
     environment:

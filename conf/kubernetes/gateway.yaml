@@ -82,7 +82,7 @@ spec:
             matchLabels: {app: holdfast}
       containers:
         - name: holdfast
-          image: holdfast:0.1.0
+          image: holdfast:0.2.0
           env:
             - {name: HOLDFAST_CONFIG, value: /etc/holdfast/holdfast.yaml}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

@@ -35,7 +35,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: holdfast
-          image: holdfast:0.1.0
+          image: holdfast:0.2.0
           restartPolicy: Always
           env:
             - {name: HOLDFAST_CONFIG, value: /etc/holdfast/holdfast.yaml}

@@ -169,9 +169,9 @@ def test_drift_permits_and_tokens(kafka, start_holdfast, visit, tmp_path):
     expect(mark).to_have_text("sound")
 
 
-def run_printed_commands(page, holdfast):
+def run_printed_commands(page, holdfast, within="main"):
     """One that would change something gets a viewer's token, and so goes only as far as that."""
-    printed = [text for text in page.locator("main code").all_inner_texts() if " " in text]
+    printed = [text for text in page.locator(f"{within} code").all_inner_texts() if " " in text]
     assert printed
     for line in printed:
         for command in line.split(" && "):
@@ -212,6 +212,7 @@ def test_a_disaster_is_shown_and_recovered_from(
     type_token(page, holdfast.admin_token())
     expect(row_of(dialog(page), topics[0])).to_contain_text("restore")
     page.screenshot(path=tmp_path / "check.png")
+    run_printed_commands(page, holdfast, "dialog[open]")
     press(dialog(page), "Close")
     press(recovery, "Restore…")
     confirm(page, "Restore", "3 topics created.")

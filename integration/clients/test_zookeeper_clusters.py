@@ -190,6 +190,33 @@ def test_a_queue_retries_and_dead_letters(cluster, relay, client):
     wait_until(lambda: cluster.committed(f"holdfast.{queue.group}", queue.topic) == 3, "the mirror")
 
 
+def test_a_queue_accepts_in_a_transaction_from_kafka_2_5_on(version, cluster, relay, client):
+    queue, name = Queue(cluster, relay), unique("txn")
+    cluster.allow("holdfast", ["write"], transactional_id=name)
+    cluster.produce(queue.topic, [b"job"])
+    producer = Producer(client | {"transactional.id": name})
+    producer.init_transactions(60)
+    with Worker(relay.bootstrap, queue.group, queue.topic, config=client) as worker:
+
+        def run_job(end):
+            worker.take()
+            producer.begin_transaction()
+            consumer = worker.consumer
+            offsets = consumer.position(consumer.assignment())
+            producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), 60)
+            end(60)
+            consumer.committed(offsets)
+
+        if version == "2.4.1":
+            with pytest.raises(KafkaException, match="UNSUPPORTED_VERSION"):
+                run_job(producer.commit_transaction)
+            relay.wait_for_log("needs Kafka 2.5", group=queue.group)
+        else:
+            run_job(producer.abort_transaction)
+            run_job(producer.commit_transaction)
+            queue.wait_for(accepted=1, deliveries=2)
+
+
 def test_a_worker_without_the_right_gets_nothing(cluster, relay):
     topic, group = aged_topic(cluster, 0), unique("group")
     cluster.allow("alice", ["read"], group=group)

@@ -254,7 +254,8 @@ static void establish(struct peer_conn *conn)
         stop_dialling(conn);
         conn->phase = PEER_CONN_OPEN;
     } else if (result == IO_TLS_FAILED) {
-        failure_wrap(&failure, "the two ends differ in fleet.secret, fleet.tls or their store");
+        failure_wrap(&failure, "an instance has just been restarted, or the two ends differ in "
+                               "fleet.secret, fleet.tls or their store");
         dial_next(conn, failure.cause);
     } else if (result != IO_BLOCKED) {
         dial_next(conn, failure.cause);

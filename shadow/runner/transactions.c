@@ -111,13 +111,16 @@ void runner_transaction_release(struct runner_transaction *transaction)
     }
 }
 
-static void end(struct transactions *all, struct runner_transaction *t,
+static void end(struct queue_instance *s, struct runner_transaction *t,
                 enum transaction_state state)
 {
+    struct transactions *all = s->transactions;
     t->state = state;
-    if (t->is_reusable) {
-        all->spare = mem_resize(all->spare, all->spare_count + 1, sizeof *all->spare);
-        all->spare[all->spare_count++] = t->marker;
+    if (t->is_reusable && s->queue != NULL) {
+        struct spare_marker *spare = mem_alloc(sizeof *spare);
+        spare->marker = t->marker;
+        spare->commit = s->commit.begun + queue_has_changes(s->queue);
+        DL_APPEND(all->spare, spare);
     }
     DL_DELETE(all->all, t);
     all->count--;
@@ -142,6 +145,26 @@ static struct marker_place place_of(const struct queue_instance *s)
 
 /* Writing. */
 
+static struct queue_marker take_spare(struct transactions *all)
+{
+    struct spare_marker *spare = all->spare;
+    struct queue_marker marker = spare->marker;
+    DL_DELETE(all->spare, spare);
+    free(spare);
+    return marker;
+}
+
+/* While the store has an id's last transaction, a later commit under that id would hide it. */
+static struct queue_marker next_marker(struct queue_instance *s)
+{
+    const struct spare_marker *oldest = s->transactions->spare;
+    struct queue_marker marker = oldest != NULL && oldest->commit <= s->commit.durable
+                                     ? take_spare(s->transactions)
+                                     : (struct queue_marker){marker_new_id(s->group), 0};
+    marker.sequence++;
+    return marker;
+}
+
 static struct batcher *choose_writer(struct transactions *all)
 {
     for (size_t i = 0; i < MARKER_WRITERS; i++) {
@@ -159,10 +182,7 @@ struct runner_transaction *runner_transaction_begin(struct runner_queue *queue,
 {
     struct queue_instance *s = handles_instance(queue);
     struct transactions *all = transactions_of(s);
-    struct queue_marker marker = all->spare_count > 0
-                                     ? all->spare[--all->spare_count]
-                                     : (struct queue_marker){marker_new_id(s->group), 0};
-    marker.sequence++;
+    struct queue_marker marker = next_marker(s);
     struct runner_transaction *t = add(s, marker);
     t->producer_id = producer.id;
     t->producer_epoch = producer.epoch;
@@ -270,8 +290,7 @@ static void follow_previous(struct queue_instance *s, struct runner_transaction 
     t->read_ms = now_ms + READ_FIRST_MS;
     t->done(t->context, error_code);
     if (t->error_code != ERROR_NONE || s->queue == NULL) {
-        t->is_reusable &= t->error_code != ERROR_NONE;
-        end(s->transactions, t, TRANSACTION_ABORTED);
+        end(s, t, TRANSACTION_ABORTED);
     }
 }
 
@@ -313,7 +332,7 @@ static void conclude(struct queue_instance *s, struct runner_transaction *t, boo
     const char *labels[] = {is_committed ? "committed" : "aborted"};
     metric_add(metrics_series(s->runner->env->metrics, &outcomes, labels), 1);
     queue_end_transaction(s->queue, t->marker, is_committed, queue_instance_now_ms(s));
-    end(s->transactions, t, is_committed ? TRANSACTION_COMMITTED : TRANSACTION_ABORTED);
+    end(s, t, is_committed ? TRANSACTION_COMMITTED : TRANSACTION_ABORTED);
 }
 
 static void read_ended(struct job *job)
@@ -380,14 +399,21 @@ void transactions_load(struct queue_instance *s)
     queue_visit_transactions(s->queue, restore, s);
 }
 
-/* The store has those that can still commit. */
+/* The store has those that can still commit, and may have the spare ones too. */
 void transactions_unload(struct queue_instance *s)
 {
+    struct transactions *all = s->transactions;
+    if (all == NULL) {
+        return;
+    }
+    while (all->spare != NULL) {
+        (void)take_spare(all);
+    }
     struct runner_transaction *t, *next;
-    DL_FOREACH_SAFE (s->transactions != NULL ? s->transactions->all : NULL, t, next) {
+    DL_FOREACH_SAFE (all->all, t, next) {
         if (t->state == TRANSACTION_OPEN) {
             t->is_reusable = false;
-            end(s->transactions, t, TRANSACTION_ABORTED);
+            end(s, t, TRANSACTION_ABORTED);
         }
     }
 }
@@ -395,8 +421,7 @@ void transactions_unload(struct queue_instance *s)
 void transactions_free(struct transactions *all)
 {
     if (all != NULL) {
-        CHECK(all->all == NULL);
-        free(all->spare);
+        CHECK(all->all == NULL && all->spare == NULL);
         free(all);
     }
 }

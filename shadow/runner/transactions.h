@@ -10,9 +10,9 @@
  * queue next goes on at step 4. No EndTxn needs to be seen.
  *
  * Invariants  A marker's id is used again only by the process that wrote it, once its transaction
- * is over and no request for it can still arrive. Limits      10,000 open markers a queue.
- * Ownership   The front end and the runner each have a reference.
- * Threads     The runner's.
+ *             is over and out of the store, and no request for it can still arrive. Limits 10,000
+ * open markers a queue. Ownership   The front end and the runner each have a reference. Threads The
+ * runner's.
  */
 #pragma once
 

@@ -11,12 +11,17 @@ enum {
 
 struct queue_instance;
 
+struct spare_marker {
+    struct queue_marker marker;
+    uint64_t commit; /* the one that takes its last transaction out of the store */
+    struct spare_marker *prev, *next;
+};
+
 /* Made for a queue's first transaction. */
 struct transactions {
     struct runner_transaction *all; /* that have yet to end */
     size_t count;
-    struct queue_marker *spare; /* whose ids may be used again */
-    size_t spare_count;
+    struct spare_marker *spare; /* whose ids may be used again, oldest first */
     struct address coordinator;
     struct batcher writers[MARKER_WRITERS];
     size_t writer_turn;

@@ -37,8 +37,15 @@ static inline uint64_t batch_reader_number(struct batch_reader *b, size_t size)
     return number;
 }
 
-static inline uint64_t batch_reader_uvarint(struct batch_reader *b)
+/* Nearly all have one byte or two. */
+__attribute__((always_inline)) static inline uint64_t batch_reader_uvarint(struct batch_reader *b)
 {
+    const uint8_t *at = b->rest.data;
+    if (b->rest.size >= 2 && (at[0] < 0x80 || at[1] < 0x80)) {
+        size_t size = at[0] < 0x80 ? 1 : 2;
+        b->rest = (struct slice){at + size, b->rest.size - size};
+        return size == 1 ? at[0] : (at[0] & 0x7fU) | (uint64_t)at[1] << 7;
+    }
     uint64_t number = 0;
     size_t size = uvarint_decode(b->rest, VARLONG_BYTES_MAX, &number);
     if (size > 0) {
@@ -49,7 +56,7 @@ static inline uint64_t batch_reader_uvarint(struct batch_reader *b)
     return 0;
 }
 
-static inline int64_t batch_reader_varint(struct batch_reader *b)
+__attribute__((always_inline)) static inline int64_t batch_reader_varint(struct batch_reader *b)
 {
     return zigzag_decode(batch_reader_uvarint(b));
 }

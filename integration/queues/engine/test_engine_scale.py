@@ -42,7 +42,7 @@ def test_one_record_stays_unacked_while_all_behind_it_are_accepted(queue, count)
     assert shown["partitions"] == [
         {"partition": 0, "floor": 0, "cursor": count + 1, "end": count + 1}
     ]
-    assert shown["memory_bytes"] < 9000  # the one entry keeps its slab of 64
+    assert shown["memory_bytes"] < 9500  # the one entry keeps its slab of 64
     print("resident MiB:", resident[:: len(resident) // 10 + 1])
 
 

@@ -13,7 +13,7 @@ from integration.harness.errors import (
     TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
     UNKNOWN_MEMBER_ID,
 )
-from integration.queues.queue_under_test import Queue, causes, keep_working, record, texts
+from integration.queues.queue_under_test import Queue, causes, keep_working, record, store_of, texts
 from integration.queues.transactions.raw_producer import RawProducer
 from integration.queues.workers import RawConsumerWorker
 
@@ -98,7 +98,7 @@ def test_one_transaction_follows_another_under_few_markers(kafka, server, protoc
     queue.wait_for(accepted=30, deliveries=30)
     groups = [each.group_id for each in kafka.admin.list_consumer_groups().result().valid]
     markers = [name for name in groups if hash_code(name) == hash_code(queue.group)]
-    assert 1 <= len(markers) <= 5 and all(name.startswith("holdfast.txn.") for name in markers)
+    assert 1 <= len(markers) <= 8 and all(name.startswith("holdfast.txn.") for name in markers)
 
 
 @either_protocol
@@ -243,6 +243,24 @@ def test_the_outcome_counts_after_a_kill(kafka, start_holdfast, commit, ends):
     if ends != "afterwards":
         holdfast.start()
     expect_outcome(queue, commit)
+
+
+def test_a_commit_that_is_not_yet_stored_is_not_hidden_by_a_later_one(kafka, start_holdfast):
+    """A worker that has had no record is answered without the store."""
+    holdfast = start_holdfast(kafka, SETTINGS)
+    queue = filled(kafka, holdfast)
+    first, second = RawProducer(holdfast.bootstrap), RawProducer(holdfast.bootstrap)
+    with queue.worker() as worker, store_of(queue) as store:
+        worker.take(3)
+        with queue.worker() as idle:
+            assert first.send_offsets(worker) == 0
+            store.execute("BEGIN IMMEDIATE")
+            assert first.end(commit=True) == 0
+            queue.wait_for(accepted=3)
+            assert (second.send_offsets(idle), second.end(commit=True)) == (0, 0)
+            holdfast.kill()
+    holdfast.start()
+    expect_outcome(queue, commit=True)
 
 
 def test_a_lost_store_costs_redelivery(kafka, start_holdfast):

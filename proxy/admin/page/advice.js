@@ -8,7 +8,7 @@ const CODE = new RegExp(
   [
     /`([^`]+)`/,
     /(?<=: )(holdfast (?:queue replay|audit) --.*$)/,
-    /(holdfast (?:gate check|drift list|queue list|doctor|permits|restore|status)\b)/,
+    /(holdfast (?:gate (?:check|(?:adopt|decide \S+ resume) --reason TEXT)|drift list|queue list|doctor|permits|restore|status)\b)/,
   ]
     .map((pattern) => pattern.source)
     .join("|"),

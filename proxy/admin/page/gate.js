@@ -22,7 +22,7 @@ const VERDICT_COLUMNS = [
     title: "Finding",
     cell: ({ kind, name, problems }) => [
       h("div.name", name, " ", h("span.tag", kind)),
-      problems.map(({ text, next }) => h("div.note", capital(text), ". Next: ", next)),
+      problems.map(({ text, next }) => h("div.note", capital(text), ". Next: ", advice(next))),
     ],
     style: "lead",
   },

@@ -8,6 +8,7 @@
  * begins its commit (transaction.h) respond           loop    encodes the response
  */
 #include "base/utf8.h"
+#include "base/wire/offset_fetch.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 #include "proxy/queues/lanes/transaction.h"
 #include "proxy/relay/authz_probe.h"
@@ -65,10 +66,16 @@ static void authorize(struct queue_request *req)
     while (commit->base.queue_count > 0 && name->kind != NAME_QUEUE) {
         name++;
     }
+    int16_t fetch_version = request_ctx_broker_version(req->ctx, API_OFFSET_FETCH);
     if (req->error_code == ERROR_NONE && !utf8_is_text(commit->request.group_id)) {
         lanes_report(&commit->base, "a group must have a name in UTF-8 to commit in a transaction",
                      commit->request.group_id, name->text);
         req->error_code = ERROR_INVALID_GROUP_ID;
+    } else if (req->error_code == ERROR_NONE && fetch_version >= 0 &&
+               fetch_version < OFFSET_FETCH_STABLE_VERSION) {
+        lanes_report(&commit->base, "to commit in a transaction needs Kafka 2.5 or later",
+                     commit->request.group_id, name->text);
+        req->error_code = ERROR_UNSUPPORTED_VERSION;
     } else if (req->error_code == ERROR_NONE && commit->base.queue_count == 0) {
         req->error_code = ERROR_ILLEGAL_GENERATION;
     }
