@@ -8,7 +8,7 @@ build_packages=(gcc libc6-dev cmake make ninja-build pkg-config libevent-dev lib
 unit_test_packages=(libcmocka-dev redis-server)
 fuzz_packages=(clang libclang-rt-dev llvm)
 lint_packages=(clang-format clang-tidy shellcheck)
-fault_packages=(gcc libc6-dev iproute2 mount nftables redis-server util-linux)
+fault_packages=(gcc libc6-dev iproute2 mount nftables openssl redis-server util-linux)
 integration_packages=(ca-certificates curl openssl kcat iproute2 haproxy procps strace
     chromium-headless-shell fonts-inter python3-confluent-kafka redis-server)
 integration_packages+=(dpkg-dev file man-db systemd zsh fish) # packaging and completion

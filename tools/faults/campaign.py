@@ -16,6 +16,7 @@ from typing import Any
 
 from integration.harness import ROOT, holdfast_binary, kafka_classpath, run
 from tools.faults.deployment import Plan
+from tools.faults.disk import build_library
 from tools.faults.schedule import SHAPES, kinds, schedule
 from tools.faults.unfenced import build_unfenced
 from tools.namespaces import isolated
@@ -23,6 +24,8 @@ from tools.namespaces import isolated
 HERE = Path(__file__).resolve().parent
 # As the client tests and the lint build, so that all share Go's cache.
 UNOPTIMISED = "-gcflags=all=-N -l -dwarf=false"
+# Of each run. A write at acks=0 counts before it is in the log, and a fault may come to nothing.
+FAULTS, RECORDS = 255, 2_550_000
 
 Result = dict[str, Any]
 
@@ -40,7 +43,7 @@ def carry_out(plan: Plan, keep: bool) -> Result:
         json.dumps(asdict(plan)),
     ]
     process = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    checker = run([Path(plan.load).with_name("check"), folder / "history"], check=False)
+    checker = run([Path(plan.tools) / "check", folder / "history"], check=False)
     result: Result = json.loads(checker.stdout or '{"violations":{},"counts":{},"outages":{}}')
     if process.returncode != 0 or not checker.stdout:
         cause = (process.stderr + checker.stderr)[-3000:]
@@ -102,19 +105,28 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--shape", choices=[*SHAPES, "both"], default="both", help="on Redis, or alone")
     add("--seed", type=int, default=1, help="of the first run")
-    add("--runs", type=positive, default=4, help="of each shape, with consecutive seeds")
-    add("--faults", type=positive, default=90, help="in each run")
+    add("--runs", type=positive, default=2, help="of each shape, with consecutive seeds")
+    add(
+        "--faults",
+        type=positive,
+        default=argparse.SUPPRESS,
+        help=f"in each run (default: {FAULTS}, and more until it has {RECORDS:,} records)",
+    )
     add("--kinds", default="", help="only these faults, as KIND,KIND; --list names them")
-    add("--rate", type=positive, default=10000, help="records a second")
+    add("--rate", type=positive, default=6000, help="records a second in each run")
     add("--jobs", type=positive, default=2, help="runs at once; each wants a core")
     add("--direct", action="store_true", help="control: add an acks=1 producer without holdfast")
     add("--unfenced", action="store_true", help="control: test a copy with its fencing cut out")
+    add("--ignore-syncs", action="store_true", help="control: the stores' disks ignore syncs")
+    add("--commit-outside", action="store_true", help="control: ack outside the transaction")
     add("--quick-build", action="store_true", help="do not optimise the clients and the checker")
     add("--out", type=Path, default=ROOT / "build" / "faults", help="for results and evidence")
     add("--keep", action="store_true", help="keep the evidence of runs that pass too")
     add("--list", action="store_true", help="only print the schedules")
     add("--report", action="store_true", help="only add up all the results in --out")
     arguments = parser.parse_args()
+    arguments.records = 0 if "faults" in arguments else RECORDS
+    arguments.faults = getattr(arguments, "faults", FAULTS)
     arguments.shapes = SHAPES if arguments.shape == "both" else [arguments.shape]
     arguments.kinds = [kind for kind in arguments.kinds.split(",") if kind]
     for shape in arguments.shapes:
@@ -132,11 +144,11 @@ def run_campaign(arguments: argparse.Namespace, runs: list[tuple[str, int]]) -> 
     run(["go", "build", *flags, "-o", f"{tools}/", "./load", "./check"], cwd=HERE, timeout=1200)
     kafka_classpath("broker")  # a run has no network to download it from
     holdfast = build_unfenced(tools) if arguments.unfenced else holdfast_binary()
-    same = (arguments.faults, arguments.kinds, arguments.rate, arguments.direct)
-    plans = [
-        Plan(str(out / f"{shape}-{seed}"), shape, seed, *same, str(holdfast), str(tools / "load"))
-        for shape, seed in runs
-    ]
+    options = ("faults", "records", "kinds", "rate", "direct", "ignore_syncs", "commit_outside")
+    same = {option: getattr(arguments, option) for option in options}
+    same |= {"holdfast": str(holdfast), "tools": str(tools)}
+    plans = [Plan(str(out / f"{shape}-{seed}"), shape, seed, **same) for shape, seed in runs]
+    build_library(plans[0].disk_library)
     with ThreadPoolExecutor(arguments.jobs) as threads:
         return list(threads.map(lambda plan: carry_out(plan, arguments.keep), plans))
 

@@ -6,6 +6,7 @@ import json
 import signal
 import sqlite3
 import struct
+import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -16,46 +17,76 @@ from typing import Any
 import yaml
 
 from integration.harness import Metrics, run, wait_until
+from integration.harness.certificates import Authority
 from integration.harness.clock import Clock
+from integration.harness.secure import password
+from tools.faults.disk import Disk
 from tools.faults.network import Network
-from tools.faults.processes import PATIENCE_S, Disk, Notes, Process, now_us, start_brokers
+from tools.faults.processes import (
+    MECHANISM,
+    PATIENCE_S,
+    PLAIN_PORT,
+    SECURE_PORT,
+    Notes,
+    Process,
+    mount_disk,
+    now_us,
+    start_brokers,
+)
 from tools.faults.redis_store import NODES, RedisStore
 from tools.faults.schedule import BROKERS, QUEUES, SENTINELS, WORKERS, instances
 
 PREFIX = "run"
+BALANCER = "holdfast.invalid"
 ADMIN_PORT = 17091
 DRAIN_TIMEOUT_S = 5
 KEPT_WRITES = "holdfast_unconfirmed_records"
 # Of the history's `progress` file: see `advance` in load/main.go.
 SLOTS = (*QUEUES, "unwatched", "acks-1", "acks-all", "transactions")
 WATCHED = (*QUEUES, *SLOTS[-3:])
+PROGRESS = struct.Struct(f"<{len(SLOTS) + 4}q")  # then the records of each kind of producer
+CUT_LOG = """
+import sqlite3, sys
+sqlite3.connect(f"file:{sys.argv[1]}?mode=rw", uri=True).execute("PRAGMA wal_checkpoint(TRUNCATE)")
+"""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """One run. `direct` adds a producer that goes around holdfast."""
+    """One run. It goes on past `faults` until it has `records`. See `campaign` for the controls."""
 
     folder: str
     shape: str
     seed: int
     faults: int
+    records: int
     kinds: list[str]
     rate: int
     direct: bool
+    ignore_syncs: bool
+    commit_outside: bool
     holdfast: str
-    load: str
+    tools: str
+
+    @property
+    def disk_library(self) -> Path:
+        return Path(self.tools) / "disk.so"
 
 
 class Instance(Process):
+    disk: Disk
+
     def __init__(self, name: str, folder: Path, plan: Plan, config: dict[str, Any]) -> None:
-        self.disk = Disk(folder / name)
+        self.disk = mount_disk(folder / name, name, plan.disk_library)
         self.state_dir = self.disk.folder / "state"
         self.admin = config["admin"]
         self.clock = Clock(folder / f"{name}.clock")
         file = folder / f"{name}.yaml"
         file.write_text(yaml.safe_dump({**config, "state_dir": str(self.state_dir)}))
         command = [plan.holdfast, "serve", "--config", file]
-        super().__init__(name, folder, lambda: command, self.clock.env)
+        env = self.clock.env | self.disk.env
+        env["LD_PRELOAD"] += f":{self.clock.env['LD_PRELOAD']}"
+        super().__init__(name, folder, lambda: command, env)
 
     def _read(self, path: str) -> str:
         token = (self.state_dir / "admin.token").read_text().strip()
@@ -107,8 +138,9 @@ class EmbeddedStore:
     @contextmanager
     def full_disk(self, _: str) -> Iterator[None]:
         """SQLite reuses its log, and would need no room for a long time unless that is cut."""
-        with self.instance.lock, self._connect() as store:
-            store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with self.instance.lock, self._connect():
+            # In a process of its own, so that the disk knows what this syncs.
+            run([sys.executable, "-c", CUT_LOG, self.file], env=self.instance.disk.env)
         with self.instance.disk.full():
             yield
 
@@ -135,15 +167,19 @@ class Deployment:
         self.plan, self.folder = plan, Path(plan.folder)
         self.history = self.folder / "history"
         self.history.mkdir()
-        (self.history / "progress").write_bytes(bytes(8 * len(SLOTS)))
+        (self.history / "progress").write_bytes(bytes(PROGRESS.size))
         self.notes = Notes(self.history)
         self._lives = itertools.count(1)
         roles = {"producer": "produce", "admin": "meddle", **dict.fromkeys(WORKERS, "work")}
         roles |= {"direct": "produce-direct"} if plan.direct else {}
         redis_hosts = (*NODES, *SENTINELS) if plan.shape == "fleet" else ()
         self.network = Network([*BROKERS, *instances(plan.shape), *redis_hosts, *roles])
-        self.redis = RedisStore(self.folder, self.network, self.notes) if redis_hosts else None
-        brokers = start_brokers(self.folder, self.network)
+        self.redis = None
+        if redis_hosts:
+            self.redis = RedisStore(self.folder, self.network, self.notes, plan.disk_library)
+        self.authority = Authority(self.folder / "authority")
+        self.certificate = self.authority.issue("holdfast", [f"DNS:{BALANCER}"])
+        brokers = start_brokers(self.folder, self.network, self.authority)
         self.look("prepare")
         self.instances = {
             name: Instance(name, self.folder, plan, self._config(name))
@@ -160,9 +196,18 @@ class Deployment:
     def _config(self, name: str) -> dict[str, Any]:
         host = self.network.addresses[name]
         config: dict[str, Any] = {
-            "upstream": {"bootstrap": self._brokers()},
+            "upstream": {
+                "bootstrap": self._brokers(SECURE_PORT),
+                "tls": {"ca": str(self.authority.cert)},
+                "credentials": {
+                    "sasl.mechanism": MECHANISM,
+                    "sasl.username": "holdfast",
+                    "sasl.password": password("holdfast"),
+                },
+            },
+            "tls": {"certificate": str(self.certificate.cert), "key": str(self.certificate.key)},
             "listen": f"{host}:17092",
-            "advertise": "holdfast.invalid",
+            "advertise": BALANCER,
             "admin": f"{host}:{ADMIN_PORT}",
             "share": "serve",
             "limits": {"connect_timeout": "2s", "drain_timeout": f"{DRAIN_TIMEOUT_S}s"},
@@ -180,12 +225,13 @@ class Deployment:
             config |= {"store": self.redis.group.settings, "peer": f"{host}:17090", "fleet": fleet}
         return config
 
-    def _brokers(self) -> list[str]:
-        return [f"{self.network.addresses[name]}:9092" for name in BROKERS]
+    def _brokers(self, port: int) -> list[str]:
+        return [f"{self.network.addresses[name]}:{port}" for name in BROKERS]
 
     def _load(self, name: str, role: str) -> list[object]:
         life = next(self._lives)
         hosts = [self.network.addresses[name] for name in instances(self.plan.shape)]
+        user = name.split("-")[0]
         flags = {
             "history": self.history,
             "name": f"{name}.{life}",
@@ -193,10 +239,15 @@ class Deployment:
             "prefix": PREFIX,
             "rate": self.plan.rate,
             "patience": f"{PATIENCE_S}s",
-            "brokers": ",".join(self._brokers()),
+            "brokers": ",".join(self._brokers(PLAIN_PORT)),
+            "authority": self.authority.cert,
+            "user": user,
+            "password": password(user),
+            "commit-outside": self.plan.commit_outside,
             "instances": ",".join(hosts),
         }
-        return [self.plan.load, *(f"-{flag}={value}" for flag, value in flags.items()), role]
+        program = Path(self.plan.tools) / "load"
+        return [program, *(f"-{flag}={value}" for flag, value in flags.items()), role]
 
     def _client(self, name: str, role: str) -> Process:
         env = {"GOMAXPROCS": "1", "GOGC": "400"}
@@ -229,6 +280,9 @@ class Deployment:
             wait_until(lambda: process.get("/api/v1/status"), timeout=PATIENCE_S, ignore=(OSError,))
         began = time.monotonic()
         status = process.end(signal.SIGTERM if how == "stop" else signal.SIGKILL)
+        if how == "kill" and process.disk and (files := process.disk.lose_unsynced()):
+            what = "kills that lost unsynced writes"
+            self.notes.add("count", what=what, count=1, subject=" ".join([process.name, *files]))
         if isinstance(process, Instance):
             is_late = how == "stop" and time.monotonic() - began >= DRAIN_TIMEOUT_S
             host = self.network.addresses[process.name]
@@ -243,12 +297,19 @@ class Deployment:
             yield
             process.start()
 
+    def _progress(self) -> tuple[int, ...]:
+        return PROGRESS.unpack((self.history / "progress").read_bytes())
+
+    def records(self) -> int:
+        """How many the producers have written."""
+        return sum(self._progress()[len(SLOTS) :])
+
     def await_flow(self, clients: Collection[str] = WATCHED) -> None:
         """Until, after this call, each producer has an answer and each queue a confirmed ack."""
         since = now_us()
 
         def still() -> list[str]:
-            times = struct.unpack(f"<{len(SLOTS)}q", (self.history / "progress").read_bytes())
+            times = self._progress()
             return [client for client in clients if times[SLOTS.index(client)] < since]
 
         try:

@@ -11,5 +11,4 @@ require (
 require (
 	github.com/klauspost/compress v1.20.5 // indirect
 	github.com/pierrec/lz4/v4 v4.1.34 // indirect
-	golang.org/x/crypto v0.59.0 // indirect
 )

@@ -1,5 +1,6 @@
 """Carries out one plan, given as JSON. `campaign` starts this in namespaces of its own."""
 
+import itertools
 import json
 import os
 import sys
@@ -15,11 +16,15 @@ from tools.faults.processes import now_us
 from tools.faults.redis_store import NODES
 from tools.faults.schedule import BROKERS, OWNERS, QUEUES, SENTINELS, Fault, schedule
 
+# How long holdfast may take from its start to reading the time, if it is paused meanwhile.
+START_US = 20_000_000
+
 
 class Injector:
     def __init__(self, deployment: Deployment) -> None:
         self.deployment, self.notes = deployment, deployment.notes
         self.owners: list[str | None] = []
+        self.started_behind: set[str] = set()
         # One fault at a time has the store's files.
         self.store_lock = threading.Lock()
 
@@ -54,10 +59,16 @@ class Injector:
 
     @contextmanager
     def step_clock(self, target: str, step_s: int) -> Iterator[None]:
-        clock = self.deployment.instances[target].clock
-        clock.set(step_s)
+        """holdfast sees through a jump, but has to believe the time at which it starts."""
+        instance, at = self.deployment.instances[target], now_us()
+        instance.clock.set(step_s)
         yield
-        clock.set(0)
+        instance.clock.set(0)
+        if instance.started_us > at - START_US:
+            if step_s > 0:
+                self.notes.add("ahead", subject=target, at=at, until=now_us())
+            else:
+                self.started_behind.add(target)
 
     @contextmanager
     def strand(self, target: str, broker: str) -> Iterator[None]:
@@ -134,8 +145,21 @@ class Injector:
         with ThreadPoolExecutor(len(faults)) as threads:
             list(threads.map(self.inject, faults))
         self.deployment.notice_exits()
+        while self.started_behind:
+            # Or it would keep to the earlier time, and hold delayed records, for five minutes.
+            with self.deployment.down(self.deployment.instances[self.started_behind.pop()], "stop"):
+                pass
         self.deployment.await_flow()
         self.deployment.note_emptied()
+
+
+def rounds(plan: Plan, deployment: Deployment) -> Iterator[list[Fault]]:
+    yield from schedule(plan.seed, plan.shape, plan.faults, plan.kinds)
+    for extra in itertools.count(1):
+        for faults in schedule(plan.seed + 1000 * extra, plan.shape, plan.faults, plan.kinds):
+            if deployment.records() >= plan.records:
+                return
+            yield faults
 
 
 def main() -> None:
@@ -144,10 +168,14 @@ def main() -> None:
     plan = Plan(**json.loads(sys.argv[1]))
     deployment = Deployment(plan)
     deployment.await_flow()
+    for process in deployment.processes.values():
+        if plan.ignore_syncs and process.disk:
+            process.disk.ignore_syncs()
     injector = Injector(deployment)
-    for faults in schedule(plan.seed, plan.shape, plan.faults, plan.kinds):
-        if not deployment.notes.has_failed:
-            injector.play(faults)
+    for faults in rounds(plan, deployment):
+        if deployment.notes.has_failed:
+            break
+        injector.play(faults)
     deployment.finish()
 
 

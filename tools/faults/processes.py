@@ -11,12 +11,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from integration.harness import run
+from integration.harness.certificates import Authority
 from integration.harness.cluster import QUICK_SETTINGS, SCRIPT, assignments
 from integration.harness.holdfast import environment
+from integration.harness.secure import LOGIN_MODULES, password
+from tools.faults.disk import Disk
 from tools.faults.network import Network, inside
 from tools.faults.schedule import BROKERS
 
 PATIENCE_S = 120
+# The brokers and the rig use the first, and holdfast the second.
+PLAIN_PORT, SECURE_PORT = 9092, 9094
+MECHANISM = "SCRAM-SHA-256"
+# load/rights.go has their rights.
+USERS = ("holdfast", "producer", "worker", "admin")
 
 # Short enough for a fault of a few seconds to move leaders and shrink the in-sync replicas.
 BROKER_SETTINGS = {
@@ -33,6 +41,9 @@ BROKER_SETTINGS = {
     "socket.connection.setup.timeout.max.ms": 2000,
     "leader.imbalance.check.interval.seconds": 10,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    # A broker that was killed reads all since its last checkpoint of a finished segment.
+    "log.segment.bytes": 16 << 20,
+    "log.flush.offset.checkpoint.interval.ms": 5000,
 }
 
 
@@ -58,8 +69,16 @@ class Notes:
         self.add("failure", what=what)
 
 
+def mount_disk(folder: Path, host: str, library: Path) -> Disk:
+    disk = Disk(folder, Path("/run/undo") / host, library)
+    disk.mount()
+    return disk
+
+
 class Process:
     """A fault holds `lock`, so that two faults of one process come one after the other."""
+
+    disk: Disk | None = None
 
     def __init__(
         self,
@@ -73,6 +92,7 @@ class Process:
         self.lock = threading.RLock()
 
     def start(self) -> None:
+        self.started_us = now_us()
         with self.log_file.open("ab") as log:
             self.child = subprocess.Popen(
                 [*inside(self.name), *map(str, self.command())],
@@ -130,38 +150,26 @@ class Broker(Process):
         return -signal.SIGKILL
 
 
-def start_brokers(folder: Path, network: Network) -> list[Broker]:
-    assert [network.addresses[name] for name in BROKERS] == [f"10.0.0.{n}" for n in (1, 2, 3)]
+def start_brokers(folder: Path, network: Network, authority: Authority) -> list[Broker]:
+    hosts = [network.addresses[name] for name in BROKERS]
+    assert hosts == [f"10.0.0.{n}" for n in (1, 2, 3)]
+    ports = {"PLAINTEXT": PLAIN_PORT, "CONTROLLER": 9093, "SASL_SSL": SECURE_PORT}
     settings = {
         **BROKER_SETTINGS,
-        "listeners": "PLAINTEXT://10.0.0.{id}:9092,CONTROLLER://10.0.0.{id}:9093",
+        "listeners": ",".join(f"{name}://10.0.0.{{id}}:{port}" for name, port in ports.items()),
         "controller.quorum.voters": ",".join(f"{n}@10.0.0.{n}:9093" for n in (1, 2, 3)),
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": authority.issue("broker", [f"IP:{at}" for at in hosts]).bundle,
+        "sasl.enabled.mechanisms": MECHANISM,
+        f"listener.name.sasl_ssl.{MECHANISM.lower()}.sasl.jaas.config": (
+            f"{LOGIN_MODULES[MECHANISM]} required;"
+        ),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:admin;User:ANONYMOUS",
     }
-    options = ["--port", 9092, "--brokers", 3, "--under", " ".join(inside("broker-{id}"))]
+    # A broker that is killed leaves its codecs' libraries in its temporary folder.
+    under = [*inside("broker-{id}"), "env", "JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=/run"]
+    options = ["--port", PLAIN_PORT, "--brokers", 3, "--under", " ".join(under)]
+    options += [f"--scram={user}:{password(user)}" for user in USERS]
     run([SCRIPT, "start", "--dir", folder / "kafka", *options, *assignments(settings)], timeout=900)
     return [Broker(name, folder) for name in BROKERS]
-
-
-class Disk:
-    """A small file system that can be filled."""
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        run(["mount", "-t", "tmpfs", "-o", "size=256m,mode=0700", "tmpfs", folder])
-        self.folder = folder
-        self.lock = threading.Lock()
-
-    @contextmanager
-    def full(self) -> Iterator[None]:
-        ballast = self.folder / "ballast"
-        with self.lock:
-            with ballast.open("wb") as file:
-                size = 0
-                while free := os.statvfs(self.folder).f_bavail * os.statvfs(self.folder).f_frsize:
-                    try:
-                        os.posix_fallocate(file.fileno(), size, free)
-                        size += free
-                    except OSError:
-                        continue  # the store took some meanwhile
-            yield
-            ballast.unlink()

@@ -10,7 +10,7 @@ from pathlib import Path
 from integration.harness import wait_until
 from integration.harness.redis import Redis, RedisError, SentinelRedis
 from tools.faults.network import Network, inside
-from tools.faults.processes import PATIENCE_S, Disk, Notes, Process, now_us
+from tools.faults.processes import PATIENCE_S, Notes, Process, mount_disk, now_us
 from tools.faults.schedule import SENTINELS
 
 NODES = ("redis-1", "redis-2")
@@ -66,7 +66,7 @@ class RedisStore:
     ones are in doubt for as long as holdfast went on using the node that is demoted in the end.
     """
 
-    def __init__(self, folder: Path, network: Network, notes: Notes) -> None:
+    def __init__(self, folder: Path, network: Network, notes: Notes, disk_library: Path) -> None:
         def on(host: str) -> dict[str, object]:
             return {"host": network.addresses[host], "port": 6379, "prefix": inside(host)}
 
@@ -74,7 +74,11 @@ class RedisStore:
         self.group = SentinelRedis(Path("/run"), [*map(on, NODES)], [*map(on, SENTINELS)])
         everyone = zip(NODES + SENTINELS, self.group.servers + self.group.sentinels, strict=True)
         self.processes = {name: Server(name, folder, redis) for name, redis in everyone}
-        self.disks = {name: Disk(self.processes[name].redis.data_dir) for name in NODES}
+        self.disks = {}
+        for name in NODES:
+            server = self.processes[name]
+            server.disk = self.disks[name] = mount_disk(server.redis.data_dir, name, disk_library)
+            server.redis.prefix += ["env", *map("=".join, server.disk.env.items())]
         self.group.start()
         for process in self.processes.values():
             process.adopt()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 SHAPES = ("fleet", "embedded")
-QUEUES = ("lanes", "shares", "ordered")
+QUEUES = ("lanes", "shares", "ordered", "auto-commit", "transactional")
 BROKERS = ("broker-1", "broker-2", "broker-3")
 SENTINELS = ("sentinel-1", "sentinel-2", "sentinel-3")
 WORKERS = ("worker-1", "worker-2")
@@ -16,7 +16,7 @@ OWNERS = tuple(f"owner of {queue}" for queue in QUEUES)
 BLIP, SPELL, LONG = (0.2, 1.2), (2.0, 5.0), (6.5, 9.0)
 ANY_LENGTH = (BLIP, BLIP, SPELL, SPELL, LONG)
 CLOCK_STEPS_S = (-30 * 86400, -3600, -20, 20, 3600, 30 * 86400)
-ROUND_SIZES = (6, 7, 8)
+ROUND_SIZES = (9, 10, 11)
 # Short faults start anywhere in a round, so some fall into the recovery from a long one.
 ROUND_S = 9.5
 
@@ -93,8 +93,8 @@ def kinds(shape: str) -> list[Kind]:
         Kind("rewind-store", store, lengths=(BLIP, SPELL)),
         Kind("strand-owner", OWNERS, BROKERS, lengths=(SPELL,)),
         # These time how long the owner's queues stand still.
-        Kind("time-kill", OWNERS, lengths=(BLIP,), variants=("kill",), weight=2),
-        Kind("time-stop", OWNERS, lengths=(BLIP,), variants=("stop",), weight=2),
+        Kind("time-kill", OWNERS, lengths=(BLIP,), variants=("kill",)),
+        Kind("time-stop", OWNERS, lengths=(BLIP,), variants=("stop",)),
     ]
 
 

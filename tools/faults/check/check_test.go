@@ -72,7 +72,9 @@ func (p *plant) work(jobs ...job) {
 	}
 }
 
-func floors(offset int64) *history.Floors { return &history.Floors{ordered: {offset}} }
+func floors(offset int64) *history.Floors {
+	return &history.Floors{ordered: {offset}, history.TransactionalQueue: {offset}}
+}
 
 func newPlant(t *testing.T) *plant {
 	return &plant{T: t, queue: ordered, folder: t.TempDir(), journals: map[string]history.Journal{}, batches: map[string]int{}}
@@ -251,6 +253,12 @@ func TestWhatTheRigSawFailIsAViolation(t *testing.T) {
 	p := newPlant(t)
 	p.note(history.Note{Kind: "failure", What: "holdfast-1 exited"})
 	p.check(rigFailure)
+}
+
+func TestADamagedRecordIsAViolation(t *testing.T) {
+	p := newPlant(t)
+	p.note(history.Note{Kind: "damaged", Subject: "run-lanes/0@0"})
+	p.check(damaged)
 }
 
 func TestDuplicatesAndOutagesAreMeasured(t *testing.T) {

@@ -22,6 +22,12 @@ const (
 	keyOrder         = "key order was broken"
 	abortedDelivered = "aborted record was delivered"
 	notInLog         = "delivery or dead letter is not in the log"
+	damaged          = "record is not what its producer wrote"
+	early            = "delayed record came early"
+	noOutput         = "input has neither an output nor a dead letter"
+	secondOutput     = "input has a second output"
+	outputAndLetter  = "input has both an output and a dead letter"
+	abortedOutput    = "output is of no transaction that was to commit"
 	forbiddenChange  = "forbidden change took effect"
 	rigFailure       = "holdfast crashed or stalled"
 )
@@ -60,11 +66,18 @@ func check(folder string) (*report, error) {
 	run.checkRecords()
 	run.checkAcks0()
 	run.checkKeyOrder()
+	run.checkOutputs()
 	run.checkChanges()
 	run.measureOutages()
 	for _, fault := range run.notes["fault"] {
 		r.Counts["faults"]++
 		r.Counts["fault: "+fault.What]++
+	}
+	for _, count := range run.notes["count"] {
+		r.Counts[count.What] += count.Count
+	}
+	for _, record := range run.notes["damaged"] {
+		r.violate(damaged, "%s, to %s at %s: %s", record.Subject, record.What, seconds(record.At), record.Value)
 	}
 	for _, failure := range run.notes["failure"] {
 		r.violate(rigFailure, "%s, at %s", failure.What, seconds(failure.At))

@@ -10,6 +10,7 @@ func (run *run) checkRecords() {
 	floors := run.notes["drained"][0].Floors
 	var confirmed, excusable int
 	for queue := range history.Queues {
+		before := confirmed
 		run.eachRecord(queue, func(where place, record record, handlings []handling) {
 			var verdicts [history.Reject + 1]int
 			for _, h := range handlings {
@@ -35,10 +36,12 @@ func (run *run) checkRecords() {
 			if verdicts[history.Accept] > 1 {
 				run.Counts["duplicates"] += verdicts[history.Accept] - 1
 			}
+			run.checkDelay(where, record.id, handlings)
 			if len(handlings) > 1 {
 				run.checkAcks(where, handlings)
 			}
 		})
+		run.Counts["confirmed acks: "+history.Queues[queue]] = confirmed - before
 	}
 	run.Counts["confirmed acks"], run.Counts["confirmed acks that a loss could excuse"] = confirmed, excusable
 }

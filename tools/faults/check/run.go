@@ -38,6 +38,7 @@ type delivery struct {
 	next        int32
 	verdict     history.Verdict
 	isTentative bool
+	hasOutput   bool
 }
 
 // idSet has a flag for each record of each producer's life.
@@ -65,6 +66,7 @@ type run struct {
 	aborted       idSet
 	carried       idSet
 	carriedAgain  idSet
+	delays        map[history.ID]delay
 	connections   []*connection
 	batches       []batch
 	deliveries    []delivery
@@ -81,7 +83,7 @@ func readRun(folder string, r *report) (*run, error) {
 		return nil, errors.New(folder + " is not the history of a run that has ended")
 	}
 	run := &run{report: r, notes: notes, logged: idSet{}, aborted: idSet{}, carried: idSet{}, carriedAgain: idSet{},
-		deliveries: make([]delivery, 1)}
+		delays: map[history.ID]delay{}, deliveries: make([]delivery, 1)}
 	paths, _ := filepath.Glob(filepath.Join(folder, "*.journal"))
 	for _, path := range paths {
 		if err := history.ReadJournal(path, run.readLog); err != nil {
@@ -103,11 +105,18 @@ func readRun(folder string, r *report) (*run, error) {
 				run.readBatch(name, event)
 			case history.Confirmed:
 				run.readConfirmation(&run.batches[firstBatch+event.Batch], event)
+			case history.Delayed:
+				run.readDelays(event)
 			case history.Lettered:
 				run.readLetters(event)
 			}
 		})
 		if err != nil {
+			return nil, err
+		}
+	}
+	for _, path := range paths {
+		if err := history.ReadJournal(path, run.readOutputs); err != nil {
 			return nil, err
 		}
 	}
@@ -172,7 +181,7 @@ func (run *run) readBatch(worker string, event history.Event) {
 	for i, entry := range event.Entries {
 		if record := run.find(worker, event, entry); record != nil {
 			isTentative := event.EndsTentatively && i == len(event.Entries)-1 && entry.Verdict == history.Accept
-			run.deliveries = append(run.deliveries, delivery{int32(len(run.batches) - 1), record.delivery, entry.Verdict, isTentative})
+			run.deliveries = append(run.deliveries, delivery{int32(len(run.batches) - 1), record.delivery, entry.Verdict, isTentative, false})
 			record.delivery = int32(len(run.deliveries) - 1)
 		}
 	}
@@ -202,6 +211,7 @@ type handling struct {
 	verdict     history.Verdict
 	confirmed   int64
 	isTentative bool
+	hasOutput   bool
 }
 
 // isFinal says whether the worker asked never to see the record again.
@@ -217,8 +227,9 @@ func (h handling) String() string {
 func (run *run) handlings(where place, room []handling) []handling {
 	room = room[:0]
 	for i := run.logs[where.queue][where.partition][where.offset].delivery; i != 0; i = run.deliveries[i].next {
-		b := &run.batches[run.deliveries[i].batch]
-		room = append(room, handling{b, run.deliveries[i].verdict, b.confirmed[where.partition], run.deliveries[i].isTentative})
+		d := run.deliveries[i]
+		b := &run.batches[d.batch]
+		room = append(room, handling{b, d.verdict, b.confirmed[where.partition], d.isTentative, d.hasOutput})
 	}
 	return room
 }

@@ -15,15 +15,17 @@ import (
 	"unsafe"
 )
 
-// Queues names the topics of a run, each of which one group works. The last has `order: key`.
-var Queues = [...]string{"lanes", "shares", "ordered"}
+// Queues names the topics of a run, each of which one group works.
+var Queues = [...]string{"lanes", "shares", "ordered", "auto-commit", "transactional"}
 
 const (
-	ShareQueue   = 1
-	OrderedQueue = 2
-	Partitions   = 3
-	keyCount     = 30000
-	idsInARow    = 30 // of one queue
+	ShareQueue         = 1
+	OrderedQueue       = 2 // has `order: key`
+	AutoCommitQueue    = 3
+	TransactionalQueue = 4
+	Partitions         = 3
+	keyCount           = 30000
+	idsInARow          = 30 // of one queue
 )
 
 // ID names a record: a producer's life in the high half, and its count in the low.
@@ -46,6 +48,8 @@ const (
 	Lettered              // in the dead-letter topic when the run ended
 	Carried               // an acks=0 request for any queues, about to be written on the journal's connection
 	Reached               // holdfast has read the journal's first Carried events
+	Delayed               // about to be produced, with a holdfast-deliver-at that is not before At
+	Output                // inputs with a committed output when the run ended, from the batch that was Worked At
 )
 
 type Verdict byte
@@ -68,6 +72,7 @@ type Event struct {
 	Queue int
 	At    int64
 	// Worked: the batch's fetch was not sent before this, so holdfast served it later.
+	// Delayed: nor were the records.
 	Asked int64
 	// Worked: a plain commit accepts its last entry only tentatively, as for a client whose
 	// auto-commit may cover a running job.
@@ -150,7 +155,7 @@ func ReadJournal(path string, visit func(Event)) error {
 			last = Entry{int32(tag >> 2), last.Offset + in.next(), last.ID + ID(in.next()), Verdict(tag & 3)}
 			event.Entries = append(event.Entries, last)
 		}
-		if in.damaged || event.Kind > Reached || event.Queue < 0 || event.Queue >= len(Queues) {
+		if in.damaged || event.Kind > Output || event.Queue < 0 || event.Queue >= len(Queues) {
 			return errors.New(path + " is damaged")
 		}
 		visit(event)

@@ -11,7 +11,7 @@ import (
 // Floors holds each partition's first unfinished offset, as mirrored to Kafka.
 type Floors [len(Queues)][Partitions]int64
 
-// Note is a rare event. The rig writes the first six kinds.
+// Note is a rare event. The rig writes the first seven kinds.
 //
 //	fault    What, to Subject, from At to Until
 //	outage   What ("kill" or "stop") befell the owner of Queues At, alone; they flowed by Until
@@ -19,10 +19,13 @@ type Floors [len(Queues)][Partitions]int64
 //	failure  the rig saw What: a crash, or a queue that did not flow again
 //	ended    the holdfast on the host Subject was gone At, by What: kill, stop, or drain timeout
 //	emptied  at a moment between Since and At, it kept no acks=0 write
+//	ahead    a holdfast may have started while its clock was ahead, which was from At to Until
 //	attempt  the forbidden change What of Subject ended At in Value: refused, failed or passed
 //	before   What of Subject was Value when the run began
 //	after    and when it ended
 //	drained  holdfast's Floors when the run ended
+//	damaged  the record at Subject, as What read it, is not what was written, but Value
+//	count    Count more of What, for the report
 type Note struct {
 	Kind    string  `json:"kind"`
 	What    string  `json:"what,omitempty"`
@@ -31,6 +34,7 @@ type Note struct {
 	At      int64   `json:"at"`
 	Since   int64   `json:"since,omitempty"`
 	Until   int64   `json:"until,omitempty"`
+	Count   int     `json:"count,omitempty"`
 	Queues  []int   `json:"queues,omitempty"`
 	Floors  *Floors `json:"floors,omitempty"`
 }

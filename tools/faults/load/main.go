@@ -5,6 +5,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/binary"
 	"flag"
 	"log"
@@ -13,11 +15,13 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"holdfast/tools/faults/history"
 )
@@ -25,17 +29,22 @@ import (
 // What every instance advertises. It is never resolved: see dial.
 const balancer = "holdfast.invalid"
 
+const handshakeTime = 3 * time.Second
+
 type load struct {
-	folder    string
-	name      string
-	prefix    string
-	life      int
-	rate      int
-	patience  time.Duration
-	brokers   string
-	instances string
-	stopping  context.Context
-	progress  *os.File
+	folder         string
+	name           string
+	prefix         string
+	life           int
+	rate           int
+	patience       time.Duration
+	brokers        string
+	instances      string
+	login          scram.Auth
+	tls            *tls.Config
+	commitsOutside bool
+	stopping       context.Context
+	progress       *os.File
 }
 
 func main() {
@@ -48,10 +57,16 @@ func main() {
 	flag.DurationVar(&l.patience, "patience", time.Minute, "how long the cluster and the queues may take")
 	flag.StringVar(&l.brokers, "brokers", "", "HOST:PORT,... for the roles that go around holdfast")
 	flag.StringVar(&l.instances, "instances", "", "the hosts of holdfast")
+	flag.StringVar(&l.login.User, "user", "", "who logs in through holdfast")
+	flag.StringVar(&l.login.Pass, "password", "", "of that user")
+	flag.BoolVar(&l.commitsOutside, "commit-outside", false, "transactional workers commit their offsets outside the transaction")
+	authority := flag.String("authority", "", "the PEM file of who signed holdfast's certificate")
 	flag.Parse()
+	l.tls = &tls.Config{ServerName: balancer, RootCAs: x509.NewCertPool()}
+	l.tls.RootCAs.AppendCertsFromPEM(get(os.ReadFile(*authority)))
 	log.SetFlags(log.Lmicroseconds)
 	l.stopping, _ = signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	l.progress = get(os.OpenFile(filepath.Join(l.folder, "progress"), os.O_WRONLY|os.O_CREATE, 0o644))
+	l.progress = get(os.OpenFile(filepath.Join(l.folder, "progress"), os.O_RDWR|os.O_CREATE, 0o644))
 	roles := map[string]func(){
 		"produce": l.produce, "produce-direct": l.produceDirect, "work": l.work, "meddle": l.meddle,
 		"prepare": l.prepare, "settle": l.settle, "floors": l.printFloors, "survey": l.survey,
@@ -77,6 +92,19 @@ func get[T any](value T, err error) T {
 // topic is also the name of the queue's group.
 func (l load) topic(queue int) string { return l.prefix + "-" + history.Queues[queue] }
 
+func (l load) topics() (topics []string) {
+	for queue := range history.Queues {
+		topics = append(topics, l.topic(queue))
+	}
+	return topics
+}
+
+// process is the name that all its lives share.
+func (l load) process() string {
+	process, _, _ := strings.Cut(l.name, ".")
+	return process
+}
+
 func (l load) journal(client string) history.Journal {
 	return get(history.CreateJournal(l.folder, l.name+"."+client))
 }
@@ -86,10 +114,23 @@ func (l load) note(note history.Note) {
 	must(history.WriteNote(l.folder, l.name, note))
 }
 
+func (l load) count(what string, count int) {
+	l.note(history.Note{Kind: "count", What: what, Count: count})
+}
+
 // advance tells the rig that a client has got through something that it began at that time. The
-// queues have the first slots, and the kinds of producer the rest.
+// queues have the first slots, and the kinds of producer the next.
 func (l load) advance(slot int, begun int64) {
 	get(l.progress.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(begun)), int64(8*slot)))
+}
+
+// addWritten tells the rig of more records from a kind of producer. These have the last slots.
+func (l load) addWritten(kind, count int) {
+	slot := make([]byte, 8)
+	at := int64(8 * (len(history.Queues) + producerKinds + kind))
+	get(l.progress.ReadAt(slot, at))
+	binary.LittleEndian.PutUint64(slot, binary.LittleEndian.Uint64(slot)+uint64(count))
+	get(l.progress.WriteAt(slot, at))
 }
 
 // dial is a load balancer: each connection goes to any instance that takes it.
@@ -105,31 +146,47 @@ func (l load) dial(ctx context.Context, network, address string) (connection net
 			break
 		}
 	}
-	return connection, err
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
+	defer cancel()
+	secured := tls.Client(connection, l.tls)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		connection.Close()
+		return nil, err
+	}
+	return secured, nil
 }
 
-// newClient waits less between tries than franz-go's defaults, so that more faults fit into a run.
-func newClient(options ...kgo.Opt) *kgo.Client {
-	return get(kgo.NewClient(append([]kgo.Opt{
+// commonOptions wait less between tries than franz-go's defaults, so that more faults fit into a run.
+func commonOptions() []kgo.Opt {
+	return []kgo.Opt{
 		kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }),
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.RequestTimeoutOverhead(3 * time.Second),
 		kgo.DialTimeout(time.Second),
 		kgo.DisableClientMetrics(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, func() string {
 			return time.Now().Format("15:04:05.000000 ")
 		})),
-	}, options...)...))
+	}
+}
+
+func (l load) holdfastOptions(options ...kgo.Opt) []kgo.Opt {
+	own := []kgo.Opt{kgo.SeedBrokers(balancer + ":17092"), kgo.Dialer(l.dial), kgo.SASL(l.login.AsSha256Mechanism())}
+	return slices.Concat(commonOptions(), own, options)
 }
 
 func (l load) throughHoldfast(options ...kgo.Opt) *kgo.Client {
-	return newClient(append([]kgo.Opt{kgo.SeedBrokers(balancer + ":17092"), kgo.Dialer(l.dial)}, options...)...)
+	return get(kgo.NewClient(l.holdfastOptions(options...)...))
 }
 
+// direct uses the listener that the brokers have for each other, with no TLS and no login.
 func (l load) direct(options ...kgo.Opt) *kgo.Client {
-	return newClient(append(options, kgo.SeedBrokers(strings.Split(l.brokers, ",")...))...)
+	seeds := kgo.SeedBrokers(strings.Split(l.brokers, ",")...)
+	return get(kgo.NewClient(slices.Concat(commonOptions(), options, []kgo.Opt{seeds})...))
 }
 
 // pause returns false once the process should end.

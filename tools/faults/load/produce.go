@@ -2,8 +2,9 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
 	"log"
+	"math/rand/v2"
+	"strconv"
 	"sync"
 	"time"
 
@@ -15,7 +16,10 @@ import (
 const (
 	tick              = 125 * time.Millisecond
 	transactionTick   = 500 * time.Millisecond
-	bufferedTicks     = 40
+	longestPeriod     = time.Second // whose records are made at once
+	longestBuffered   = 8 * time.Second
+	longestDelay      = 5 * time.Second
+	delaysOneIn       = 50
 	producerKinds     = 4
 	abortEvery        = 3
 	produceTimeout    = 2 * time.Second
@@ -24,8 +28,9 @@ const (
 
 type producer struct {
 	load
-	journal history.Journal
-	next    history.ID
+	journal  history.Journal
+	next     history.ID
+	lastSent int64
 
 	lock    sync.Mutex
 	written [len(history.Queues)][]history.Entry
@@ -36,7 +41,8 @@ func (l load) producer(kind int, name string) *producer {
 }
 
 func acks(level kgo.Acks) []kgo.Opt {
-	options := []kgo.Opt{kgo.RequiredAcks(level), kgo.ProduceRequestTimeout(produceTimeout), kgo.MaxBufferedRecords(1 << 20)}
+	options := []kgo.Opt{kgo.RequiredAcks(level), kgo.ProduceRequestTimeout(produceTimeout), kgo.MaxBufferedRecords(1 << 20),
+		kgo.WithCompressor(newChangingCompressor())}
 	if level != kgo.AllISRAcks() {
 		options = append(options, kgo.DisableIdempotentWrite())
 	}
@@ -60,34 +66,35 @@ func (l load) produceDirect() {
 	l.producer(0, "acks-1").stream(l.direct(acks(kgo.LeaderAck())...), history.Acked)
 }
 
-func idOf(record *kgo.Record) history.ID {
-	if len(record.Value) != 8 {
-		log.Fatalf("%s has a record that nobody wrote: %x", record.Topic, record.Value)
-	}
-	return history.ID(binary.BigEndian.Uint64(record.Value))
-}
-
-// send hands the client the records of one period.
-func (p *producer) send(client *kgo.Client, period time.Duration) {
-	var topics [len(history.Queues)]string
-	for queue := range topics {
-		topics[queue] = p.topic(queue)
-	}
+// send hands the client the records that have fallen due since the last call.
+func (p *producer) send(client *kgo.Client) {
+	now, topics := history.Now(), p.topics()
+	period := min(time.Duration(now-p.lastSent)*time.Microsecond, longestPeriod)
+	p.lastSent = now
 	records := make([]kgo.Record, max(1, int(period.Seconds()*float64(p.rate))))
+	delay := rand.N(longestDelay)
+	deliverAt := strconv.AppendInt(nil, time.Now().Add(delay).UnixMilli()+1, 10)
+	delayed := history.Event{Kind: history.Delayed, Asked: now, At: now + delay.Microseconds()}
+	for i := range records {
+		id, record := p.next, &records[i]
+		record.Topic, record.Partition = topics[id.Queue()], int32(id.Key()%history.Partitions)
+		record.Key, record.Value = keyAndValue(id)
+		if draw(id, "delay", delaysOneIn) == 0 {
+			record.Headers = []kgo.RecordHeader{{Key: "holdfast-deliver-at", Value: deliverAt}}
+			delayed.Entries = append(delayed.Entries, history.Entry{ID: id})
+		}
+		p.next++
+	}
+	must(p.journal.Write(delayed))
 	promise := p.onWritten
 	for i := range records {
-		key := p.next.Key()
-		bytes := binary.BigEndian.AppendUint64(make([]byte, 0, 10), uint64(p.next))
-		bytes = binary.BigEndian.AppendUint16(bytes, uint16(key))
-		records[i] = kgo.Record{Topic: topics[p.next.Queue()], Partition: int32(key % history.Partitions), Value: bytes[:8], Key: bytes[8:]}
 		client.Produce(context.Background(), &records[i], promise)
-		p.next++
 	}
 }
 
 func (p *producer) onWritten(record *kgo.Record, err error) {
 	if err == nil {
-		id := idOf(record)
+		id := idOf(record.Value)
 		p.lock.Lock()
 		p.written[id.Queue()] = append(p.written[id.Queue()], history.Entry{Partition: record.Partition, ID: id})
 		p.lock.Unlock()
@@ -106,8 +113,12 @@ func (p *producer) record(kind history.Kind) {
 	for queue, entries := range p.take() {
 		if len(entries) > 0 {
 			must(p.journal.Write(history.Event{Kind: kind, Queue: queue, At: history.Now(), Entries: entries}))
+			producerKind := int(p.next>>32) % producerKinds
 			if kind == history.Acked {
-				p.advance(len(history.Queues)+int(p.next>>32)%producerKinds, history.Now())
+				p.advance(len(history.Queues)+producerKind, history.Now())
+			}
+			if kind != history.Aborted {
+				p.addWritten(producerKind, len(entries))
 			}
 		}
 	}
@@ -115,8 +126,8 @@ func (p *producer) record(kind history.Kind) {
 
 func (p *producer) stream(client *kgo.Client, kind history.Kind) {
 	for p.pause(tick) {
-		if float64(client.BufferedProduceRecords()) < bufferedTicks*tick.Seconds()*float64(p.rate) {
-			p.send(client, tick)
+		if float64(client.BufferedProduceRecords()) < longestBuffered.Seconds()*float64(p.rate) {
+			p.send(client)
 		}
 		p.record(kind)
 	}
@@ -149,7 +160,7 @@ func (p *producer) transaction(client *kgo.Client, commits bool) error {
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
-	p.send(client, transactionTick)
+	p.send(client)
 	if err := client.Flush(ctx); err != nil {
 		return err
 	}

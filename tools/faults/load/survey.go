@@ -43,8 +43,9 @@ func (l load) prepare() {
 			return nil
 		}))
 	}
-	for queue := range history.Queues {
-		create(l.topic(queue), history.Partitions)
+	l.grantRights(admin)
+	for _, topic := range append(l.topics(), l.outputTopic()) {
+		create(topic, history.Partitions)
 	}
 	create(l.vault(), 1)
 	must(l.retry(func(ctx context.Context) error {
@@ -179,6 +180,8 @@ func (l load) survey() {
 	admin := kadm.NewClient(l.direct())
 	journal := l.journal("logs")
 	var read, needed, floors history.Floors
+	var byCodec [len(codecs)]int
+	size := 0
 	// Writes that were held up on the way may still land.
 	for hasGrown := true; hasGrown; {
 		hasGrown = false
@@ -187,7 +190,9 @@ func (l load) survey() {
 			l.read(l.topic(queue), read[queue], ends, func(records []*kgo.Record) {
 				event := history.Event{Kind: history.Logged, Queue: queue}
 				for _, record := range records {
-					event.Entries = append(event.Entries, history.Entry{Partition: record.Partition, Offset: record.Offset, ID: idOf(record)})
+					event.Entries = append(event.Entries, history.Entry{Partition: record.Partition, Offset: record.Offset, ID: l.identify(record)})
+					byCodec[record.Attrs.CompressionType()]++
+					size += len(record.Value)
 					needed[queue][record.Partition], hasGrown = record.Offset+1, true
 				}
 				must(journal.Write(event))
@@ -198,6 +203,13 @@ func (l load) survey() {
 			floors = l.awaitFloors(admin, needed)
 		}
 	}
+	for i, codec := range codecs {
+		l.count("records compressed with: "+codec.name, byCodec[i])
+	}
+	l.count("record bytes", size)
+	l.read(l.outputTopic(), [history.Partitions]int64{}, l.ends(admin, l.outputTopic()), func(outputs []*kgo.Record) {
+		writeOutputs(journal, outputs)
+	})
 	var topics kadm.TopicDetails
 	must(l.retry(func(ctx context.Context) (err error) {
 		topics, err = admin.ListTopics(ctx)
@@ -206,7 +218,7 @@ func (l load) survey() {
 	for queue := range history.Queues {
 		if topic := l.topic(queue) + ".dlq"; topics.Has(topic) {
 			l.read(topic, [history.Partitions]int64{}, l.ends(admin, topic), func(letters []*kgo.Record) {
-				must(journal.Write(history.Event{Kind: history.Lettered, Queue: queue, Entries: origins(letters)}))
+				must(journal.Write(history.Event{Kind: history.Lettered, Queue: queue, Entries: l.origins(letters)}))
 			})
 		}
 	}
@@ -215,10 +227,10 @@ func (l load) survey() {
 	l.note(history.Note{Kind: "drained", Floors: &floors})
 }
 
-func origins(letters []*kgo.Record) (entries []history.Entry) {
+func (l load) origins(letters []*kgo.Record) (entries []history.Entry) {
 	for _, letter := range letters {
 		partition, offset := header(letter, "holdfast-origin-partition"), header(letter, "holdfast-origin-offset")
-		entries = append(entries, history.Entry{Partition: int32(partition), Offset: offset, ID: idOf(letter)})
+		entries = append(entries, history.Entry{Partition: int32(partition), Offset: offset, ID: l.identify(letter)})
 	}
 	return entries
 }

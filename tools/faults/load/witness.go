@@ -3,7 +3,7 @@ package main
 // An acks=0 producer is told nothing, so a witness on each of its connections finds out what
 // reached holdfast. It slips an ApiVersions request in between the client's own, and takes the
 // response out again. holdfast reads a connection in order, so that response proves that it had
-// read all that came before.
+// read all that came before. The witness stands between the client and its TLS.
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"holdfast/tools/faults/history"
@@ -27,9 +28,13 @@ const (
 	probeTick = 300 * time.Millisecond
 	// A probe's correlation id is this, plus the number of Carried events before it.
 	firstProbeID = math.MaxInt32 / 2
+	codecMask    = 7
 )
 
-var connectionCount atomic.Int32
+var (
+	connectionCount atomic.Int32
+	decompressor    = kgo.DefaultDecompressor()
+)
 
 type witness struct {
 	load
@@ -140,12 +145,12 @@ func producedEntries(frame []byte) (entries []history.Entry) {
 		for _, partition := range topic.Partitions {
 			var batch kmsg.RecordBatch
 			must(batch.ReadFrom(partition.Records))
-			for records := (kbin.Reader{Src: batch.Records}); len(records.Src) > 0; {
+			codec := kgo.CompressionCodecType(batch.Attributes & codecMask)
+			for records := (kbin.Reader{Src: get(decompressor.Decompress(batch.Records, codec))}); len(records.Src) > 0; {
 				var record kmsg.Record
 				must(record.ReadFrom(records.Src))
 				records.Span(int(records.Varint()))
-				id := history.ID(binary.BigEndian.Uint64(record.Value))
-				entries = append(entries, history.Entry{Partition: partition.Partition, ID: id})
+				entries = append(entries, history.Entry{Partition: partition.Partition, ID: idOf(record.Value)})
 			}
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"log"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,13 +23,15 @@ const (
 	ackTime  = 10 * time.Second
 )
 
-// work runs a worker on each queue. Odd and even processes differ in their group protocol, and in
+// work runs a worker on each queue. Odd and even processes differ in their protocols, and in
 // their way to the ordered queue.
 func (l load) work() {
-	process, _, _ := strings.Cut(l.name, ".")
+	process := l.process()
 	isOdd := process[len(process)-1]%2 == 1
 	go l.worker(0).workLane(isOdd)
 	go l.worker(history.ShareQueue).workShare()
+	go l.worker(history.AutoCommitQueue).workAutoCommit(isOdd)
+	go l.worker(history.TransactionalQueue).workTransactions(isOdd)
 	if isOdd {
 		go l.worker(history.OrderedQueue).workShare()
 	} else {
@@ -63,6 +64,10 @@ func verdict(id history.ID, deliveries int) history.Verdict {
 }
 
 func (w *worker) client(options ...kgo.Opt) *kgo.Client {
+	return get(kgo.NewClient(w.options(options...)...))
+}
+
+func (w *worker) options(options ...kgo.Opt) []kgo.Opt {
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		connection, err := w.dial(ctx, network, address)
 		if err != nil {
@@ -70,7 +75,7 @@ func (w *worker) client(options ...kgo.Opt) *kgo.Client {
 		}
 		return &timedConnection{Conn: connection, fetches: &w.fetches}, nil
 	}
-	return w.throughHoldfast(append(options, kgo.Dialer(dial), kgo.FetchMaxWait(500*time.Millisecond))...)
+	return w.holdfastOptions(append(options, kgo.Dialer(dial), kgo.FetchMaxWait(500*time.Millisecond))...)
 }
 
 // poll also gives the event for these records, but for its entries.
@@ -97,6 +102,8 @@ func (w *worker) finish(event history.Event) batch {
 	w.batches++
 	return batch{w.batches - 1, event.At}
 }
+
+var allPartitions = [history.Partitions]bool{true, true, true}
 
 func (w *worker) confirm(b batch, partitions [history.Partitions]bool) {
 	event := history.Event{Kind: history.Confirmed, Queue: w.queue, At: history.Now(), Batch: b.number}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log"
 	"slices"
 	"strconv"
@@ -28,15 +29,43 @@ type lane struct {
 	batches   []batch
 }
 
-func (w *worker) workLane(usesNewProtocol bool) {
-	topic := w.topic(w.queue) + ".queue"
+// goesOnWith is false for a new grant; or the old one from its last commit, which repeats all that
+// is owed.
+func (l *lane) goesOnWith(record *kgo.Record) bool {
+	return record.Partition == l.partition && record.Offset == l.end
+}
+
+// runs splits records where they are not deliveries in a row.
+func runs(records []*kgo.Record) iter.Seq[[]*kgo.Record] {
+	return func(yield func([]*kgo.Record) bool) {
+		for len(records) > 0 {
+			first, count := records[0], 1
+			for count < len(records) && records[count].Partition == first.Partition && records[count].Offset == first.Offset+int64(count) {
+				count++
+			}
+			if !yield(records[:count]) {
+				return
+			}
+			records = records[count:]
+		}
+	}
+}
+
+func (w *worker) queueTopic() string { return w.topic(w.queue) + ".queue" }
+
+func (w *worker) laneOptions(usesNewProtocol bool) []kgo.Opt {
 	options := []kgo.Opt{
-		kgo.ConsumerGroup(w.topic(w.queue)), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(),
+		kgo.ConsumerGroup(w.topic(w.queue)), kgo.ConsumeTopics(w.queueTopic()),
 		kgo.SessionTimeout(6 * time.Second), kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(5 * time.Second),
 	}
 	if usesNewProtocol {
 		options = append(options, kgo.ServerSideBalancer())
 	}
+	return options
+}
+
+func (w *worker) workLane(usesNewProtocol bool) {
+	options := append(w.laneOptions(usesNewProtocol), kgo.DisableAutoCommit())
 	// Some pass for librdkafka, whose last job holdfast delivers again if the worker is lost.
 	isTentative := usesNewProtocol && w.queue != history.OrderedQueue
 	if isTentative {
@@ -46,22 +75,15 @@ func (w *worker) workLane(usesNewProtocol bool) {
 	var current lane
 	for {
 		records, event := w.poll(client)
-		for len(records) > 0 {
-			first := records[0]
-			count := 1
-			for count < len(records) && records[count].Partition == first.Partition && records[count].Offset == first.Offset+int64(count) {
-				count++
+		event.EndsTentatively = isTentative
+		for run := range runs(records) {
+			if !current.goesOnWith(run[0]) {
+				current = lane{partition: run[0].Partition}
 			}
-			event.EndsTentatively = isTentative
-			if first.Partition != current.partition || first.Offset != current.end {
-				// A new grant; or the old one from its last commit, which repeats all that is owed.
-				current = lane{partition: first.Partition}
-			}
-			w.workDeliveries(&current, records[:count], event)
-			records = records[count:]
+			w.workDeliveries(&current, run, event)
 		}
 		if len(current.batches) > 0 {
-			w.settleLane(client, topic, &current)
+			w.settleLane(client, w.queueTopic(), &current)
 		}
 	}
 }
@@ -76,15 +98,24 @@ func header(record *kgo.Record, name string) int64 {
 	return 0
 }
 
+// deliveries accepts them all.
+func (w *worker) deliveries(records []*kgo.Record) []history.Entry {
+	entries := make([]history.Entry, len(records))
+	for i, record := range records {
+		entries[i] = history.Entry{Partition: int32(header(record, "holdfast-partition")), Offset: header(record, "holdfast-offset"), ID: w.identify(record)}
+	}
+	return entries
+}
+
 func (w *worker) workDeliveries(l *lane, records []*kgo.Record, event history.Event) {
 	names := [...]string{history.Release: "release", history.Reject: "reject"}
-	for _, record := range records {
-		entry := history.Entry{Partition: int32(header(record, "holdfast-partition")), Offset: header(record, "holdfast-offset"), ID: idOf(record)}
+	event.Entries = w.deliveries(records)
+	for i, record := range records {
+		entry := &event.Entries[i]
 		entry.Verdict = verdict(entry.ID, int(header(record, "holdfast-deliveries")))
 		if entry.Verdict != history.Accept {
 			l.verbs = append(l.verbs, fmt.Sprintf("%s=%d", names[entry.Verdict], record.Offset))
 		}
-		event.Entries = append(event.Entries, entry)
 		l.end = record.Offset + 1
 	}
 	l.batches = append(l.batches, w.finish(event))
@@ -103,7 +134,7 @@ func (w *worker) settleLane(client *kgo.Client, topic string, l *lane) {
 	}
 	if err == nil {
 		for _, batch := range l.batches {
-			w.confirm(batch, [history.Partitions]bool{true, true, true})
+			w.confirm(batch, allPartitions)
 		}
 		l.batches = nil
 		return
@@ -125,14 +156,22 @@ func commit(client *kgo.Client, topic string, l *lane, metadata string) error {
 		request.Topics[0].Partitions[0].Metadata = &metadata
 		return nil
 	})
-	outcome := errors.New("the client sent nothing")
+	outcome := errNothingSent
 	offsets := map[string]map[int32]kgo.EpochOffset{topic: {l.partition: {Epoch: -1, Offset: l.end}}}
 	client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
-		if err != nil {
-			outcome = err
-		} else if len(response.Topics) == 1 && len(response.Topics[0].Partitions) == 1 {
-			outcome = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
-		}
+		outcome = commitOutcome(response, err)
 	})
 	return outcome
+}
+
+var errNothingSent = errors.New("the client sent no offset for one lane")
+
+func commitOutcome(response *kmsg.OffsetCommitResponse, err error) error {
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return errNothingSent
+	}
+	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 }

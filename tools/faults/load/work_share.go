@@ -50,7 +50,7 @@ func (w *worker) workShare() {
 			continue
 		}
 		for _, record := range records {
-			id := idOf(record)
+			id := w.identify(record)
 			event.Entries = append(event.Entries, history.Entry{
 				Partition: record.Partition, Offset: record.Offset, ID: id, Verdict: verdict(id, int(record.DeliveryCount())),
 			})
