@@ -37,6 +37,10 @@ class Network:
         self._lock = threading.Lock()
         # The names of the namespaces go here, where only this run sees them.
         run(["mount", "-t", "tmpfs", "tmpfs", "/run"])
+        # A broker looks up its own name at each login, and would wait for a name server.
+        names, lines = Path("/run/hosts"), (f"{at} {host}\n" for host, at in self.addresses.items())
+        names.write_text(Path("/etc/hosts").read_text() + "\n" + "".join(lines))
+        run(["mount", "--bind", names, "/etc/hosts"])
         steps = ["link set lo up", f"address add {ROUTER}/32 dev lo"]
         for host, address in self.addresses.items():
             steps += [
