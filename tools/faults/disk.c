@@ -16,6 +16,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -61,8 +62,9 @@ __attribute__((constructor)) static void prepare(void)
     struct stat status;
     require(folder != NULL && stat(folder, &status) == 0, "DISK_FOLDER");
     device = status.st_dev;
-    undo_folder = getenv("DISK_UNDO_FOLDER");
-    require(undo_folder != NULL, "DISK_UNDO_FOLDER");
+    folder = getenv("DISK_UNDO_FOLDER");
+    require(folder != NULL, "DISK_UNDO_FOLDER");
+    undo_folder = strdup(folder); /* Redis writes its title over the environment */
 }
 
 /* A file without a name ends with its process anyway. */

@@ -68,7 +68,8 @@ class Disk:
                 continue  # the ballast, or a file of a child that has outlived Redis
         for log in logs.values():
             log.unlink(missing_ok=True)
-        return names
+        # SQLite never syncs its index, and builds it anew.
+        return [name for name in names if not name.endswith("-shm")]
 
     @contextmanager
     def full(self) -> Iterator[None]:

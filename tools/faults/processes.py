@@ -160,6 +160,8 @@ def start_brokers(folder: Path, network: Network, authority: Authority) -> list[
         "controller.quorum.voters": ",".join(f"{n}@10.0.0.{n}:9093" for n in (1, 2, 3)),
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": authority.issue("broker", [f"IP:{at}" for at in hosts]).bundle,
+        # Without its optimising compiler, the JVM takes four times as long over AES.
+        "ssl.cipher.suites": "TLS_CHACHA20_POLY1305_SHA256",
         "sasl.enabled.mechanisms": MECHANISM,
         f"listener.name.sasl_ssl.{MECHANISM.lower()}.sasl.jaas.config": (
             f"{LOGIN_MODULES[MECHANISM]} required;"

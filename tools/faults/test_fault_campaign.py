@@ -1,18 +1,30 @@
-"""The checker's own tests, a short campaign, and the two controls that show that it can fail."""
+"""The checker's own tests, a short campaign, and the controls that show that it can fail."""
 
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from integration.harness import ROOT, holdfast_binary, run
-from tools.faults.schedule import SHAPES, kinds, schedule
+from tools.faults.disk import Disk, build_library
+from tools.faults.schedule import QUEUES, SHAPES, kinds, schedule
 from tools.faults.unfenced import CUTS, cut
 
 pytestmark = pytest.mark.long
 
 LOST_WRITE = "acknowledged write is not in the log"
+CAME_BACK = "confirmed ack came back"
+WRITER = """
+import os, sys
+file = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
+os.write(file, b"synced")
+os.fdatasync(file)
+os.pwrite(file, b"XX", 1)
+os.pwrite(file, b"YYYYYY", 2)
+os.write(os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND), b"appended")
+"""
 
 
 def campaign(folder, *options):
@@ -29,8 +41,22 @@ def campaign(folder, *options):
 
 
 def test_the_checker_finds_what_is_planted():
-    command = ["go", "test", "-vet=off", "-gcflags=all=-N -l -dwarf=false", "./check"]
+    command = ["go", "test", "-vet=off", "-gcflags=all=-N -l -dwarf=false", "./..."]
     run(command, cwd=Path(__file__).parent, timeout=280)
+
+
+@pytest.mark.parametrize(("ignores_syncs", "kept"), [(False, b"synced"), (True, b"")])
+def test_a_disk_keeps_only_what_was_synced(tmp_path, ignores_syncs, kept):
+    build_library(tmp_path / "disk.so")
+    disk = Disk(tmp_path / "disk", tmp_path / "undo", tmp_path / "disk.so")
+    if ignores_syncs:
+        disk.ignore_syncs()
+    file = disk.folder / "file"
+    run([sys.executable, "-c", WRITER, file], env=disk.env)
+    assert file.read_bytes() == b"sXYYYYYYappended"
+    assert disk.lose_unsynced() == ["file"]
+    assert file.read_bytes() == kept
+    assert disk.lose_unsynced() == []
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -70,10 +96,17 @@ def test_a_short_campaign_breaks_no_promise(tmp_path, shape, own_kinds):
     assert result["violations"] == {}
     counts = result["counts"]
     assert counts["faults"] >= count - 1  # Sentinel may demote a node before its rollback
-    for evidence in ("confirmed acks", "pairs in key order", "forbidden changes refused"):
-        assert counts[evidence] > 0
-    assert counts["written: producer acks-1"] > 0
-    assert counts["acks=0 writes that reached holdfast"] > 0
+    for evidence in (
+        *(f"confirmed acks: {queue}" for queue in QUEUES),
+        *(f"records compressed with: {name}" for name in ("none", "gzip", "snappy", "lz4", "zstd")),
+        "pairs in key order",
+        "delayed records",
+        "transactional records with exactly one output",
+        "forbidden changes refused",
+        "written: producer acks-1",
+        "acks=0 writes that reached holdfast",
+    ):
+        assert counts[evidence] > 0, evidence
 
 
 @pytest.mark.campaign
@@ -90,7 +123,7 @@ def test_acks_1_loses_writes_only_without_holdfast(tmp_path):
     # Two brokers cut off at once leave no quorum to depose either, and then nothing is lost. So
     # faults of the clients fill the rounds up.
     chosen = "isolate-broker,pause-worker,kill-worker,pause-admin,kill-admin"
-    options = ["--shape", "embedded", "--kinds", chosen, "--faults", 28]
+    options = ["--shape", "embedded", "--kinds", chosen, "--faults", 28, "--rate", 2000]
     result = campaign(tmp_path, *options, "--direct")
     assert list(result["violations"]) == [LOST_WRITE]
     assert result["violations"][LOST_WRITE]["count"] == result["counts"]["lost: direct acks-1"]
@@ -101,10 +134,26 @@ def test_acks_1_loses_writes_only_without_holdfast(tmp_path):
 @pytest.mark.timeout(1600)
 def test_a_build_without_fencing_is_caught(tmp_path):
     chosen = "pause-owner,isolate-owner,kill-holdfast,pause-worker"
-    options = ["--shape", "fleet", "--kinds", chosen, "--faults", 28]
+    options = ["--shape", "fleet", "--kinds", chosen, "--faults", 28, "--rate", 2000]
     assert campaign(tmp_path / "fenced", *options)["violations"] == {}
     found = campaign(tmp_path / "unfenced", *options, "--unfenced")["violations"]
-    assert found.keys() & {
-        "confirmed ack came back",
-        "record was accepted, but no worker finished it",
-    }
+    assert found.keys() & {CAME_BACK, "record was accepted, but no worker finished it"}
+
+
+@pytest.mark.campaign
+@pytest.mark.timeout(1600)
+@pytest.mark.parametrize(
+    ("shape", "chosen"), [("embedded", "kill-holdfast"), ("fleet", "kill-primary,kill-replica")]
+)
+def test_a_disk_that_ignores_syncs_is_caught(tmp_path, shape, chosen):
+    options = ["--shape", shape, "--kinds", chosen, "--faults", 4, "--rate", 1000]
+    assert campaign(tmp_path / "synced", *options)["violations"] == {}
+    assert CAME_BACK in campaign(tmp_path / "unsynced", *options, "--ignore-syncs")["violations"]
+
+
+@pytest.mark.campaign
+@pytest.mark.timeout(1600)
+def test_a_worker_that_acks_outside_its_transaction_is_caught(tmp_path):
+    options = ["--shape", "embedded", "--kinds", "kill-worker,pause-admin", "--faults", 18]
+    found = campaign(tmp_path, *options, "--rate", 1000, "--commit-outside")["violations"]
+    assert "input has neither an output nor a dead letter" in found

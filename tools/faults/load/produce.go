@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	tick              = 125 * time.Millisecond
+	tick              = 200 * time.Millisecond
 	transactionTick   = 500 * time.Millisecond
 	longestPeriod     = time.Second // whose records are made at once
 	longestBuffered   = 8 * time.Second
