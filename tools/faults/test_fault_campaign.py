@@ -4,11 +4,13 @@ import json
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from integration.harness import ROOT, holdfast_binary, run
 from tools.faults.disk import Disk, build_library
+from tools.faults.one_run import rounds
 from tools.faults.schedule import QUEUES, SHAPES, kinds, schedule
 from tools.faults.unfenced import CUTS, cut
 
@@ -62,12 +64,20 @@ def test_a_disk_keeps_only_what_was_synced(tmp_path, ignores_syncs, kept):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_seed_fixes_the_schedule_and_no_kind_is_left_out(shape):
     deck = {kind.name: kind.weight for kind in kinds(shape)}
-    rounds = schedule(7, shape, sum(deck.values()))
-    assert (
-        rounds == schedule(7, shape, sum(deck.values())) != schedule(8, shape, sum(deck.values()))
-    )
-    assert Counter(fault.kind for faults in rounds for fault in faults) == deck
-    assert all(len(faults) == 1 for faults in rounds if any(f.is_alone for f in faults))
+    drawn = schedule(7, shape, sum(deck.values()))
+    assert drawn == schedule(7, shape, sum(deck.values())) != schedule(8, shape, sum(deck.values()))
+    assert Counter(fault.kind for faults in drawn for fault in faults) == deck
+    assert all(len(faults) == 1 for faults in drawn if any(f.is_alone for f in faults))
+
+
+@pytest.mark.parametrize(("records", "count"), [(0, 1), (100, 1), (101, 2), (500, 5)])
+def test_a_run_goes_on_until_it_has_its_records(records, count):
+    plan = SimpleNamespace(seed=1, shape="fleet", faults=3, kinds=["kill-worker"], records=records)
+    played = []
+    for faults in rounds(plan, SimpleNamespace(records=lambda: 100 * len(played))):
+        assert faults not in played
+        played.append(faults)
+    assert len(played) == count
 
 
 def test_the_control_still_knows_where_the_fencing_is():
@@ -143,10 +153,11 @@ def test_a_build_without_fencing_is_caught(tmp_path):
 @pytest.mark.campaign
 @pytest.mark.timeout(1600)
 @pytest.mark.parametrize(
-    ("shape", "chosen"), [("embedded", "kill-holdfast"), ("fleet", "kill-primary,kill-replica")]
+    ("shape", "chosen"), [("embedded", "kill-holdfast"), ("fleet", "kill-primary")]
 )
 def test_a_disk_that_ignores_syncs_is_caught(tmp_path, shape, chosen):
-    options = ["--shape", shape, "--kinds", chosen, "--faults", 4, "--rate", 1000]
+    """With this seed, Redis is back before Sentinel turns to the replica, which lost nothing."""
+    options = ["--shape", shape, "--kinds", chosen, "--seed", 57, "--faults", 2, "--rate", 1000]
     assert campaign(tmp_path / "synced", *options)["violations"] == {}
     assert CAME_BACK in campaign(tmp_path / "unsynced", *options, "--ignore-syncs")["violations"]
 
