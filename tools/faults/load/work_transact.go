@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,6 +20,7 @@ import (
 const (
 	workerTransactionLength = 4 * time.Second
 	abortsOneIn             = 30
+	poisonOneIn             = 20000 // of the records: every transaction with it is aborted
 )
 
 func (l load) outputTopic() string { return l.prefix + "-outputs" }
@@ -62,8 +64,10 @@ func (w *worker) workTransactions(usesNewProtocols bool) {
 func (w *worker) transform(session *kgo.GroupTransactSession, records []*kgo.Record, event history.Event, usesNewProtocols bool) error {
 	ctx, cancel := context.WithTimeout(context.Background(), ackTime)
 	defer cancel()
-	aborts := rand.IntN(abortsOneIn) == 0
 	event.Entries = w.deliveries(records)
+	aborts := rand.IntN(abortsOneIn) == 0 || slices.ContainsFunc(event.Entries, func(entry history.Entry) bool {
+		return draw(entry.ID, "poison", poisonOneIn) == 0
+	})
 	outputs := make([]*kgo.Record, len(records))
 	for i := range event.Entries {
 		if aborts {
