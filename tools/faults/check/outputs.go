@@ -76,7 +76,11 @@ func (run *run) checkOutputs() {
 // mayLoseAck says whether the store can have lost the ack of one delivery before the other was had.
 // A worker that never learned of its commit may have made it at any time until then.
 func (run *run) mayLoseAck(where place, ack, other handling) bool {
-	return run.mayBeLost(where, ack.at, cmp.Or(ack.confirmed, max(ack.at, other.at)), other.at)
+	latest := max(ack.at, other.at)
+	if ack.confirmed != 0 {
+		latest = ack.storedBy(where)
+	}
+	return run.mayBeLost(where, ack.at, latest, other.at)
 }
 
 // mayBeSettledAgain says whether a loss can lie between a delivery with an output and one without,

@@ -47,7 +47,6 @@ func TestOutputs(t *testing.T) {
 		{name: "two, below the mirror", jobs: jobs{unsure, again}, outputs: jobs{unsure, again}, notes: loss(0, 20, 21, floors(1)), broken: []string{secondOutput}},
 		{name: "two after a loss", jobs: jobs{unsure, again}, outputs: jobs{unsure, again}, notes: loss(1, 8, 9, nil), broken: []string{secondOutput}},
 		{name: "two before a loss", jobs: jobs{unsure, again}, outputs: jobs{unsure, again}, notes: loss(5, 40, 41, nil), broken: []string{secondOutput}},
-		{name: "two, one from before the snapshot", jobs: jobs{first, again}, outputs: jobs{first, again}, notes: loss(13, 20, 21, nil), broken: []string{ackCameBack, secondOutput}},
 		{name: "three around one loss", jobs: jobs{unsure, accept("b", 0, 30, 31, 0), third}, outputs: jobs{unsure, again, third}, notes: loss(5, 20, 21, nil), broken: []string{secondOutput}},
 
 		{name: "and a dead letter", jobs: jobs{aborted, again}, outputs: jobs{again}, isLettered: true, broken: []string{outputAndLetter}},
@@ -82,4 +81,18 @@ func TestAnAbortedInputMustHaveNoOutput(t *testing.T) {
 	p.event(history.Aborted, 0)
 	p.output(accept("a", 0, 10, 11, 12))
 	p.check(abortedDelivered)
+}
+
+// The first transaction is confirmed at 12, and its worker's next at 16.
+func TestATransactionsAckIsStoredBeforeTheNextCommits(t *testing.T) {
+	jobs := []job{accept("a", 0, 10, 11, 12), accept("a", 1, 10, 15, 16), accept("b", 0, 30, 31, 32)}
+	for snapshot, broken := range map[int64][]string{13: nil, 17: {ackCameBack, secondOutput}} {
+		p := newPlant(t)
+		p.queue = history.TransactionalQueue
+		p.event(history.Logged, 0, 1)
+		p.work(jobs...)
+		p.output(jobs...)
+		p.note(loss(snapshot, 20, 21, nil)[0])
+		p.check(broken...)
+	}
 }

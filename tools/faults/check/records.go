@@ -17,7 +17,7 @@ func (run *run) checkRecords() {
 				verdicts[h.verdict]++
 				if h.isSettled() {
 					confirmed++
-					if run.mayBeLost(where, h.at, h.confirmed, math.MaxInt64) {
+					if run.mayBeLost(where, h.at, h.storedBy(where), math.MaxInt64) {
 						excusable++
 					}
 				}
@@ -77,8 +77,8 @@ func (run *run) checkAcks(where place, handlings []handling) {
 		}
 		// Of two confirmations, the one that a paused worker read later may have been sent first.
 		mayBeFirst := again.isSettled() && again.at < last.confirmed
-		if run.mayBeLost(where, last.at, last.confirmed, again.at) ||
-			mayBeFirst && run.mayBeLost(where, again.at, again.confirmed, last.at) {
+		if run.mayBeLost(where, last.at, last.storedBy(where), again.at) ||
+			mayBeFirst && run.mayBeLost(where, again.at, again.storedBy(where), last.at) {
 			run.Counts["confirmed acks that came back after a loss"]++
 		} else if last.isTentative {
 			run.Counts["tentative acks that came back"]++

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"strings"
 
@@ -28,9 +30,10 @@ type record struct {
 }
 
 type batch struct {
-	worker    string
-	asked, at int64
-	confirmed [history.Partitions]int64 // or 0
+	worker        string
+	asked, at     int64
+	confirmed     [history.Partitions]int64 // or 0
+	nextConfirmed int64                     // when its worker next had a batch confirmed, or 0
 }
 
 type delivery struct {
@@ -92,7 +95,7 @@ func readRun(folder string, r *report) (*run, error) {
 	}
 	for _, path := range paths {
 		name, firstBatch := strings.TrimSuffix(filepath.Base(path), ".journal"), len(run.batches)
-		connection := &connection{name: name}
+		connection, lastConfirmed := &connection{name: name}, -1
 		err := history.ReadJournal(path, func(event history.Event) {
 			switch event.Kind {
 			case history.Sent, history.Acked:
@@ -105,6 +108,10 @@ func readRun(folder string, r *report) (*run, error) {
 				run.readBatch(name, event)
 			case history.Confirmed:
 				run.readConfirmation(&run.batches[firstBatch+event.Batch], event)
+				if lastConfirmed >= 0 {
+					run.batches[lastConfirmed].nextConfirmed = event.At
+				}
+				lastConfirmed = firstBatch + event.Batch
 			case history.Delayed:
 				run.readDelays(event)
 			case history.Lettered:
@@ -218,6 +225,15 @@ type handling struct {
 func (h handling) isFinal() bool { return h.verdict != history.Release }
 
 func (h handling) isSettled() bool { return h.isFinal() && h.confirmed != 0 }
+
+// storedBy bounds when the store took a confirmed ack. Kafka confirms a transaction, and holdfast
+// learns of that later, but before it lets the worker commit another.
+func (h handling) storedBy(where place) int64 {
+	if where.queue != history.TransactionalQueue {
+		return h.confirmed
+	}
+	return cmp.Or(h.nextConfirmed, math.MaxInt64)
+}
 
 func (h handling) String() string {
 	return fmt.Sprintf("%s (asked %s, had %s, confirmed %s)", h.worker, seconds(h.asked), seconds(h.at), seconds(h.confirmed))
