@@ -113,7 +113,7 @@ def parse_arguments() -> argparse.Namespace:
         help=f"in each run (default: {FAULTS}, and more until it has {RECORDS:,} records)",
     )
     add("--kinds", default="", help="only these faults, as KIND,KIND; --list names them")
-    add("--rate", type=positive, default=6500, help="records a second in each run")
+    add("--rate", type=positive, default=7500, help="records a second in each run")
     add("--jobs", type=positive, default=2, help="runs at once; each wants a core")
     add("--direct", action="store_true", help="control: add an acks=1 producer without holdfast")
     add("--unfenced", action="store_true", help="control: test a copy with its fencing cut out")
