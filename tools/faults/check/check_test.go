@@ -179,6 +179,22 @@ func TestShareConsumersNeverHaveOneRecordConfirmedTwice(t *testing.T) {
 	}
 }
 
+func TestOnlyAnAcceptAfterItsLeaseMayBeConfirmedToo(t *testing.T) {
+	late := accept("b", 0, 5, 6, 5+lease)
+	for second, broken := range map[job][]string{
+		late:                             nil,
+		accept("b", 0, 6, 7, 5+lease):    {ackCameBack},
+		failing(late, history.Reject):    {ackCameBack},
+		accept("b", 0, 30, 31, 30+lease): {ackCameBack},
+	} {
+		p := newPlant(t)
+		p.queue = history.ShareQueue
+		p.event(history.Logged, 0)
+		p.work(accept("a", 0, 10, 11, 12), second)
+		p.check(broken...)
+	}
+}
+
 func TestOnlyAcknowledgedWritesMustBeInTheLog(t *testing.T) {
 	p := newPlant(t)
 	p.event(history.Sent, 0)

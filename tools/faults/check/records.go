@@ -61,12 +61,13 @@ func (run *run) mayBeLost(where place, earliest, latest, seen int64) bool {
 
 // checkAcks holds each delivery against the last ack that had been confirmed before it. It is
 // later if it was asked for later, or if its own ack was confirmed as well. The second does not hold
-// on lanes, where a worker may accept a record that has already gone to another.
+// on lanes, where a worker may accept a record that has already gone to another, nor for a share
+// consumer whose lease has ended.
 func (run *run) checkAcks(where place, handlings []handling) {
 	for i, again := range handlings {
 		var last handling
 		for j, ack := range handlings {
-			isConfirmedTwice := where.queue == history.ShareQueue && again.isSettled() &&
+			isConfirmedTwice := where.queue == history.ShareQueue && again.isSettled() && !ack.mayBeLate() && !again.mayBeLate() &&
 				(ack.confirmed < again.confirmed || ack.confirmed == again.confirmed && j < i)
 			if ack.isSettled() && (ack.confirmed < again.asked || isConfirmedTwice) && ack.confirmed > last.confirmed {
 				last = ack

@@ -226,6 +226,14 @@ func (h handling) isFinal() bool { return h.verdict != history.Release }
 
 func (h handling) isSettled() bool { return h.isFinal() && h.confirmed != 0 }
 
+// lease is the one that the rig sets.
+const lease = 2_000_000
+
+// mayBeLate says whether this is an accept that may have come after its lease, and so still counts.
+func (h handling) mayBeLate() bool {
+	return h.verdict == history.Accept && h.confirmed-h.asked >= lease
+}
+
 // storedBy bounds when the store took a confirmed ack. Kafka confirms a transaction, and holdfast
 // learns of that later, but before it lets the worker commit another.
 func (h handling) storedBy(where place) int64 {
