@@ -155,6 +155,7 @@ static struct slice encode_partition(struct buffer *out, const struct partition 
     put(out, (uint64_t)partition->log_end_ms);
     put(out, partition->has_markers);
     put(out, (uint64_t)partition->counted_to);
+    put(out, partition->counted_markers);
     put(out, partition->old_backlog != NULL);
     if (partition->old_backlog != NULL) {
         put_old_backlog(out, partition->old_backlog);

@@ -161,6 +161,7 @@ static void decode_partition(struct load *load, uint64_t version, uint64_t slot,
     partition->log_end_ms = (int64_t)get(in, INT64_MAX);
     partition->has_markers = get(in, 1) == 1;
     partition->counted_to = (int64_t)get(in, INT64_MAX);
+    partition->counted_markers = get(in, INT64_MAX);
     if (get(in, 1) == 1) {
         partition->old_backlog = decode_old_backlog(in);
     }

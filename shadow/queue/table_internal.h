@@ -98,9 +98,10 @@ struct partition {
     int32_t observed_epoch; /* becomes `leader_epoch` once the last record is seen */
     int64_t stream;         /* the next offset that it may yield, or QUEUE_NO_OFFSET */
     uint64_t markers;       /* offsets that it has passed since, which were never a job's */
-    int64_t counted_to;   /* gaps below this have been counted, though the fetch offset went back */
-    size_t skipped_bytes; /* since it last yielded something useful */
-    size_t refill_bytes;  /* since it last yielded something that was needed */
+    int64_t counted_to; /* gaps below this have been counted, though the fetch offset went back */
+    uint64_t counted_markers; /* in the gap that has been counted above the last record */
+    size_t skipped_bytes;     /* since it last yielded something useful */
+    size_t refill_bytes;      /* since it last yielded something that was needed */
 
     int64_t retention_ms;    /* as last told */
     int64_t unchecked_delay; /* no delay from this offset on has been held against that */
@@ -575,3 +576,4 @@ uint64_t ingest_plan(struct queue *queue, uint64_t now_ms);
 void ingest_note_read(struct queue *queue, struct partition *p, const struct record *fetched);
 /* Call before any use of a `last_fingerprint`. */
 void ingest_update_fingerprint(struct queue *queue);
+void ingest_adopt_epoch(struct queue *queue, struct partition *p);

@@ -54,6 +54,7 @@ static void seeds_that_once_failed_pass(void **state)
     struct sim_coverage coverage = {0};
     sim_run(1544, &coverage);
     sim_run(5102, &coverage);
+    sim_run(9735, &coverage);
     assert_true(coverage.totals[QUEUE_TOTAL_GONE] > 0);
 }
 

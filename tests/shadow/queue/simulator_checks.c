@@ -261,13 +261,12 @@ static void check_totals(const struct sim *sim)
     unsigned losses = FAULT_TRUNCATION | FAULT_COMPACTION | FAULT_RETENTION;
     /* A failover drops a redrive, and tells a copy's records by their timestamps. With no last
      * record, as before the first read or after a replay or a lost store, it cannot tell markers
-     * from missing records; after a crash as well, it does not know their timestamps. */
+     * from missing records; after a replay it does not know their timestamps either. */
     bool is_whole = (sim->suffered & losses) == 0 &&
                     !suffered_all(sim, FAULT_FAILOVER | FAULT_REDRIVE) &&
                     !suffered_all(sim, FAULT_FAILOVER | FAULT_CLOCK) &&
                     !(sim->failed_over_unread && suffered_all(sim, FAULT_MARKERS)) &&
-                    !suffered_all(sim, FAULT_FAILOVER | FAULT_MARKERS | FAULT_REPLAY) &&
-                    !suffered_all(sim, FAULT_FAILOVER | FAULT_CRASH | FAULT_REPLAY) &&
+                    !suffered_all(sim, FAULT_FAILOVER | FAULT_REPLAY) &&
                     !suffered_all(sim, FAULT_FAILOVER | FAULT_MARKERS | FAULT_STORE_LOSS);
     sim_require(sim, !is_whole || totals[QUEUE_TOTAL_GONE] == 0,
                 "nothing is gone from a log that is whole");
