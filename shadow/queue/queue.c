@@ -16,6 +16,7 @@ enum {
     /* These parts of the table are kept for the entries that packed records become. */
     SPARE_BYTES_PART = 8,
     SPARE_ENTRIES_PART = 16,
+    PINNING_SHARE_BYTES_MIN = 1024 * 1024, /* a smaller share has room for few batches anyway */
 
     REWRITE_FIRST_MS = 1000,
     REWRITE_DOUBLINGS = 4,
@@ -34,11 +35,13 @@ static size_t entry_bytes(const struct queue_rule *rule)
 struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
                                         const struct queue_rule *rule)
 {
+    /* Batches are pinned up to half of `held_bytes`, which should cover the read-ahead. */
+    size_t read_ahead_bytes = other_bytes / (other_bytes >= PINNING_SHARE_BYTES_MIN ? 8 : 4);
     struct queue_limits limits = {
         .unfinished = within(table_bytes / entry_bytes(rule), UNFINISHED_MAX),
         .table_bytes = table_bytes,
-        .read_ahead_bytes = within(other_bytes / 4, rule->read_ahead_bytes),
-        .held_bytes = within(other_bytes / 4, HELD_BYTES_MAX),
+        .read_ahead_bytes = within(read_ahead_bytes, rule->read_ahead_bytes),
+        .held_bytes = within(other_bytes / 2 - read_ahead_bytes, HELD_BYTES_MAX),
         .cache_bytes = within(other_bytes / 16, CACHE_BYTES_MAX),
         .ids = within(other_bytes / 4 / sizeof(struct dedup_id), IDS_MAX),
     };
