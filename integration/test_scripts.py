@@ -104,6 +104,9 @@ def test_the_tour_does_what_it_says_and_ctrl_c_stops_everything(tmp_path, ports)
         ):
             assert rule in refusal.stdout + refusal.stderr
             assert "holdfast approve" in refusal.stdout + refusal.stderr
+        holdfast = re.search(r"to run holdfast, run: (.*\S)", session.screen.read_text())[1]
+        approve = re.search(r"holdfast (approve \w+)", retention[-1].stdout + retention[-1].stderr)
+        subprocess.run(["bash", "-c", f"{holdfast} {approve[1]} --reason trial"], check=True)
         assert sorted(queue[-1].stdout.split()) == ["1", "2", "3", "4", "5"], queue
 
         assert len(processes_using(session.scratch)) == 2

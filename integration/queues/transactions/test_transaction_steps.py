@@ -1,5 +1,6 @@
 """An ack inside a Kafka transaction counts if and only if that commits."""
 
+import copy
 import shutil
 
 import pytest
@@ -113,6 +114,19 @@ def test_offsets_may_be_sent_twice_and_in_parts(kafka, server, protocol, commit)
         assert producer.end(commit=commit) == 0
         assert worker.leave() == 0
     expect_outcome(queue, commit)
+
+
+def test_offsets_sent_for_the_real_topic_are_refused_with_the_cause_in_the_log(kafka, server):
+    queue = filled(kafka, server)
+    producer = RawProducer(server.bootstrap)
+    with queue.worker() as worker:
+        worker.take(3)
+        mistaken = copy.copy(worker)
+        mistaken.queue, mistaken.lane = worker.queue.removesuffix(".queue"), 0
+        assert producer.send_offsets(mistaken, 3) != 0
+        line = server.wait_for_log("refused a worker's request", topic=mistaken.queue)
+        assert "its queue topic" in line["cause"]
+        assert producer.end(commit=False) == 0
 
 
 @either_outcome

@@ -49,7 +49,8 @@ void lanes_route(struct lanes_request *lanes_req, const struct topic_list *list,
  * error. */
 MUST_USE bool join_awaits_lanes(struct lanes_request *lanes_req);
 
-/* offset_commit.c. Whether a commit's topics are for the lanes to answer. */
+/* offset_commit.c. Whether a commit's topics are for the lanes to answer. Reports a worker
+ * that commits for none of its own, which the broker will refuse. */
 bool lanes_take_commit(const struct lanes_request *lanes_req,
                        const struct offset_commit_request *request);
 /* The runner's thread. The error for a commit that a lane has refused, which this reports; or

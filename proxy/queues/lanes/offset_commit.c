@@ -64,6 +64,12 @@ bool lanes_take_commit(const struct lanes_request *lanes_req,
 {
     bool is_our_member = slice_ends_with(request->member_id, slice_of(MEMBER_ID_MARK)) ||
                          request->generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
+    if (is_our_member && lanes_req->name_count > 0 &&
+        lanes_req->ordinary_count == lanes_req->name_count) {
+        lanes_report(lanes_req,
+                     "a worker must commit the offsets of its queue topic, and no others",
+                     request->group_id, lanes_req->names[0].text);
+    }
     return names_are_queues(lanes_req) ||
            (is_our_member && lanes_req->ordinary_count < lanes_req->name_count);
 }
