@@ -124,6 +124,7 @@ struct record *pinned_batches_take(struct pinned_batches *all, const struct reco
     }
     struct record *record = pin(all, batch, fetched);
     if (fetched->offset == batch->stored.last_offset) {
+        CHECK(batch->references > 1);
         close_batch(all);
     }
     return record;

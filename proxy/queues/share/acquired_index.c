@@ -24,6 +24,7 @@ static struct chunk_piece take_piece(struct acquired_index *index, struct offset
 {
     size_t place = (uint64_t)range->first % CHUNK_OFFSETS;
     size_t count = range->count < CHUNK_OFFSETS - place ? range->count : CHUNK_OFFSETS - place;
+    CHECK(count > 0);
     struct chunk_piece piece = {find_chunk(index, range->partition, range->first), place, count,
                                 UINT64_MAX >> (CHUNK_OFFSETS - count) << place};
     range->first = (int64_t)((uint64_t)range->first + count);
