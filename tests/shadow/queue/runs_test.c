@@ -110,6 +110,45 @@ static void a_header_of_holdfasts_keeps_a_batch_from_being_a_run(void **state)
     assert_int_equal(work(&a, 50, QUEUE_ACCEPT), 50);
 }
 
+/* One batch, whose first half is a second older than the rest and has another key and header. */
+static size_t served_of_two_halves(struct queue_config config)
+{
+    struct world w;
+    world_init(&w, 1, config);
+    w.batch_records = BATCH_RECORDS;
+    w.time.unix_ms -= 1000;
+    for (int i = 0; i < BATCH_RECORDS; i++) {
+        bool is_early = i < BATCH_RECORDS / 2;
+        w.time.unix_ms += i == BATCH_RECORDS / 2 ? 1000 : 0;
+        world_append(&w, 0, is_early ? "early" : "late", "a value of twenty bytes",
+                     is_early ? "half=early" : "half=late");
+    }
+    struct trace_worker a;
+    join_worker(&a, &w);
+    world_settle(&w);
+    (void)work(&a, BATCH_RECORDS, QUEUE_RENEW);
+    size_t held = queue_stats(w.queue).held;
+    world_fini(&w);
+    return held;
+}
+
+static void a_rule_judges_each_record_of_a_batch(void **state)
+{
+    (void)state;
+    struct queue_config by_key = world_config(), by_header = by_key, delayed = by_key;
+    struct queue_config ordered = by_key;
+    by_key.rule.match_key = "early";
+    by_header.rule.match_headers = (struct property[]){{"half", "early"}};
+    by_header.rule.match_header_count = 1;
+    delayed.rule.delay_ms = 500;
+    ordered.rule.order = QUEUE_ORDER_KEY;
+    assert_int_equal(served_of_two_halves(world_config()), BATCH_RECORDS);
+    assert_int_equal(served_of_two_halves(by_key), BATCH_RECORDS / 2);
+    assert_int_equal(served_of_two_halves(by_header), BATCH_RECORDS / 2);
+    assert_int_equal(served_of_two_halves(delayed), BATCH_RECORDS / 2);
+    assert_int_equal(served_of_two_halves(ordered), 2);
+}
+
 static void limits_that_are_set_later_bind_each_record_of_a_run(void **state)
 {
     struct world *w = *state;
@@ -175,6 +214,7 @@ int main(void)
         cmocka_unit_test(the_same_trace_stores_the_same_rows_with_runs_and_without),
         TRACE(a_run_ends_with_its_room_its_batch_or_its_page),
         TRACE(a_header_of_holdfasts_keeps_a_batch_from_being_a_run),
+        cmocka_unit_test(a_rule_judges_each_record_of_a_batch),
         TRACE(limits_that_are_set_later_bind_each_record_of_a_run),
         TRACE(an_outage_probes_the_last_record_of_a_run),
         TRACE(operators_see_each_record_of_a_run),
