@@ -271,7 +271,9 @@ SHAPES: Mapping[str, Shape] = {
     "metadata_request": Shape(
         {"all_topics": asks_for_all_topics, "id": "topic_id"}, null_is_empty=["topics"]
     ),
-    "offset_commit_request_decode": Shape(COMMIT),
+    "offset_commit_request_decode": Shape(
+        {**COMMIT, "transactional_id": None, "producer_id": None, "producer_epoch": None}
+    ),
     "offset_commit_response_encode": Shape(partitions(error_code="")),
     "offset_fetch_request_decode": Shape(
         {

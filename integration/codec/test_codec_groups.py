@@ -18,6 +18,23 @@ def test_offsets_are_asked_for_all_topics_of_each_group(wire, oracle):
         assert [(one["group_id"], one["topics"]) for one in asked] == [(n, None) for n in names]
 
 
+@pytest.mark.parametrize("version", [BATCH_VERSION - 1, BATCH_VERSION])
+def test_markers_are_asked_for_as_stable_offsets(wire, oracle, version):
+    names = [b"first", b"second"][: 1 + (version == BATCH_VERSION)]
+    topics = [{"ref": {"name": b"orders"}, "partitions": [{"index": 3}]}]
+    groups = [{"group_id": name, "list": {"topics": topics}} for name in names]
+    with wire.output() as (buffer, written):
+        batch = wire.new("struct offset_fetch_batch", {"groups": groups})
+        wire.lib.offset_fetch_stable_encode(batch, version, buffer)
+    request = oracle.message("OffsetFetch", "request", version).read(written)
+    asked = request["groups"] if version == BATCH_VERSION else [request]
+    assert request["require_stable"]
+    assert [
+        (one["group_id"], [(t["name"], t["partition_indexes"]) for t in one["topics"]])
+        for one in asked
+    ] == [(name, [(b"orders", [3])]) for name in names]
+
+
 def partitions_in(topics, field):
     return [[(one["partition_index"], one[field]) for one in t["partitions"]] for t in topics]
 
