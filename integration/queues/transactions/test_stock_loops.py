@@ -27,8 +27,9 @@ WAVE = 60
 
 
 class Loop:
-    def __init__(self, kafka, holdfast, name, folder):
-        self.queue, self.output = Queue(kafka, holdfast), kafka.create_topic()
+    def __init__(self, kafka, holdfast, name, folder, replicas=-1):
+        self.queue = Queue(kafka, holdfast, replicas=replicas)
+        self.output = kafka.create_topic(replicas=replicas)
         self.command, self.log = PROGRAMS[name](), folder / "worker.log"
         self.env = {
             "BOOTSTRAP": holdfast.bootstrap,
@@ -99,7 +100,8 @@ def test_through_a_coordinators_move(disposable_kafka, start_holdfast, tmp_path,
     options = ["--zookeeper"] if version < "3.9" else []
     kafka = disposable_kafka(brokers=3, version=version, options=options)
     holdfast = start_holdfast(kafka)
-    with Loop(kafka, holdfast, "java" if version > "4" else "librdkafka", tmp_path) as loop:
+    client = "java" if version > "4" else "librdkafka"
+    with Loop(kafka, holdfast, client, tmp_path, replicas=3) as loop:
         for node in 1, 2, 3:
             loop.send_wave()
             kafka.kill_broker(node)
