@@ -2,10 +2,11 @@
  * TxnOffsetCommit on lanes. It comes on a producer's connection, which says nothing of whether the
  * consumer lives. There is no late commit: a worker that has lost its lane must abort.
  *
- *     lanes_txn_commit  loop    decodes, and finds out which topics are queues that the client may
- * read route             loop    checks the right on the group, and routes to its owner authorize
- * loop    checks the right on the transactional id serve_commit      runner  finds each lane, and
- * begins its commit (transaction.h) respond           loop    encodes the response
+ *     lanes_txn_commit  loop    decodes, and finds out which topics are queues
+ *     route             loop    checks the right on the group, and routes to its owner
+ *     authorize         loop    checks the right on the transactional id
+ *     serve_commit      runner  finds each lane, and begins its commit (transaction.h)
+ *     respond           loop    encodes the response
  */
 #include "base/utf8.h"
 #include "base/wire/offset_fetch.h"
