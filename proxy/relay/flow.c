@@ -1,5 +1,6 @@
 #include "proxy/relay/flow.h"
 
+#include "base/bounds.h"
 #include "proxy/relay/connection.h"
 
 enum {
@@ -8,11 +9,6 @@ enum {
     SPLICE_BYTES_MIN = 32 * 1024, /* below this, copying is cheaper */
     LONG_FRAME_BYTES = 2 * SPLICE_BYTES_MIN,
 };
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static struct budget *budget_of(const struct flow *f)
 {

@@ -1,5 +1,6 @@
 #include "shadow/cache/payload_cache.h"
 
+#include "base/bounds.h"
 #include "base/mem.h"
 #include "base/random.h"
 #include "shadow/cache/cache_format.h"
@@ -75,11 +76,6 @@ void payload_cache_free(struct payload_cache *cache)
     CHECK(cache->taken_count == 0);
     free(cache->segments);
     free(cache);
-}
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
 }
 
 static uint64_t limit_bytes(const struct payload_cache *cache)

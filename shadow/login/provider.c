@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/bounds.h"
 #include "base/clock.h"
 #include "base/executor.h"
 #include "base/json.h"
@@ -151,11 +152,6 @@ struct scram_cache *provider_scram_cache(struct provider *p)
 }
 
 /* The provider's thread. */
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static uint64_t back_off_ms(uint32_t count, uint64_t max_ms)
 {

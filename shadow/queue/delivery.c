@@ -2,6 +2,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
+#include "base/bounds.h"
 #include "shadow/queue/table_internal.h"
 
 enum {
@@ -9,11 +10,6 @@ enum {
     DRAIN_PATIENCE_MS = 10000,
     FAIRNESS_TURN = 8, /* one delivery in so many goes to a lower priority, so that none starves */
 };
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner)
 {

@@ -13,6 +13,7 @@
  * record that has been read. If that succeeds, it takes twice as many failures to start the next
  * outage, and a run of n records is crossed in log n outages.
  */
+#include "base/bounds.h"
 #include "shadow/queue/table_internal.h"
 
 enum {
@@ -25,11 +26,6 @@ enum {
     WAIT_PART = 16,
     WAIT_MAX_MS = 30000,
 };
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 /* A queue that allows one delivery has asked that no job be run twice. */
 static bool is_enabled(const struct queue *queue)

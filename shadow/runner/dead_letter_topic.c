@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/bounds.h"
 #include "base/clock.h"
 #include "base/format.h"
 #include "shadow/client/topic_facts.h"
@@ -21,14 +22,9 @@ const struct property dlq_topic_retention[] = {
     {NULL, NULL},
 };
 
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static const char *size_text(struct arena *arena, int64_t bytes)
 {
-    return arena_format(arena, "%" PRId64, smaller(bytes, INT32_MAX));
+    return arena_format(arena, "%" PRId64, smaller_signed(bytes, INT32_MAX));
 }
 
 /* `copied` has the source's max.message.bytes and then its min.insync.replicas, where known. */
@@ -43,7 +39,7 @@ static struct dlq_topic_plan plan_of(int32_t replicas, const struct property *co
     int64_t bytes = 0;
     if (slice_to_int64(slice_of(copied[0].value), &bytes)) {
         *next++ = (struct property){
-            copied[0].name, size_text(arena, smaller(bytes, INT32_MAX) + HEADER_ROOM_BYTES)};
+            copied[0].name, size_text(arena, smaller_signed(bytes, INT32_MAX) + HEADER_ROOM_BYTES)};
     }
     if (copied[1].value != NULL) {
         *next = (struct property){copied[1].name, arena_string(arena, slice_of(copied[1].value))};
@@ -109,11 +105,11 @@ static bool raise_size_limit(struct job *job, const char *name, int64_t limit, s
     }
     int64_t enough = (int64_t)refused_bytes + HEADER_ROOM_BYTES;
     if (!slice_to_int64(slice_of(source[0].value), &source_limit) || limit >= enough ||
-        limit < smaller(source_limit, KAFKA_DEFAULT_MESSAGE_BYTES)) {
+        limit < smaller_signed(source_limit, KAFKA_DEFAULT_MESSAGE_BYTES)) {
         return true;
     }
-    int64_t least = smaller(source_limit, INT32_MAX) + HEADER_ROOM_BYTES;
-    int64_t doubled = smaller(2 * limit, enough);
+    int64_t least = smaller_signed(source_limit, INT32_MAX) + HEADER_ROOM_BYTES;
+    int64_t doubled = smaller_signed(2 * limit, enough);
     struct property raised = {source[0].name,
                               size_text(&job->arena, doubled > least ? doubled : least)};
     if (!queue_admin_set_config(s->admin, name, raised, &job->failure)) {
@@ -167,7 +163,7 @@ bool dlq_topic_prepare(struct job *job, const char *name, size_t refused_bytes)
      * only reported. */
     int64_t limit = 0;
     if (refused_bytes == 0 || !slice_to_int64(slice_of(settings[1].value), &limit) ||
-        raise_size_limit(job, name, smaller(limit, INT32_MAX), refused_bytes)) {
+        raise_size_limit(job, name, smaller_signed(limit, INT32_MAX), refused_bytes)) {
         job->failure.cause[0] = '\0';
     }
     return true;

@@ -1,5 +1,6 @@
 #include "shadow/runner/log_scan.h"
 
+#include "base/bounds.h"
 #include "base/format.h"
 #include "shadow/queue/left_letters.h"
 #include "shadow/runner/dead_letters.h"
@@ -40,11 +41,6 @@ void log_scan_drop_empty_ranges(struct log_scan *scan)
     scan->range_count = kept;
 }
 
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 bool log_scan_add_dead_letters(struct queue_command *cmd, bool with_redriven)
 {
     const struct queue_instance *s = cmd->instance;
@@ -61,7 +57,7 @@ bool log_scan_add_dead_letters(struct queue_command *cmd, bool with_redriven)
         if (dlq_count_bounds(s, i, &start, &end, &failure)) {
             log_scan_add(cmd, (struct scan_range){arena_string(&cmd->arena, slice_of(topic->name)),
                                                   CONSUMER_DLQ, (int64_t)i * TOPIC_STRIDE,
-                                                  larger(start, first), .end = end});
+                                                  larger_signed(start, first), .end = end});
         } else if (topics.count == 1) {
             queue_command_fail(cmd, COMMAND_UNAVAILABLE, "%s", failure.cause);
             return false;
@@ -198,7 +194,7 @@ void log_scan_resume(struct queue_command *cmd)
 bool log_scan_is_dead(const struct queue_command *cmd, int64_t offset)
 {
     const struct dlq_topic *topic = &cmd->scan->topics.items[cmd->scan->topic_index];
-    return offset >= larger(topic->fetch_offset, topic->redrive.end) ||
+    return offset >= larger_signed(topic->fetch_offset, topic->redrive.end) ||
            queue_has_left_letter(cmd->instance->queue, topic->name, offset);
 }
 

@@ -14,6 +14,7 @@
  */
 #include "base/wire/fetch.h"
 
+#include "base/bounds.h"
 #include "proxy/queues/lanes/lane_records.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 
@@ -54,11 +55,6 @@ struct fetch_req {
     uint64_t start_ms;
     uint64_t park_ms;
 };
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static uint64_t at_least_zero(int32_t value)
 {

@@ -1,5 +1,7 @@
 #include "proxy/queues/lanes/prefetch.h"
 
+#include "base/bounds.h"
+
 #include <math.h>
 
 enum {
@@ -14,16 +16,6 @@ enum {
     PROBE_GAP_MS_MIN = 500,   /* more frequent commits show the worker's speed by themselves */
     PROBE_AGE_MS_MAX = 35000, /* records that took longer were not just waiting for a commit */
 };
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
 
 void prefetch_init(struct prefetch *prefetch, size_t fixed, uint64_t now_ms)
 {

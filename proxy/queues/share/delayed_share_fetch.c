@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "base/bounds.h"
 #include "proxy/queues/common/client_library.h"
 
 enum {
@@ -17,11 +18,6 @@ static bool acquire_records(struct share_fetch_req *fetch);
 static void park(struct share_fetch_req *fetch);
 static void on_deadline(void *context);
 static void complete(struct share_fetch_req *fetch);
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static size_t within(int32_t asked, size_t most)
 {
