@@ -18,7 +18,7 @@ from integration.harness import ROOT, holdfast_binary, kafka_classpath, run
 from tools.faults.deployment import Plan
 from tools.faults.disk import build_library
 from tools.faults.schedule import SHAPES, kinds, schedule
-from tools.faults.unfenced import build_unfenced
+from tools.faults.unfenced import CUTS, STALL, build_copy
 from tools.namespaces import isolated
 
 HERE = Path(__file__).resolve().parent
@@ -116,7 +116,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--rate", type=positive, default=7500, help="records a second in each run")
     add("--jobs", type=positive, default=2, help="runs at once; each wants a core")
     add("--direct", action="store_true", help="control: add an acks=1 producer without holdfast")
-    add("--unfenced", action="store_true", help="control: test a copy with its fencing cut out")
+    add("--stalled", action="store_true", help="test a copy that is slow to learn of a lost lease")
+    add("--unfenced", action="store_true", help="control: the same, with its fencing cut out")
     add("--ignore-syncs", action="store_true", help="control: the stores' disks ignore syncs")
     add("--commit-outside", action="store_true", help="control: ack outside the transaction")
     add("--quick-build", action="store_true", help="do not optimise the clients and the checker")
@@ -143,7 +144,8 @@ def run_campaign(arguments: argparse.Namespace, runs: list[tuple[str, int]]) -> 
     flags = [UNOPTIMISED] if arguments.quick_build else []
     run(["go", "build", *flags, "-o", f"{tools}/", "./load", "./check"], cwd=HERE, timeout=1200)
     kafka_classpath("broker")  # a run has no network to download it from
-    holdfast = build_unfenced(tools) if arguments.unfenced else holdfast_binary()
+    edits = [STALL, *CUTS] if arguments.unfenced else [STALL] if arguments.stalled else []
+    holdfast = build_copy(tools, edits) if edits else holdfast_binary()
     options = ("faults", "records", "kinds", "rate", "direct", "ignore_syncs", "commit_outside")
     same = {option: getattr(arguments, option) for option in options}
     same |= {"holdfast": str(holdfast), "tools": str(tools)}

@@ -12,7 +12,7 @@ from integration.harness import ROOT, holdfast_binary, run
 from tools.faults.disk import Disk, build_library
 from tools.faults.one_run import rounds
 from tools.faults.schedule import QUEUES, SHAPES, kinds, schedule
-from tools.faults.unfenced import CUTS, cut
+from tools.faults.unfenced import CUTS, STALL, edited
 
 pytestmark = pytest.mark.long
 
@@ -81,8 +81,8 @@ def test_a_run_goes_on_until_it_has_its_records(records, count):
 
 
 def test_the_control_still_knows_where_the_fencing_is():
-    for file, _, _ in CUTS:
-        assert cut(file, (ROOT / file).read_text()) != (ROOT / file).read_text()
+    for edit in STALL, *CUTS:
+        assert edited(ROOT, edit) != (ROOT / edit[0]).read_text()
 
 
 @pytest.mark.timeout(1600)
@@ -145,7 +145,7 @@ def test_acks_1_loses_writes_only_without_holdfast(tmp_path):
 def test_a_build_without_fencing_is_caught(tmp_path):
     chosen = "pause-owner,isolate-owner,kill-holdfast,pause-worker"
     options = ["--shape", "fleet", "--kinds", chosen, "--faults", 28, "--rate", 2000]
-    assert campaign(tmp_path / "fenced", *options)["violations"] == {}
+    assert campaign(tmp_path / "fenced", *options, "--stalled")["violations"] == {}
     found = campaign(tmp_path / "unfenced", *options, "--unfenced")["violations"]
     assert found.keys() & {CAME_BACK, "record was accepted, but no worker finished it"}
 
