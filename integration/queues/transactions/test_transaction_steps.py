@@ -129,6 +129,22 @@ def test_offsets_sent_for_the_real_topic_are_refused_with_the_cause_in_the_log(k
         assert producer.end(commit=False) == 0
 
 
+def test_a_worker_that_also_commits_outside_its_transactions_is_warned_of_once(kafka, server):
+    queue = filled(kafka, server, "abcd")
+    producer = RawProducer(server.bootstrap)
+    warning = "accepts jobs outside its transactions"
+    with queue.worker() as worker:
+        a, b, c, d = (delivery.offset + 1 for delivery in worker.take(4))
+        assert worker.commit(a) == 0
+        assert producer.send_offsets(worker, b) == 0
+        assert producer.end(commit=True) == 0
+        assert worker.commit(b) == 0
+        assert not server.logs(warning, group=queue.group)
+        assert worker.commit(c) == worker.commit(d) == 0
+    (line,) = server.logs(warning, group=queue.group)
+    assert "auto-commit" in line["cause"]
+
+
 @either_outcome
 def test_verbs_count_only_with_a_commit(kafka, server, commit):
     queue = filled(kafka, server, group=EXPLICIT)

@@ -137,6 +137,9 @@ enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, i
         assignment->has_had_verb = true;
         lane_assignment_confirm(assignment);
     }
+    if (transaction == NULL && acks->form == ACK_METADATA_NONE && applied.records > 0) {
+        lane_transactions_note_plain_commit(assignment);
+    }
     auto_commit_note(&assignment->auto_commit, kind_of(&commit, &applied, now_ms), now_ms);
     queue_inflight_remove(&assignment->worker.inflight, applied.records);
     if (applied.has_renewed || lane_ack_point(&assignment->lane) != oldest) {

@@ -69,11 +69,13 @@ struct lane_transactions {
     int64_t last_offset;
     bool has_gone_back;  /* since then */
     bool has_given_back; /* records that the worker may still have */
+    bool has_accepted_outside;
 };
 
 struct lane_assignment {
     enum lane_assignment_state state;
-    int32_t number; /* of its lane */
+    int32_t number;               /* of its lane */
+    size_t likely_response_bytes; /* before compression */
     struct lane lane;
     struct queue_worker worker;
     struct close_watch fetcher;

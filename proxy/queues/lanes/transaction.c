@@ -26,6 +26,21 @@ void lane_transactions_note_position(struct lane_transactions *all, int64_t offs
     all->has_gone_back |= offset < all->last_offset;
 }
 
+/* It is not refused, because a worker may well do that with jobs that have no result. */
+void lane_transactions_note_plain_commit(struct lane_assignment *assignment)
+{
+    struct lane_transactions *all = &assignment->transactions;
+    const struct queue_handle *handle = assignment->worker.handle;
+    if (all->last != NULL && !all->has_accepted_outside) {
+        all->has_accepted_outside = true;
+        log_warn(handle->handles->frontend->env->log,
+                 "a transactional worker accepts jobs outside its transactions",
+                 log_text("cause", "if auto-commit is on, turn it off, or an abort can lose jobs"),
+                 log_text("group", handle->group), log_text("topic", handle->topic),
+                 log_text("worker", assignment->worker.label));
+    }
+}
+
 struct aborted_deliveries {
     struct queue_entry *first;
     size_t records;

@@ -28,6 +28,8 @@ int16_t lane_txn_commit_begin(struct lane_txn_commit *commit, struct lane_assign
 
 /* The worker fetches from this offset. 0 stands for its asking where to resume. */
 void lane_transactions_note_position(struct lane_transactions *all, int64_t offset);
+/* A plain commit has settled records. */
+void lane_transactions_note_plain_commit(struct lane_assignment *assignment);
 /* The worker keeps seeking back to this offset, as after each abort. A transaction may have had any
  * of the records from there on, so they all go back to the queue, which finds the one to blame. */
 void lane_transactions_abort_from(struct lane_assignment *assignment, int64_t offset);

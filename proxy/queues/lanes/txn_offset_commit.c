@@ -60,6 +60,22 @@ static void route(struct queue_request *req)
     }
 }
 
+static int16_t check_request(const struct txn_commit_req *commit, const struct resolved_name *name)
+{
+    int16_t fetch_version = request_ctx_broker_version(commit->base.req.ctx, API_OFFSET_FETCH);
+    if (!utf8_is_text(commit->request.group_id)) {
+        lanes_report(&commit->base, "a group must have a name in UTF-8 to commit in a transaction",
+                     commit->request.group_id, name->text);
+        return ERROR_INVALID_GROUP_ID;
+    }
+    if (fetch_version >= 0 && fetch_version < OFFSET_FETCH_STABLE_VERSION) {
+        lanes_report(&commit->base, "to commit in a transaction needs Kafka 2.5 or later",
+                     commit->request.group_id, name->text);
+        return ERROR_UNSUPPORTED_VERSION;
+    }
+    return commit->base.queue_count == 0 ? ERROR_ILLEGAL_GENERATION : ERROR_NONE;
+}
+
 static void authorize(struct queue_request *req)
 {
     struct txn_commit_req *commit = CONTAINER_OF(req, struct txn_commit_req, base.req);
@@ -67,18 +83,8 @@ static void authorize(struct queue_request *req)
     while (commit->base.queue_count > 0 && name->kind != NAME_QUEUE) {
         name++;
     }
-    int16_t fetch_version = request_ctx_broker_version(req->ctx, API_OFFSET_FETCH);
-    if (req->error_code == ERROR_NONE && !utf8_is_text(commit->request.group_id)) {
-        lanes_report(&commit->base, "a group must have a name in UTF-8 to commit in a transaction",
-                     commit->request.group_id, name->text);
-        req->error_code = ERROR_INVALID_GROUP_ID;
-    } else if (req->error_code == ERROR_NONE && fetch_version >= 0 &&
-               fetch_version < OFFSET_FETCH_STABLE_VERSION) {
-        lanes_report(&commit->base, "to commit in a transaction needs Kafka 2.5 or later",
-                     commit->request.group_id, name->text);
-        req->error_code = ERROR_UNSUPPORTED_VERSION;
-    } else if (req->error_code == ERROR_NONE && commit->base.queue_count == 0) {
-        req->error_code = ERROR_ILLEGAL_GENERATION;
+    if (req->error_code == ERROR_NONE) {
+        req->error_code = check_request(commit, name);
     }
     if (req->error_code != ERROR_NONE) {
         respond(req);
