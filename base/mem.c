@@ -1,8 +1,15 @@
 #include "base/mem.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/bounds.h"
+
+enum {
+    HEAP_SPARE_BYTES_MAX = 32 << 20,
+};
 
 static void *or_abort(void *memory)
 {
@@ -26,6 +33,14 @@ void *mem_array(size_t count, size_t size)
 void *mem_resize(void *old, size_t count, size_t size)
 {
     return or_abort(count > 0 && size > 0 ? reallocarray(old, count, size) : realloc(old, 1));
+}
+
+void mem_keep_freed(size_t spare_bytes, size_t heap_count)
+{
+    int heap_spare_bytes = (int)smaller(spare_bytes / heap_count, HEAP_SPARE_BYTES_MAX);
+    (void)mallopt(M_ARENA_MAX, (int)heap_count);
+    (void)mallopt(M_TRIM_THRESHOLD, heap_spare_bytes);
+    (void)mallopt(M_MMAP_THRESHOLD, heap_spare_bytes / 2);
 }
 
 char *mem_string(const char *text)

@@ -20,5 +20,10 @@ MEM_RESULT void *mem_array(size_t count, size_t size);
 /* Like reallocarray: new bytes are not zeroed, and `old` may be NULL. */
 MEM_RESULT void *mem_resize(void *old, size_t count, size_t size);
 
+/* Before any thread is started. By default the C library gives large blocks back to the kernel at
+ * once, and faulting them in again costs as much as filling them. With this it keeps up to
+ * `spare_bytes` of freed memory, spread over so many heaps. */
+void mem_keep_freed(size_t spare_bytes, size_t heap_count);
+
 MEM_RESULT char *mem_string(const char *text);
 MEM_RESULT PRINTF_LIKE(1) char *mem_format(const char *format, ...);

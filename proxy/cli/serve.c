@@ -16,6 +16,8 @@
 #include "shadow/store/health.h"
 
 enum {
+    SPARE_PART = 12,        /* of the memory limits, which may stay resident once it is freed */
+    BUSY_QUEUE_THREADS = 3, /* that fetch, deliver and store */
     POLL_MS = 10,
     LOG_FLUSH_MS = 1000,
     TAKE_OVER_MS = 30 * 1000, /* for the new process to reach the cluster */
@@ -85,6 +87,8 @@ enum exit_code serve_run(struct invocation *call)
     if (settings == NULL) {
         return EXIT_USAGE;
     }
+    mem_keep_freed((settings->limits.memory_bytes + settings->queues.memory_bytes) / SPARE_PART,
+                   settings->threads + BUSY_QUEUE_THREADS);
     int signals = catch_signals();
     struct server s = {
         .config = invocation_config(call),
