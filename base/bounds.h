@@ -1,4 +1,5 @@
-/* bounds: the smaller and the larger of two numbers. Unlike MIN and MAX, they evaluate each once. */
+/* bounds: the smaller and the larger of two numbers. Unlike MIN and MAX, they evaluate each once.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 enum {
-    PIPE_BYTES = 1024 * 1024
+    PIPE_BYTES = 1024 * 1024,
+    /* References wait for a slow peer only if they hold no more than so many times their size. */
+    HELD_FACTOR_MAX = 3,
 };
 
 static void close_pipe(struct pipe *p)
@@ -53,8 +55,19 @@ static void return_pipe(struct conn_side *s)
     s->pipe = NULL;
 }
 
+void conn_side_free_refs(struct buffer_refs **refs, struct budget *budget)
+{
+    if (*refs != NULL) {
+        budget_refund(budget, (*refs)->held_bytes);
+        buffer_refs_fini(*refs);
+        free(*refs);
+        *refs = NULL;
+    }
+}
+
 static void close_write(struct conn_side *s)
 {
+    conn_side_free_refs(&s->refs, s->buffers->budget);
     s->write_closed = true;
     s->transport.writable = true;
     s->lent = SLICE_NULL;
@@ -99,11 +112,22 @@ void conn_side_send(struct conn_side *s, struct slice bytes)
 
 void conn_side_give(struct conn_side *s, struct iobuf *bytes)
 {
-    if (!s->write_closed && s->output.data == NULL && s->lent.size == 0) {
+    if (!s->write_closed && conn_side_is_flushed(s)) {
         s->output = iobuf_move(bytes);
     } else {
         conn_side_send(s, iobuf_slice(bytes));
         iobuf_fini(bytes, s->buffers->budget);
+    }
+}
+
+void conn_side_give_with_refs(struct conn_side *s, struct iobuf *bytes, struct buffer_refs **refs)
+{
+    CHECK(conn_side_is_flushed(s));
+    s->output = iobuf_move(bytes);
+    s->refs = *refs;
+    *refs = NULL;
+    if (s->write_closed) {
+        close_write(s);
     }
 }
 
@@ -149,17 +173,49 @@ static size_t write_some(struct conn_side *s, struct slice bytes, bool more)
     return written;
 }
 
+static void copy_refs(struct conn_side *s)
+{
+    struct buffer all = {0};
+    budget_refund(s->buffers->budget, s->refs->held_bytes);
+    buffer_refs_copy(s->refs, iobuf_slice(&s->output), &all);
+    conn_side_free_refs(&s->refs, s->buffers->budget);
+    iobuf_fini(&s->output, s->buffers->budget);
+    s->output = iobuf_take_buffer(&all, s->buffers->budget);
+}
+
+/* Leaves references only if the socket is full. */
+static void write_refs(struct conn_side *s)
+{
+    while (s->refs != NULL && can_write(s)) {
+        struct slice next = buffer_refs_next(s->refs, iobuf_slice(&s->output));
+        bool is_last = s->output.data == NULL && s->refs->first == s->refs->count - 1;
+        size_t written = write_some(s, next, !is_last);
+        if (written == 0) {
+            break;
+        }
+        iobuf_consume(&s->output, s->buffers->budget, buffer_refs_consume(s->refs, written));
+        if (buffer_refs_are_consumed(s->refs)) {
+            conn_side_free_refs(&s->refs, s->buffers->budget);
+        }
+    }
+    if (s->refs != NULL && s->refs->held_bytes > HELD_FACTOR_MAX * s->refs->bytes) {
+        copy_refs(s);
+    }
+}
+
 void conn_side_flush(struct conn_side *s, bool more)
 {
     if (s->pipe != NULL && can_write(s)) {
         empty_pipe(s, more);
     }
-    if (s->pipe == NULL && s->output.data == NULL && s->lent.size > 0 && can_write(s)) {
+    write_refs(s);
+    bool is_outputs_turn = s->pipe == NULL && s->refs == NULL;
+    if (is_outputs_turn && s->output.data == NULL && s->lent.size > 0 && can_write(s)) {
         size_t written = write_some(s, s->lent, more);
         s->lent = slice_skip(s->lent, written);
     }
     keep_lent(s);
-    if (s->pipe == NULL && s->output.data != NULL && can_write(s)) {
+    if (is_outputs_turn && s->output.data != NULL && can_write(s)) {
         size_t written = write_some(s, iobuf_slice(&s->output), more);
         iobuf_consume(&s->output, s->buffers->budget, written);
     }

@@ -6,13 +6,14 @@
  * and written from there; only what the socket will not take is copied. Between plain sockets,
  * long bodies go through a kernel pipe and never enter the process.
  *
- * Invariants  Bytes leave in this order: pipe, output, lent.
+ * Invariants  Bytes leave in this order: pipe, output with its references, lent.
  *             Lent bytes stay valid until conn_side_flush, which keeps what is left of them.
  * Limits      None here: the caller reads from one side only while the other is flushed.
  * Threads     Only its loop.
  */
 #pragma once
 
+#include "base/buffer_refs.h"
 #include "base/net/iobuf.h"
 #include "base/net/transport.h"
 
@@ -41,6 +42,7 @@ struct conn_side {
     struct metric *written_bytes;
     struct iobuf input;
     struct iobuf output;
+    struct buffer_refs *refs; /* of the output, or NULL */
     struct slice lent;
     struct pipe *pipe;
     uint32_t stalled_ms; /* the owner counts; any progress in writing clears it */
@@ -60,12 +62,18 @@ void conn_side_send(struct conn_side *s, struct slice bytes);
 /* Sends the iobuf's bytes, and leaves it empty. */
 void conn_side_give(struct conn_side *s, struct iobuf *bytes);
 
+/* The same to a side that is flushed, and takes the bytes' references too. Those are NULL, or on
+ * the heap, with what they hold charged to the budget. */
+void conn_side_give_with_refs(struct conn_side *s, struct iobuf *bytes, struct buffer_refs **refs);
+/* For such references that are not to be sent. */
+void conn_side_free_refs(struct buffer_refs **refs, struct budget *budget);
+
 /* Writes what the socket takes. `more` says that the bytes end inside a long frame. */
 void conn_side_flush(struct conn_side *s, bool more);
 
 static inline bool conn_side_is_flushed(const struct conn_side *s)
 {
-    return s->pipe == NULL && s->output.data == NULL && s->lent.size == 0;
+    return s->pipe == NULL && s->output.data == NULL && s->refs == NULL && s->lent.size == 0;
 }
 
 /* Moves up to `size` bytes through a pipe to a flushed side. Returns false when that cannot be

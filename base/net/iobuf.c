@@ -14,6 +14,15 @@ void iobuf_fini(struct iobuf *b, struct budget *budget)
     }
 }
 
+struct iobuf iobuf_take_buffer(struct buffer *bytes, struct budget *budget)
+{
+    CHECK(bytes->size > 0);
+    struct iobuf taken = {bytes->data, 0, bytes->size, bytes->capacity};
+    budget_charge(budget, taken.capacity);
+    *bytes = (struct buffer){0};
+    return taken;
+}
+
 void iobuf_resize(struct iobuf *b, struct budget *budget, size_t size)
 {
     size_t held = iobuf_size(b);

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/net/budget.h"
-#include "base/slice.h"
 
 struct iobuf {
     uint8_t *data;
@@ -17,6 +17,9 @@ struct iobuf {
 };
 
 void iobuf_fini(struct iobuf *b, struct budget *budget);
+
+/* Takes over the memory of a buffer that has bytes, and leaves that empty. */
+struct iobuf iobuf_take_buffer(struct buffer *bytes, struct budget *budget);
 
 /* Makes the capacity exactly `size`, which is at least what it holds. */
 void iobuf_resize(struct iobuf *b, struct budget *budget, size_t size);

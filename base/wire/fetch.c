@@ -46,7 +46,7 @@ static const struct schema_field served_response[] = {
         {TYPE_INT64, .name = "LogStartOffset", .since = 5},
         {TYPE_STRUCTS, .name = "AbortedTransactions", .since = 4},
         {TYPE_INT32, .name = "PreferredReadReplica", .since = 11, .fallback = -1},
-        {TYPE_BYTES, MEMBER(partition_entry, records)})},
+        {TYPE_SOURCE, .name = "Records", MEMBER(partition_entry, served_records)})},
     {0},
 };
 

@@ -30,7 +30,8 @@ struct partition_entry {
     int64_t log_start_offset;
     struct fetch_response_aborted *aborted_transactions;
     size_t aborted_count;
-    struct slice records;
+    struct slice records;              /* as received */
+    struct byte_source served_records; /* to send */
 };
 
 struct topic_entry {

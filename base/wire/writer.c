@@ -104,13 +104,18 @@ void writer_bytes_from(struct writer *w, struct byte_source source)
     size_t length_at = out->size;
     writer_array(w, source.likely_size);
     size_t bytes_at = out->size;
+    struct buffer_refs *refs = source.refs != NULL ? source.refs : &(struct buffer_refs){0};
+    const struct buffer_refs earlier = *refs;
     if (source.append != NULL) {
         source.append(source.context, out);
     }
     size_t size = out->size - bytes_at;
 
     struct buffer length = {0};
-    writer_array(&(struct writer){&length, w->flexible}, size);
+    writer_array(&(struct writer){&length, w->flexible}, size + refs->bytes - earlier.bytes);
+    for (size_t i = earlier.count; i < refs->count; i++) {
+        refs->items[i].at += length_at + length.size - bytes_at;
+    }
     if (length_at + length.size != bytes_at) {
         (void)buffer_reserve(out, length.size);
         memmove(&out->data[length_at + length.size], &out->data[bytes_at], size);

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/buffer_refs.h"
 #include "base/uuid.h"
 #include "base/wire/reader.h"
 
@@ -16,7 +16,8 @@ struct writer {
 struct byte_source {
     void (*append)(const void *context, struct buffer *out);
     const void *context;
-    size_t likely_size; /* a poor guess costs that copy after all */
+    size_t likely_size;       /* a poor guess costs that copy after all */
+    struct buffer_refs *refs; /* of `out`, if `append` adds to them */
 };
 
 void writer_raw(struct writer *w, struct slice bytes);

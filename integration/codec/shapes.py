@@ -198,7 +198,10 @@ SHAPES: Mapping[str, Shape] = {
     "describe_topic_partitions_request": Shape({"id": None}),
     "fetch_request_decode": Shape({**FETCH, "forgotten": None}),
     "fetch_response_encode": Shape(
-        {**partitions(error_code="", high_watermark="", records=""), "session_id": None},
+        {
+            **partitions(error_code="", high_watermark="", served_records="records"),
+            "session_id": None,
+        },
         constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
         null_is_empty=["records"],
     ),

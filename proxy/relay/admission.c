@@ -74,6 +74,7 @@ static void evict(struct connection *c)
     flow_abandon(&c->requests);
     iobuf_fini(&c->broker.output, connection_budget(c));
     iobuf_fini(&c->client.output, connection_budget(c));
+    conn_side_free_refs(&c->client.refs, connection_budget(c));
     set_held_bytes(c, 0);
 }
 

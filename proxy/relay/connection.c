@@ -92,7 +92,7 @@ static void connection_free(struct connection *c)
     sender_free(c);
     list_link_remove(&c->all);
     list_link_remove(&c->woken);
-    iobuf_fini(&c->reply, connection_budget(c));
+    request_ctx_drop_reply(c);
     admission_end(c);
     probe_forget(c);
     sasl_observer_fini(&c->sasl);

@@ -84,11 +84,12 @@ struct connection {
     struct flow responses;
     struct inflight inflight;
 
-    struct remote_conn *remote; /* NULL for a connection with sockets */
-    struct upstream *upstream;  /* while the broker is being reached */
-    struct request_ctx *ctx;    /* the innermost one that is open */
-    struct sender *sender;      /* once the connection has had a write for it */
-    struct iobuf reply;         /* a filter's response, which waits for all earlier ones */
+    struct remote_conn *remote;     /* NULL for a connection with sockets */
+    struct upstream *upstream;      /* while the broker is being reached */
+    struct request_ctx *ctx;        /* the innermost one that is open */
+    struct sender *sender;          /* once the connection has had a write for it */
+    struct iobuf reply;             /* a filter's response, which waits for all earlier ones */
+    struct buffer_refs *reply_refs; /* or NULL */
     void *filter_states[FILTERS_MAX];
 
     /* Each is a value that its counterpart in `struct shared` has had. */
@@ -267,6 +268,7 @@ void request_ctx_tick(struct connection *c);
 /* Gives the open request context the response to its forward or probe, or NULL. */
 void request_ctx_deliver(struct connection *c, const struct slice *body);
 
+void request_ctx_drop_reply(struct connection *c);
 /* Makes the callbacks that have fallen due, and sends a reply whose turn has come. */
 void request_ctx_step(struct connection *c);
 

@@ -246,13 +246,6 @@ void request_ctx_replace(struct request_ctx *ctx, struct slice body)
     iobuf_fini(&old, connection_budget(ctx->connection));
 }
 
-static void show_old_ids(const struct request_ctx *ctx, size_t body_size)
-{
-    const struct connection *c = ctx->connection;
-    failover_replace_ids(c, ctx->request.header.api_key, ctx->request.header.version,
-                         MESSAGE_RESPONSE, c->reply.data + c->reply.end - body_size, body_size);
-}
-
 void request_ctx_respond(struct request_ctx *ctx, struct slice body)
 {
     struct connection *c = ctx->connection;
@@ -265,32 +258,52 @@ void request_ctx_respond(struct request_ctx *ctx, struct slice body)
         struct buffer head = {0};
         response_head_encode(&ctx->request.header, body.size, &head);
         c->reply = frame_of(c, &head, body);
-        show_old_ids(ctx, body.size);
+        failover_replace_ids(c, ctx->request.header.api_key, ctx->request.header.version,
+                             MESSAGE_RESPONSE, c->reply.data + c->reply.end - body.size, body.size);
     }
     release(ctx);
 }
 
-void request_ctx_respond_in_place(struct request_ctx *ctx, struct buffer *room_and_body)
+void request_ctx_respond_in_place(struct request_ctx *ctx, struct buffer *room_and_body,
+                                  struct buffer_refs *refs)
 {
     struct connection *c = ctx->connection;
+    const struct request_header *header = &ctx->request.header;
     struct slice body = slice_skip(buffer_slice(room_and_body), REQUEST_CTX_HEAD_ROOM);
-    if (ctx->asker != NULL || c->remote != NULL || is_acks0(ctx)) {
+    if (ctx->asker != NULL || c->remote != NULL || is_acks0(ctx) ||
+        failover_replaces_ids(c, header->api_key, header->version, MESSAGE_RESPONSE)) {
+        struct buffer whole = {0};
+        if (refs->count > 0) {
+            refs->position = REQUEST_CTX_HEAD_ROOM;
+            buffer_refs_copy(refs, body, &whole);
+            body = buffer_slice(&whole);
+        }
         request_ctx_respond(ctx, body);
+        buffer_fini(&whole);
         buffer_fini(room_and_body);
         return;
     }
     detach(ctx);
     struct buffer head = {0};
-    response_head_encode(&ctx->request.header, body.size, &head);
-    CHECK(head.size <= REQUEST_CTX_HEAD_ROOM && room_and_body->data != NULL);
-    c->reply = (struct iobuf){room_and_body->data, REQUEST_CTX_HEAD_ROOM - head.size,
-                              room_and_body->size, room_and_body->capacity};
+    response_head_encode(header, body.size + refs->bytes, &head);
+    CHECK(head.size <= REQUEST_CTX_HEAD_ROOM);
+    c->reply = iobuf_take_buffer(room_and_body, connection_budget(c));
+    c->reply.start = refs->position = REQUEST_CTX_HEAD_ROOM - head.size;
     memcpy(&c->reply.data[c->reply.start], head.data, head.size);
-    show_old_ids(ctx, body.size);
-    budget_charge(connection_budget(c), c->reply.capacity);
-    *room_and_body = (struct buffer){0};
+    if (refs->count > 0) {
+        budget_charge(connection_budget(c), refs->held_bytes);
+        c->reply_refs = mem_alloc(sizeof *refs);
+        *c->reply_refs = *refs;
+        *refs = (struct buffer_refs){0};
+    }
     buffer_fini(&head);
     release(ctx);
+}
+
+void request_ctx_drop_reply(struct connection *c)
+{
+    iobuf_fini(&c->reply, connection_budget(c));
+    conn_side_free_refs(&c->reply_refs, connection_budget(c));
 }
 
 static void end_by_closing(struct request_ctx *ctx, enum close_reason reason, const char *cause)
@@ -450,9 +463,9 @@ void request_ctx_step(struct connection *c)
         call_once(c, &ctx->pipelined);
     } else if (c->reply.data != NULL && has_turn(c) && conn_side_is_flushed(&c->client)) {
         if (!c->responses_are_cut) {
-            conn_side_give(&c->client, &c->reply);
+            conn_side_give_with_refs(&c->client, &c->reply, &c->reply_refs);
         }
-        iobuf_fini(&c->reply, connection_budget(c));
+        request_ctx_drop_reply(c);
         connection_wake(c);
     }
 }

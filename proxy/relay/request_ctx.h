@@ -140,8 +140,10 @@ enum {
     REQUEST_CTX_HEAD_ROOM = 16
 };
 
-/* The same without a copy. It takes the buffer over, whose body follows REQUEST_CTX_HEAD_ROOM. */
-void request_ctx_respond_in_place(struct request_ctx *ctx, struct buffer *room_and_body);
+/* The same without a copy. It takes over the buffer, whose body follows REQUEST_CTX_HEAD_ROOM, and
+ * its references. */
+void request_ctx_respond_in_place(struct request_ctx *ctx, struct buffer *room_and_body,
+                                  struct buffer_refs *refs);
 
 /* Ends by closing the connection, with a log line that has the cause. */
 void request_ctx_abort(struct request_ctx *ctx, const char *cause);

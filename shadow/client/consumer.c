@@ -164,6 +164,7 @@ static bool next_record(struct consumer *consumer, struct partition_data *data,
     while (batch->rest.size > 0 || data->batches != NULL) {
         if (batch->rest.size == 0) {
             *batch = *data->batches;
+            batch->stored.memory = data->range->buffer->memory;
             data->batches = batch->next;
             /* A stream that enters at this batch has not passed the markers before it. */
             batch->passed.markers *= batch->base_offset > data->first_offset;

@@ -61,7 +61,7 @@ static void free_buffer(struct consumer_pool *pool, struct fetch_buffer *buffer)
     }
     heap_remove(&pool->unused, &buffer->unused);
     pool->held_bytes -= buffer->bytes;
-    arena_fini(&buffer->arena);
+    shared_arena_release(buffer->memory);
     free(buffer);
 }
 
@@ -183,12 +183,9 @@ struct fetch_buffer *fetch_buffer_new(struct fetch_poll *poll, struct arena *are
 {
     struct consumer_pool *pool = poll->fetcher->pool;
     struct fetch_buffer *buffer = mem_alloc(sizeof *buffer);
-    *buffer = (struct fetch_buffer){
-        .arena = *arena,
-        .bytes = sizeof *buffer + arena_bytes(arena),
-        .fetched_us = clock_monotonic_us(),
-    };
-    *arena = (struct arena){0};
+    buffer->memory = shared_arena_new(arena);
+    buffer->bytes = sizeof *buffer + buffer->memory->bytes;
+    buffer->fetched_us = clock_monotonic_us();
     pool->held_bytes += buffer->bytes - poll->charged_bytes;
     pool->is_overdrawn &= !poll->may_overdraw;
     poll->may_overdraw = false;

@@ -100,7 +100,7 @@ struct consumer_partition {
 
 /* One response, and what it was decompressed to. */
 struct fetch_buffer {
-    struct arena arena;
+    struct shared_arena *memory; /* which a queue may keep for longer, at its own expense */
     size_t bytes;
     uint64_t fetched_us;
     struct fetched_range *ranges;

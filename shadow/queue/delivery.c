@@ -1,8 +1,8 @@
 /* Which consumer gets which record. */
 #include <utlist.h>
 
-#include "base/mem.h"
 #include "base/bounds.h"
+#include "base/mem.h"
 #include "shadow/queue/table_internal.h"
 
 enum {

@@ -3,9 +3,15 @@
 #include "base/arena.h"
 #include "base/wire/records/batch_header.h"
 
-/* After its records come the batch's positions, its bytes, and the decompressed ones. */
+struct pinned_response {
+    struct shared_arena *memory;
+    size_t batch_count;
+};
+
+/* In a copy, the records are followed by the positions, the bytes, and the decompressed ones. */
 struct pinned_batch {
     struct stored_batch stored;
+    struct pinned_response *response; /* NULL for a copy */
     int32_t partition;
     size_t references; /* one for each record or run, and one while it is open */
     size_t bytes;
@@ -14,9 +20,20 @@ struct pinned_batch {
     struct record records[];
 };
 
+static void release_response(struct pinned_batches *all, struct pinned_response *response)
+{
+    if (response != NULL && --response->batch_count == 0) {
+        all->bytes -= response->memory->bytes;
+        all->newest = all->newest != response ? all->newest : NULL;
+        shared_arena_release(response->memory);
+        free(response);
+    }
+}
+
 static void release(struct pinned_batches *all, struct pinned_batch *batch)
 {
     if (--batch->references == 0) {
+        release_response(all, batch->response);
         all->bytes -= batch->bytes;
         arena_fini(&batch->headers);
         free(batch);
@@ -45,34 +62,78 @@ static bool continues(const struct pinned_batch *batch, const struct record *fet
            memcmp(batch->stored.bytes.data, fetched->batch->bytes.data, BATCH_HEADER_BYTES) == 0;
 }
 
-static void open_batch(struct pinned_batches *all, const struct record *fetched, size_t most_bytes)
+/* Returns NULL unless `bytes` more fit beside the response. A few long jobs can keep a response
+ * each, so what is unused of those may take only half of the room, and leaves the rest for copies.
+ */
+static struct pinned_response *pin_response(struct pinned_batches *all, struct shared_arena *memory,
+                                            size_t bytes, size_t most_bytes)
+{
+    if (memory == NULL || all->bytes + bytes > most_bytes) {
+        return NULL;
+    }
+    if (all->newest == NULL || all->newest->memory != memory) {
+        if (all->bytes + bytes + memory->bytes > most_bytes ||
+            pinned_batches_excess_bytes(all) + memory->bytes > most_bytes / 2) {
+            return NULL;
+        }
+        all->newest = mem_alloc(sizeof *all->newest);
+        all->newest->memory = shared_arena_retain(memory);
+        all->bytes += memory->bytes;
+    }
+    all->newest->batch_count++;
+    return all->newest;
+}
+
+static size_t index_bytes(const struct stored_batch *stored)
+{
+    return stored->positions != NULL ? (stored->record_count + 1) * sizeof *stored->positions : 0;
+}
+
+static size_t plain_bytes(const struct record *fetched)
+{
+    return fetched->codec != CODEC_NONE ? fetched->batch->records.size : 0;
+}
+
+static void copy_batch(struct pinned_batch *batch, const struct record *fetched)
 {
     const struct stored_batch *from = fetched->batch;
-    size_t plain_bytes = fetched->codec != CODEC_NONE ? from->records.size : 0;
-    size_t index_bytes =
-        from->positions != NULL ? (from->record_count + 1) * sizeof *from->positions : 0;
-    size_t bytes = sizeof(struct pinned_batch) + from->record_count * sizeof(struct record) +
-                   index_bytes + from->bytes.size + plain_bytes;
-    if (from->records.size < RUN_BATCH_BYTES_MIN || all->bytes + bytes > most_bytes) {
-        return;
-    }
-    struct pinned_batch *batch = all->open = mem_resize(NULL, 1, bytes);
-    *batch = (struct pinned_batch){*from, fetched->partition, .references = 1, .bytes = bytes};
     uint8_t *copy = (uint8_t *)&batch->records[from->record_count];
-    if (index_bytes > 0) {
-        batch->stored.positions = memcpy(copy, from->positions, index_bytes);
-        copy = &copy[index_bytes];
+    if (from->positions != NULL) {
+        batch->stored.positions = memcpy(copy, from->positions, index_bytes(from));
+        copy = &copy[index_bytes(from)];
     }
     batch->stored.bytes.data = memcpy(copy, from->bytes.data, from->bytes.size);
     batch->stored.records.data =
-        plain_bytes > 0 ? memcpy(&copy[from->bytes.size], from->records.data, plain_bytes)
-                        : &copy[BATCH_HEADER_BYTES];
-    all->bytes += bytes;
+        plain_bytes(fetched) > 0
+            ? memcpy(&copy[from->bytes.size], from->records.data, plain_bytes(fetched))
+            : &copy[BATCH_HEADER_BYTES];
+    batch->stored.memory = NULL;
 }
 
-/* Where the copy has these bytes of the fetched record. */
-static struct slice in_copy(const struct pinned_batch *batch, const struct record *fetched,
-                            struct slice bytes)
+static void open_batch(struct pinned_batches *all, const struct record *fetched, size_t most_bytes)
+{
+    const struct stored_batch *from = fetched->batch;
+    if (from->records.size < RUN_BATCH_BYTES_MIN) {
+        return;
+    }
+    size_t bytes = sizeof(struct pinned_batch) + from->record_count * sizeof(struct record);
+    struct pinned_response *response = pin_response(all, from->memory, bytes, most_bytes);
+    bytes += response == NULL ? index_bytes(from) + from->bytes.size + plain_bytes(fetched) : 0;
+    if (all->bytes + bytes > most_bytes) {
+        return;
+    }
+    struct pinned_batch *batch = all->open = mem_resize(NULL, 1, bytes);
+    *batch =
+        (struct pinned_batch){*from, response, fetched->partition, .references = 1, .bytes = bytes};
+    all->bytes += bytes;
+    if (response == NULL) {
+        copy_batch(batch, fetched);
+    }
+}
+
+/* Where the pinned batch has these bytes of the fetched record. */
+static struct slice in_batch(const struct pinned_batch *batch, const struct record *fetched,
+                             struct slice bytes)
 {
     if (bytes.data != NULL) {
         bytes.data = &batch->stored.records.data[bytes.data - fetched->batch->records.data];
@@ -86,8 +147,8 @@ copy_headers(struct pinned_batches *all, struct pinned_batch *batch, const struc
     struct record_header *headers =
         arena_array(&batch->headers, fetched->header_count, sizeof *headers);
     for (size_t i = 0; i < fetched->header_count; i++) {
-        headers[i].name = in_copy(batch, fetched, fetched->headers[i].name);
-        headers[i].value = in_copy(batch, fetched, fetched->headers[i].value);
+        headers[i].name = in_batch(batch, fetched, fetched->headers[i].name);
+        headers[i].value = in_batch(batch, fetched, fetched->headers[i].value);
     }
     batch->bytes += fetched->header_count * sizeof *headers;
     all->bytes += fetched->header_count * sizeof *headers;
@@ -101,8 +162,8 @@ static struct record *pin(struct pinned_batches *all, struct pinned_batch *batch
     struct record *record = &batch->records[batch->taken++];
     *record = *fetched;
     record->batch = &batch->stored;
-    record->key = in_copy(batch, fetched, fetched->key);
-    record->value = in_copy(batch, fetched, fetched->value);
+    record->key = in_batch(batch, fetched, fetched->key);
+    record->value = in_batch(batch, fetched, fetched->value);
     record->headers = fetched->header_count > 0 ? copy_headers(all, batch, fetched) : NULL;
     record->size =
         batch->stored.positions != NULL ? record_run_size(record, 1) : record_size(fetched);

@@ -1,8 +1,10 @@
 /*
- * pinned_batches: fresh records point into one copy of their batch. That saves an allocation and a
- * copy for each, allows runs, and lets a share consumer be sent the batch as the log has it.
+ * pinned_batches: fresh records point into their batch. That saves an allocation and a copy for
+ * each, allows runs, and lets a share consumer be sent the batch as the log has it.
  *
- * A batch lasts as long as any of its records, so a record that is to wait gets a copy of its own.
+ * A batch stays in the fetch response that it came in, if the queue can afford all of that, and is
+ * copied out of it otherwise. It lasts as long as any of its records, so a record that is to wait
+ * gets a copy of its own.
  *
  * Ownership  Zeroed, it is empty. A record is pinned if it has a `batch`.
  */
@@ -11,7 +13,8 @@
 #include "base/wire/records/record_run.h"
 
 struct pinned_batches {
-    struct pinned_batch *open; /* the one whose records are being read, or NULL */
+    struct pinned_batch *open;      /* the one whose records are being read, or NULL */
+    struct pinned_response *newest; /* or NULL */
     size_t bytes;
     size_t record_bytes; /* the `size` of the records that are in use */
 };
@@ -35,8 +38,9 @@ struct record *pinned_batches_split(struct pinned_batches *all, struct record *r
 /* Frees any record, pinned or not. Takes NULL. */
 void pinned_batches_give_back(struct pinned_batches *all, struct record *record);
 
-/* What the batches take beyond the size of their records. */
+/* What the batches take beyond the size of their records. After a rewind, two records may be the
+ * same bytes of one response. */
 static inline size_t pinned_batches_excess_bytes(const struct pinned_batches *all)
 {
-    return all->bytes - all->record_bytes;
+    return all->bytes > all->record_bytes ? all->bytes - all->record_bytes : 0;
 }

@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/shared_arena.h"
 #include "base/wire/records/compression.h"
 
 struct record_header {
@@ -25,7 +26,8 @@ struct stored_batch {
     int64_t last_offset;
     int64_t timestamp_ms; /* what its records' own count from */
     uint32_t record_count;
-    const uint32_t *positions; /* of each in `records`, and of their end; or NULL: record_run.h */
+    const uint32_t *positions;   /* of each in `records`, and of their end; or NULL: record_run.h */
+    struct shared_arena *memory; /* that holds all three, if it may be kept; or NULL */
 };
 
 struct record {

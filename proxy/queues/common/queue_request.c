@@ -156,33 +156,38 @@ void queue_request_reserve_response(struct queue_request *req, size_t size)
 void queue_request_respond(struct queue_request *req)
 {
     struct buffer response = req->response; /* `req` is freed with its context */
+    struct buffer_refs refs = req->refs;
     arena_fini(&req->arena);
     if (req->has_head_room) {
-        request_ctx_respond_in_place(req->ctx, &response);
+        request_ctx_respond_in_place(req->ctx, &response, &refs);
         return;
     }
     request_ctx_respond(req->ctx, buffer_slice(&response));
     buffer_fini(&response);
 }
 
-void queue_request_respond_with(struct queue_request *req, struct slice body)
+static void discard(struct queue_request *req)
 {
     buffer_fini(&req->response);
+    buffer_refs_fini(&req->refs);
     arena_fini(&req->arena);
+}
+
+void queue_request_respond_with(struct queue_request *req, struct slice body)
+{
+    discard(req);
     request_ctx_respond(req->ctx, body);
 }
 
 void queue_request_pass(struct queue_request *req)
 {
-    buffer_fini(&req->response);
-    arena_fini(&req->arena);
+    discard(req);
     request_ctx_pass(req->ctx);
 }
 
 void queue_request_abort(struct queue_request *req, const char *cause)
 {
-    buffer_fini(&req->response);
-    arena_fini(&req->arena);
+    discard(req);
     request_ctx_abort(req->ctx, cause);
 }
 

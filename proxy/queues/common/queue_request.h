@@ -44,10 +44,11 @@ struct queue_request {
     uint64_t member_key; /* see queue_request_set_member; or 0 */
     uint64_t former_worker_id; /* of the member that its connection last spoke for; or 0 */
 
-    int16_t error_code;     /* why the whole request is refused */
-    struct arena arena;     /* unlike the context's, also for the runner's thread */
-    struct buffer response; /* the body that queue_request_respond sends */
-    bool has_head_room;     /* before the body, in the same buffer */
+    int16_t error_code;      /* why the whole request is refused */
+    struct arena arena;      /* unlike the context's, also for the runner's thread */
+    struct buffer response;  /* the body that queue_request_respond sends */
+    bool has_head_room;      /* before the body, in the same buffer */
+    struct buffer_refs refs; /* of a response that has that */
 
     struct slice group; /* that it is being admitted to */
     struct mailbox *loop_mailbox;

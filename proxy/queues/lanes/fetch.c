@@ -20,7 +20,8 @@
 
 enum {
     RESPONSE_BYTES_MAX = 8 << 20,
-    LANE_BYTES = 384, /* what a response has beside a lane's records, with its topic's name */
+    LANE_BYTES = 384,  /* what a response has beside a lane's records, with its topic's name */
+    RESERVE_PART = 16, /* a lane's next response may be larger by so much without being moved */
 
     LANES_PER_TOPIC_MAX = 2, /* a worker's own, and one that it is giving up */
     LANES_MAX = LANES_PER_TOPIC_MAX * QUEUE_TOPICS_MAX,
@@ -38,7 +39,8 @@ struct fetch_partition {
     struct fetch_req *fetch;
     struct uuid id;
     struct partition_entry *entry;
-    struct buffer records;
+    struct slice records;
+    struct shared_arena *memory; /* of those, or NULL */
     bool follows_seek;
 };
 
@@ -102,15 +104,32 @@ static size_t room_for(const struct fetch_partition *part, size_t response_bytes
     return smaller(at_least_zero(part->entry->max_bytes), limit - smaller(response_bytes, limit));
 }
 
+static void keep_records(struct fetch_partition *part, struct buffer *records)
+{
+    if (records->size == 0) {
+        buffer_fini(records);
+        return;
+    }
+    struct arena arena = {0};
+    arena_adopt(&arena, records->data, records->capacity);
+    CHECK(part->memory == NULL);
+    part->memory = shared_arena_new(&arena);
+    part->records = buffer_slice(records);
+}
+
 static void fill(struct fetch_partition *part, struct lane_assignment *assignment,
                  size_t response_bytes)
 {
-    struct batch_writer batch = batch_writer_start(&part->records);
+    struct buffer records = {0};
+    struct batch_writer batch = batch_writer_start(&records);
     size_t room = room_for(part, response_bytes);
     for (int64_t offset = part->entry->offset; offset <= assignment->lane.end;) {
-        struct queue_room left = room_left(&part->records, room, response_bytes);
+        struct queue_room left = room_left(&records, room, response_bytes);
         const struct delivery *delivery = lane_seek(&assignment->lane, offset);
         delivery = delivery != NULL ? delivery : lane_assignment_take(assignment, left);
+        if (delivery != NULL && records.data == NULL) {
+            (void)buffer_reserve(&records, assignment->likely_response_bytes);
+        }
         int64_t end =
             delivery != NULL ? lane_records_write(&batch, delivery, offset, left) : offset;
         if (end == offset) {
@@ -121,12 +140,16 @@ static void fill(struct fetch_partition *part, struct lane_assignment *assignmen
             assignment->lane.served_end = offset;
         }
     }
+    if (records.size > 0) {
+        assignment->likely_response_bytes = records.size + records.size / RESERVE_PART;
+    }
     const struct queue_request *req = &part->fetch->base.req;
     bool has_codec = assignment->library.has_all_codecs &&
                      (batch.codec != CODEC_ZSTD || req->header->version >= FETCH_ZSTD_VERSION);
     batch.codec = batch.codec == CODEC_NONE || has_codec ? batch.codec : CODEC_GZIP;
     batch.compressor = &req->frontend->compressor;
     batch_writer_finish(&batch);
+    keep_records(part, &records);
 }
 
 /* A client that fetches and commits on one connection may not send the commit until the fetch has
@@ -283,7 +306,6 @@ static bool collect(struct fetch_req *fetch)
         if (assignment != NULL && fetch->has_room && fetch->quota_bytes > 0) {
             fill(part, assignment, response_bytes);
             response_bytes += part->records.size;
-            entry->records = buffer_slice(&part->records);
         }
         /* On an empty lane, a worker that has been reset is at the end. */
         if (assignment != NULL && assignment->lane.end > assignment->lane.base) {
@@ -351,6 +373,12 @@ static void complete(void *context)
     queue_request_return(&fetch->base.req);
 }
 
+static void append_records(const void *context, struct buffer *out)
+{
+    const struct fetch_partition *part = context;
+    buffer_refs_append(&part->fetch->base.req.refs, out, part->records, part->memory);
+}
+
 static void respond(struct queue_request *req)
 {
     struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
@@ -361,17 +389,17 @@ static void respond(struct queue_request *req)
     }
     /* Other responses may have taken the room since this one was begun. */
     req->conn->has_dropped_records = !request_ctx_has_room(req->ctx);
-    for (size_t i = 0; i < fetch->part_count && req->conn->has_dropped_records; i++) {
-        fetch->parts[i].entry->records = slice_of("");
+    for (size_t i = 0; i < fetch->part_count && !req->conn->has_dropped_records; i++) {
+        struct fetch_partition *part = &fetch->parts[i];
+        part->entry->served_records =
+            (struct byte_source){append_records, part, part->records.size, &req->refs};
     }
-    size_t size = 0;
-    for (size_t i = 0; i < fetch->part_count; i++) {
-        size += fetch->parts[i].entry->records.size + LANE_BYTES;
-    }
-    queue_request_reserve_response(req, size);
+    queue_request_reserve_response(req, fetch->part_count * LANE_BYTES);
     fetch_response_encode(&response, req->header->version, &req->response);
     for (size_t i = 0; i < fetch->part_count; i++) {
-        buffer_fini(&fetch->parts[i].records);
+        if (fetch->parts[i].memory != NULL) {
+            shared_arena_release(fetch->parts[i].memory);
+        }
     }
     queue_request_respond(req);
 }

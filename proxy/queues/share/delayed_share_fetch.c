@@ -234,6 +234,7 @@ void share_fetch_write_response(struct share_fetch_req *fetch)
     struct queue_request *req = &fetch->base.req;
     fetch->head.error_code = req->error_code;
     fetch->builder.compressor = &req->frontend->compressor;
+    fetch->builder.refs = &req->refs;
     queue_request_reserve_response(req, 0); /* the builder reserves the rest */
     share_builder_write(&fetch->builder, fetch->head, req->header->api_key, req->header->version,
                         &req->response);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/bounds.h"
 #include "base/wire/errors.h"
 #include "base/wire/records/record_batch_writer.h"
 
@@ -9,7 +10,8 @@
 enum {
     ITEM_BYTES = 160,
     RECORD_BYTES = 16,
-    UNACQUIRED_PART = 8, /* at most one in so many records of a stored batch is sent in vain */
+    COPIED_BYTES = 64 << 10, /* of batches that are too few in a row for a reference */
+    UNACQUIRED_PART = 8,     /* at most one in so many records of a stored batch is sent in vain */
 };
 
 /* One partition's items. */
@@ -47,7 +49,9 @@ void share_builder_deliver(struct share_builder *builder, struct uuid topic_id, 
     }
     item->run.last_offset = record->offset + record->following;
     item->record_count++;
-    item->record_bytes += record_run_payload_bytes(record) + RECORD_BYTES;
+    size_t bytes = record_run_payload_bytes(record) + RECORD_BYTES;
+    item->record_bytes += bytes;
+    builder->shared_bytes += record->batch != NULL && record->batch->memory != NULL ? bytes : 0;
     if (builder->record_count == builder->record_capacity) {
         builder->record_capacity = 2 * builder->record_capacity + 8;
         builder->records =
@@ -155,21 +159,48 @@ static bool take_stored(struct cursor *at, int64_t written_offset)
            stored->record_count - count <= stored->record_count / UNACQUIRED_PART;
 }
 
+/* Stored batches that follow each other in memory, and have yet to be written. */
+struct stored_span {
+    struct slice bytes;
+    struct shared_arena *memory;
+};
+
+static void write_span(struct stored_span *span, struct buffer_refs *refs, struct buffer *out)
+{
+    buffer_refs_append(refs, out, span->bytes, span->memory);
+    *span = (struct stored_span){0};
+}
+
+static void add_to_span(struct stored_span *span, const struct stored_batch *stored,
+                        struct buffer_refs *refs, struct buffer *out)
+{
+    if (span->memory != NULL && span->memory == stored->memory &&
+        &span->bytes.data[span->bytes.size] == stored->bytes.data) {
+        span->bytes.size += stored->bytes.size;
+    } else {
+        write_span(span, refs, out);
+        *span = (struct stored_span){stored->bytes, stored->memory};
+    }
+}
+
 static void append_batches(const void *context, struct buffer *out)
 {
     const struct partition_items *items = context;
     struct batch_writer batch = batch_writer_start(out);
     batch.compressor = items->builder->compressor;
+    struct stored_span span = {0};
     int64_t written_offset = -1;
     struct cursor at = {items, items->first, 0};
     for (const struct record *record; (record = record_at(&at)) != NULL;) {
         struct cursor end = at;
         if (take_stored(&end, written_offset)) {
             batch_writer_finish(&batch);
-            buffer_append(out, record->batch->bytes);
+            add_to_span(&span, record->batch, items->builder->refs, out);
             written_offset = record->batch->last_offset;
             at = end;
+            continue;
         }
+        write_span(&span, items->builder->refs, out);
         for (; (record = record_at(&at)) != record_at(&end); at.index++) {
             if (!batch_writer_reaches(&batch, record->offset + record->following) ||
                 !shares_timestamp_type(&batch, record)) {
@@ -180,6 +211,7 @@ static void append_batches(const void *context, struct buffer *out)
             written_offset = record->offset + record->following;
         }
     }
+    write_span(&span, items->builder->refs, out);
     batch_writer_finish(&batch);
 }
 
@@ -191,7 +223,7 @@ static struct share_fetch_response_partition merge(const struct share_builder *b
         (struct partition_items){builder, &builder->items[first], &builder->items[end]};
     struct share_fetch_response_partition p = {
         .partition_index = partition_items->first->outcome.partition_index,
-        .records = {append_batches, partition_items, 0},
+        .records = {append_batches, partition_items, 0, builder->refs},
         .acquired_records = arena_array(arena, end - first, sizeof *p.acquired_records),
     };
     for (const struct share_builder_item *item = partition_items->first;
@@ -236,6 +268,7 @@ void share_builder_write(struct share_builder *builder, struct share_response he
         next++;
         topic->partition_count++;
     }
+    likely_size -= builder->shared_bytes - smaller(builder->shared_bytes, COPIED_BYTES);
     (void)buffer_reserve(out, likely_size);
     if (key == API_SHARE_FETCH) {
         share_fetch_response_encode(&head, version, out);

@@ -32,6 +32,8 @@ struct share_builder {
     size_t record_count;
     size_t record_capacity;
     struct compressor *compressor; /* set it before writing records */
+    struct buffer_refs *refs;      /* the same: they take the batches that need no copy */
+    size_t shared_bytes;           /* of the records that may be in those */
 };
 
 /* The result lasts until the next call. */

@@ -50,7 +50,7 @@ static void bytes_from_a_source_are_the_same_whatever_the_guess(void **state)
         for (size_t guess = 0; guess < COUNT_OF(sizes); guess++) {
             writer_bytes(&(struct writer){&copied, flexible}, bytes);
             writer_bytes_from(&(struct writer){&made, flexible},
-                              (struct byte_source){append_slice, &bytes, sizes[guess]});
+                              (struct byte_source){append_slice, &bytes, sizes[guess], NULL});
         }
         assert_slices_equal(buffer_slice(&made), buffer_slice(&copied));
         buffer_fini(&copied);

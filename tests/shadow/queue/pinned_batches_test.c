@@ -103,6 +103,49 @@ static void a_batch_that_took_the_offsets_of_another_is_not_taken_for_it(void **
     pinned_batches_fini(&all);
 }
 
+/* As the consumer leaves a batch: in a response of that size, which a queue may keep. */
+static struct shared_arena *share(struct fetched *f, size_t response_bytes)
+{
+    arena_adopt(&f->arena, f->log.data, response_bytes);
+    f->log = (struct buffer){0};
+    return f->batch->stored.memory = shared_arena_new(&f->arena);
+}
+
+static struct record *take_first(struct pinned_batches *all, int64_t offset, enum codec codec,
+                                 size_t response_bytes, size_t most_bytes)
+{
+    struct fetched f;
+    fetch(&f, offset, codec, 'A');
+    struct shared_arena *response = share(&f, response_bytes);
+    struct record record = next(&f);
+    struct record *kept = pinned_batches_take(all, &record, most_bytes);
+    assert_int_equal(kept->value.data == record.value.data, kept->batch->memory != NULL);
+    shared_arena_release(response);
+    forget(&f);
+    return kept;
+}
+
+static void responses_are_kept_and_counted_whole_in_half_the_room_and_then_copied(void **state)
+{
+    (void)state;
+    const size_t response_bytes = 1000000;
+    for (enum codec codec = CODEC_NONE; codec <= CODEC_ZSTD; codec++) {
+        struct pinned_batches all = {0};
+        struct record *records[8];
+        for (size_t i = 0; i < COUNT_OF(records); i++) {
+            records[i] =
+                take_first(&all, (int64_t)i * RECORDS, codec, response_bytes, 7 * response_bytes);
+            assert_int_equal(records[i]->batch->memory != NULL, i < 3);
+        }
+        assert_in_range(all.bytes, 3 * response_bytes, 4 * response_bytes);
+        for (size_t i = 0; i < COUNT_OF(records); i++) {
+            assert_letter(records[i], 'A');
+            pinned_batches_give_back(&all, records[i]);
+        }
+        pinned_batches_fini(&all);
+    }
+}
+
 static void read_batch(struct world *w, int64_t offset)
 {
     struct fetched f;
@@ -173,6 +216,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_outlive_their_fetch_in_one_copy_of_their_batch),
         cmocka_unit_test(a_batch_that_took_the_offsets_of_another_is_not_taken_for_it),
+        cmocka_unit_test(responses_are_kept_and_counted_whole_in_half_the_room_and_then_copied),
         TRACE(a_record_that_waits_lets_go_of_its_batch),
         TRACE(long_jobs_pin_only_so_much_and_stop_no_delivery),
     };

@@ -5,6 +5,10 @@
 #include "proxy/queues/share/acks.h"
 #include "tests/support/unit.h"
 
+enum {
+    BATCH_BYTES = 20000, /* too few for a reference */
+};
+
 static const struct uuid first_id = {{1}};
 static const struct uuid second_id = {{2}};
 
@@ -49,7 +53,7 @@ static void a_response_lists_as_acquired_exactly_what_it_holds(void **state)
     struct share_fetch_response_partition partitions[] = {
         {.partition_index = 9,
          .acknowledge_error_code = ERROR_INVALID_RECORD_STATE,
-         .records = {append_buffer, &batches, batches.size},
+         .records = {append_buffer, &batches, batches.size, NULL},
          .acquired_records = acquired,
          .acquired_count = COUNT_OF(acquired)},
         {.error_code = ERROR_UNKNOWN_TOPIC_ID},
@@ -107,6 +111,52 @@ static void a_stored_batch_is_sent_only_where_it_repeats_and_changes_nothing(voi
     assert_false(sends_stored_batch("10 11*" MIDDLE "24 25"));
 }
 
+/* Four batches of one record. The third has another's bytes before it, and the fourth has an id. */
+static void write_four(struct shared_arena *memory, const uint8_t *log, struct buffer_refs *refs,
+                       struct buffer *out)
+{
+    static const size_t starts[] = {0, BATCH_BYTES, 3 * BATCH_BYTES, 4 * BATCH_BYTES};
+    const struct record_header id = {slice_of("holdfast-id"), slice_of("1")};
+    struct stored_batch stored[4];
+    struct record records[4];
+    struct share_builder builder = {.refs = refs};
+    for (int i = 0; i < 4; i++) {
+        stored[i] = (struct stored_batch){
+            {&log[starts[i]], BATCH_BYTES}, SLICE_NULL, i, i, .record_count = 1, .memory = memory};
+        records[i] = (struct record){.offset = i,
+                                     .headers = &id,
+                                     .header_count = i == 3,
+                                     .size = sizeof(struct record),
+                                     .batch = &stored[i]};
+        share_builder_deliver(&builder, first_id, 0,
+                              &(struct queue_delivery){NULL, &records[i], 1});
+    }
+    share_builder_write(&builder, (struct share_response){0}, API_SHARE_FETCH, 2, out);
+}
+
+static void batches_in_a_row_are_one_reference_and_the_response_is_the_same(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    uint8_t *log = arena_room(&arena, 5 * BATCH_BYTES);
+    for (size_t i = 0; i < 5 * BATCH_BYTES; i++) {
+        log[i] = (uint8_t)(i % 251);
+    }
+    struct shared_arena *memory = shared_arena_new(&arena);
+    struct buffer copied = {0}, own = {0}, whole = {0};
+    struct buffer_refs refs = {0};
+    write_four(NULL, log, &refs, &copied);
+    write_four(memory, log, &refs, &own);
+    shared_arena_release(memory);
+    assert_int_equal(refs.count, 1);
+    assert_int_equal(refs.bytes, 2 * BATCH_BYTES);
+    buffer_refs_copy(&refs, buffer_slice(&own), &whole);
+    assert_slices_equal(buffer_slice(&whole), buffer_slice(&copied));
+    buffer_fini(&copied);
+    buffer_fini(&own);
+    buffer_fini(&whole);
+}
+
 static void a_request_may_acknowledge_only_so_many_offsets(void **state)
 {
     (void)state;
@@ -130,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_response_lists_as_acquired_exactly_what_it_holds),
         cmocka_unit_test(a_stored_batch_is_sent_only_where_it_repeats_and_changes_nothing),
+        cmocka_unit_test(batches_in_a_row_are_one_reference_and_the_response_is_the_same),
         cmocka_unit_test(a_request_may_acknowledge_only_so_many_offsets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
