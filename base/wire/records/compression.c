@@ -12,6 +12,7 @@
 
 enum {
     STEP_BYTES = 64 * 1024,
+    LZ4_QUICK_LEVEL = -4,
     GZIP_WINDOW = MAX_WBITS + 16, /* zlib's way to ask for the gzip wrapper */
 };
 
@@ -64,8 +65,9 @@ static enum decompress_step step_lz4(struct decompressor *d, struct slice *packe
     CHECK(d->lz4 != NULL || LZ4F_createDecompressionContext(&d->lz4, LZ4F_VERSION) == 0);
     size_t taken = packed->size;
     size_t written = STEP_BYTES;
+    /* The batch has passed its CRC, and LZ4's own checksum takes longer than the decompression. */
     size_t result = LZ4F_decompress(d->lz4, buffer_reserve(out, STEP_BYTES), &written, packed->data,
-                                    &taken, NULL);
+                                    &taken, &(LZ4F_decompressOptions_t){.skipChecksums = 1});
     if (LZ4F_isError(result)) {
         return PROGRESS_FAILED;
     }
@@ -158,10 +160,11 @@ static void compress_gzip(struct compressor *c, struct slice plain, struct buffe
     out->size += c->gzip->total_out;
 }
 
-static void compress_lz4(struct slice plain, struct buffer *out)
+static void compress_lz4(const struct compressor *c, struct slice plain, struct buffer *out)
 {
     /* Kafka's own reader takes no block that depends on another. */
-    const LZ4F_preferences_t preferences = {.frameInfo.blockMode = LZ4F_blockIndependent};
+    const LZ4F_preferences_t preferences = {.frameInfo.blockMode = LZ4F_blockIndependent,
+ .compressionLevel = c->prefers_speed ? LZ4_QUICK_LEVEL : 0};
     size_t room = LZ4F_compressFrameBound(plain.size, &preferences);
     size_t size =
         LZ4F_compressFrame(buffer_reserve(out, room), room, plain.data, plain.size, &preferences);
@@ -194,7 +197,7 @@ void compress_records(struct compressor *c, enum codec codec, struct slice plain
         snappy_compress(plain, out);
         break;
     case CODEC_LZ4:
-        compress_lz4(plain, out);
+        compress_lz4(c, plain, out);
         break;
     case CODEC_ZSTD:
         compress_zstd(c, plain, out);
