@@ -16,8 +16,11 @@ enum control_header {
     CONTROL_COUNT,
 };
 
-static bool name_starts_with(struct slice name, struct slice start)
+static inline bool name_starts_with(struct slice name, struct slice start)
 {
+    if (slice_starts_with(name, start)) {
+        return true;
+    }
     for (size_t i = 0; i < start.size && i < name.size; i++) {
         int byte = name.data[i];
         byte = byte == '_' ? '-' : byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
@@ -32,11 +35,14 @@ static bool name_starts_with(struct slice name, struct slice start)
 static bool find_headers(const struct record *record,
                          const struct record_header *found[CONTROL_COUNT])
 {
-    static const char *const names[CONTROL_COUNT] = {
-        [CONTROL_DELIVER_AT] = "deliver-at", [CONTROL_EXPIRES_AT] = "expires-at",
-        [CONTROL_PRIORITY] = "priority",     [CONTROL_ID] = "id",
-        [CONTROL_DELIVERIES] = "deliveries", [CONTROL_ORIGIN_TOPIC] = "origin-topic",
-        [CONTROL_CAUSE] = "cause",
+    const struct slice names[CONTROL_COUNT] = {
+        [CONTROL_DELIVER_AT] = slice_of("deliver-at"),
+        [CONTROL_EXPIRES_AT] = slice_of("expires-at"),
+        [CONTROL_PRIORITY] = slice_of("priority"),
+        [CONTROL_ID] = slice_of("id"),
+        [CONTROL_DELIVERIES] = slice_of("deliveries"),
+        [CONTROL_ORIGIN_TOPIC] = slice_of("origin-topic"),
+        [CONTROL_CAUSE] = slice_of("cause"),
     };
     bool has_any = false;
     for (size_t i = 0; i < record->header_count; i++) {
@@ -45,10 +51,10 @@ static bool find_headers(const struct record *record,
         }
         struct slice name = slice_skip(record->headers[i].name, strlen(PREFIX));
         for (size_t which = 0; which < CONTROL_COUNT; which++) {
-            struct slice known = slice_of(names[which]);
-            if (name.size == known.size && name_starts_with(name, known)) {
+            if (name.size == names[which].size && name_starts_with(name, names[which])) {
                 found[which] = &record->headers[i];
                 has_any = true;
+                break;
             }
         }
     }

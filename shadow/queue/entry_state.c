@@ -302,9 +302,7 @@ static bool delay_if_early(struct queue *queue, struct queue_entry *entry)
 void table_put_new(struct queue *queue, struct queue_entry *entry)
 {
     if (entry->is_blocked) {
-        /* Most of this room is for the fronts of the chains, and a new record is at the back. */
-        if (queue->bytes[ENTRY_BLOCKED] + entry->record->size >
-            queue->config.limits.cache_bytes / 4) {
+        if (!read_ahead_keeps_blocked(queue, entry->record)) {
             table_drop_payload(queue, entry, 0);
         }
         table_link(queue, entry, ENTRY_BLOCKED);

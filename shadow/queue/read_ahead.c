@@ -5,13 +5,19 @@
  * scans on, so that it finds the records of a higher priority. The others are packed as the
  * partition's backlog, and the stream comes back for their payloads when there is room. Fast
  * workers never leave the read-ahead full for long, so their log is read once.
+ *
+ * Likewise it waits once the records that are blocked by their keys near their room's end, and
+ * scans on for other keys if they are slow to move. Fast workers then need no payload cache, and
+ * their acks fall into few pages.
  */
+#include "base/bounds.h"
 #include "shadow/queue/table_internal.h"
 
 enum {
     /* How long the read-ahead stays full before a scan. */
     SCAN_AFTER_MS = 1000,
     SCAN_WITH_PRIORITIES_AFTER_MS = 100,
+    SCAN_FOR_KEYS_AFTER_MS = 100,
     SCAN_WITHOUT_DELIVERIES_AFTER_MS = 10000, /* the workers may only be starting */
     PACKED_RECORD_BYTES = 16,
 };
@@ -33,6 +39,7 @@ bool read_ahead_takes_new(const struct queue *queue, bool may_scan)
 {
     const struct read_ahead *ahead = &queue->read_ahead;
     return (!ahead->is_full || (may_scan && ahead->is_scanning && may_scan_on(queue))) &&
+           (!queue->blocked_ahead.is_full || queue->blocked_ahead.is_scanning) &&
            table_has_room_for(queue, 1);
 }
 
@@ -53,13 +60,24 @@ void read_ahead_note_fresh(struct queue *queue)
     queue->read_ahead.is_full |= queue->bytes[ENTRY_FRESH] >= queue->config.limits.read_ahead_bytes;
 }
 
-uint64_t read_ahead_plan(struct queue *queue, uint64_t now_ms)
+/* The other half is for the fronts of the chains, since a new record is at the back. */
+static size_t blocked_room_bytes(const struct queue *queue)
 {
-    struct read_ahead *ahead = &queue->read_ahead;
-    ahead->is_full &= queue->bytes[ENTRY_FRESH] > queue->config.limits.read_ahead_bytes / 2;
-    /* A packed record has no place in its key's chain. */
-    if (!ahead->is_full || queue->consumers == NULL || queue->is_paused ||
-        queue->config.rule.order == QUEUE_ORDER_KEY) {
+    return queue->config.limits.cache_bytes / 2;
+}
+
+bool read_ahead_keeps_blocked(struct queue *queue, const struct record *record)
+{
+    size_t bytes = queue->bytes[ENTRY_BLOCKED] + record->size;
+    queue->blocked_ahead.is_full |= bytes > blocked_room_bytes(queue) / 4 * 3;
+    return bytes <= blocked_room_bytes(queue);
+}
+
+/* `wait_ms` counts from when the workers have begun, or have nothing to begin with. */
+static uint64_t plan_scan(const struct queue *queue, struct read_ahead *ahead, uint64_t wait_ms,
+                          uint64_t now_ms)
+{
+    if (!ahead->is_full || wait_ms == QUEUE_NEVER || queue->consumers == NULL || queue->is_paused) {
         *ahead = (struct read_ahead){.is_full = ahead->is_full};
         return QUEUE_NEVER;
     }
@@ -68,13 +86,25 @@ uint64_t read_ahead_plan(struct queue *queue, uint64_t now_ms)
         ahead->scan_ms = now_ms + SCAN_WITHOUT_DELIVERIES_AFTER_MS;
         ahead->deliveries = deliveries;
     }
-    if (queue->counts[ENTRY_HELD] > 0 || deliveries != ahead->deliveries) {
-        uint64_t scan_ms =
-            now_ms + (has_priorities(queue) ? SCAN_WITH_PRIORITIES_AFTER_MS : SCAN_AFTER_MS);
-        ahead->scan_ms = scan_ms < ahead->scan_ms ? scan_ms : ahead->scan_ms;
+    if (queue->counts[ENTRY_HELD] > 0 || deliveries != ahead->deliveries ||
+        queue->counts[ENTRY_FRESH] == 0) {
+        ahead->scan_ms = smaller(now_ms + wait_ms, ahead->scan_ms);
     }
     ahead->is_scanning = now_ms >= ahead->scan_ms;
     return ahead->is_scanning ? QUEUE_NEVER : ahead->scan_ms;
+}
+
+uint64_t read_ahead_plan(struct queue *queue, uint64_t now_ms)
+{
+    const size_t *bytes = queue->bytes;
+    queue->read_ahead.is_full &= bytes[ENTRY_FRESH] > queue->config.limits.read_ahead_bytes / 2;
+    queue->blocked_ahead.is_full &= bytes[ENTRY_BLOCKED] > blocked_room_bytes(queue) / 2;
+    /* A packed record has no place in its key's chain. */
+    uint64_t wait_ms = queue->config.rule.order == QUEUE_ORDER_KEY ? QUEUE_NEVER
+                       : has_priorities(queue)                     ? SCAN_WITH_PRIORITIES_AFTER_MS
+                                                                   : SCAN_AFTER_MS;
+    return smaller(plan_scan(queue, &queue->read_ahead, wait_ms, now_ms),
+                   plan_scan(queue, &queue->blocked_ahead, SCAN_FOR_KEYS_AFTER_MS, now_ms));
 }
 
 bool read_ahead_defer(struct queue *queue, struct partition *p, const struct record *record)

@@ -209,15 +209,22 @@ struct page_writer {
 
 static void put_long_range(struct buffer *out, const struct range *range, uint64_t gap)
 {
-    put(out, gap);
-    put(out, (uint64_t)range->count);
-    put(out, range->history.deliveries);
-    put(out, range->history.failures);
-    put(out, range->history.isolation_limit);
-    put(out, range->history.cause + (uint64_t)range->priority * RANGE_PRIORITY_UNIT +
-                 (range->is_backlog ? RANGE_BACKLOG_FLAG : 0));
-    put(out, range->due_unix_ms);
-    put(out, range->key_hash);
+    const uint64_t numbers[] = {
+        gap,
+        (uint64_t)range->count,
+        range->history.deliveries,
+        range->history.failures,
+        range->history.isolation_limit,
+        range->history.cause + (uint64_t)range->priority * RANGE_PRIORITY_UNIT +
+            (range->is_backlog ? RANGE_BACKLOG_FLAG : 0),
+        range->due_unix_ms,
+        range->key_hash,
+    };
+    uint8_t *at = buffer_reserve(out, COUNT_OF(numbers) * VARLONG_BYTES_MAX);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        at = uvarint_encode(at, numbers[i]);
+    }
+    out->size = (size_t)(at - out->data);
 }
 
 /* Each record that falls due has its whole page written again, so a page of delays must be small.

@@ -268,6 +268,7 @@ struct queue {
     size_t bytes[ENTRY_STATE_COUNT];
     size_t retry_bytes[PRIORITY_LEVELS];
     struct read_ahead read_ahead;
+    struct read_ahead blocked_ahead; /* the same for records that wait for their keys */
 
     struct queue_consumer *consumers;
     size_t consumer_count;
@@ -554,6 +555,8 @@ bool read_ahead_takes_new(const struct queue *queue, bool may_scan);
 bool read_ahead_takes_backlog(const struct queue *queue);
 /* Whether the stream is to go back for the backlog, once there is room. */
 bool read_ahead_needs_backlog(const struct queue *queue, const struct partition *p);
+/* Whether a new record that is blocked keeps its payload. This also decides when reading waits. */
+bool read_ahead_keeps_blocked(struct queue *queue, const struct record *record);
 /* After a record may have become FRESH. */
 void read_ahead_note_fresh(struct queue *queue);
 /* Returns when to call again. */

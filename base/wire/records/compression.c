@@ -164,7 +164,8 @@ static void compress_lz4(const struct compressor *c, struct slice plain, struct 
 {
     /* Kafka's own reader takes no block that depends on another. */
     const LZ4F_preferences_t preferences = {.frameInfo.blockMode = LZ4F_blockIndependent,
- .compressionLevel = c->prefers_speed ? LZ4_QUICK_LEVEL : 0};
+                                            .compressionLevel =
+                                                c->prefers_speed ? LZ4_QUICK_LEVEL : 0};
     size_t room = LZ4F_compressFrameBound(plain.size, &preferences);
     size_t size =
         LZ4F_compressFrame(buffer_reserve(out, room), room, plain.data, plain.size, &preferences);

@@ -182,6 +182,22 @@ static void an_outage_probes_the_last_record_of_a_run(void **state)
     assert_int_equal(probe.record->following, 0);
 }
 
+static void successes_between_the_failures_of_one_run_make_no_outage(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.max_outage_ms = 60000;
+    reconfigure(w);
+    struct trace_worker a;
+    join_worker(&a, w);
+    fill(w, BATCH_RECORDS, NULL);
+    struct queue_entry *rest = take_run(&a, BATCH_RECORDS, SIZE_MAX).entry;
+    for (size_t i = 0; i < BATCH_RECORDS - 1; i++) {
+        queue_acknowledge(a.consumer, queue_split(a.consumer, rest, 1).entry,
+                          i % 2 == 0 ? QUEUE_RELEASE : QUEUE_ACCEPT, w->time.now_ms);
+    }
+    assert_figure(w, is_probing, false);
+}
+
 static bool list_job(void *context, const struct queue_job *job)
 {
     struct run_member room;
@@ -217,6 +233,7 @@ int main(void)
         cmocka_unit_test(a_rule_judges_each_record_of_a_batch),
         TRACE(limits_that_are_set_later_bind_each_record_of_a_run),
         TRACE(an_outage_probes_the_last_record_of_a_run),
+        TRACE(successes_between_the_failures_of_one_run_make_no_outage),
         TRACE(operators_see_each_record_of_a_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -124,13 +124,18 @@ static void a_cache_that_holds_a_quarter_serves_those_due_soonest(void **state)
     assert_in_range(w->records_read, RECORDS, 20 * RECORDS);
 }
 
-static void skewed_keys_are_not_read_again(void **state)
+static void order_by_key(struct world *w)
 {
-    struct world *w = *state;
     w->cache.room_bytes = 64 * MIB;
     w->config.limits.cache_bytes = MIB / 4;
     w->config.rule.order = QUEUE_ORDER_KEY;
     reconfigure(w);
+}
+
+static void skewed_keys_are_not_read_again(void **state)
+{
+    struct world *w = *state;
+    order_by_key(w);
     struct prng prng = {1};
     for (size_t i = 0; i < RECORDS / 4; i++) {
         char key[] = {(char)('a' + prng_below(&prng, 1 + prng_below(&prng, 26))), '\0'};
@@ -150,6 +155,53 @@ static void skewed_keys_are_not_read_again(void **state)
         }
     } while (queue_stats(w->queue).unfinished > 0);
     assert_int_equal(w->records_read, RECORDS / 4);
+}
+
+static void keys_that_move_fast_need_no_cache(void **state)
+{
+    struct world *w = *state;
+    order_by_key(w);
+    for (size_t i = 0; i < RECORDS / 4; i++) {
+        append_large(w, (char[]){(char)('a' + i % 26), '\0'}, NULL);
+    }
+    struct queue_consumer *consumer = join(w);
+    size_t accepted = 0;
+    for (size_t round = 0; round <= RECORDS / 4 / 26; round++) {
+        world_commit(w);
+        world_pass(w, 10);
+        while (accept_one(w, consumer) != QUEUE_NO_OFFSET) {
+            accepted++;
+        }
+    }
+    assert_int_equal(accepted, RECORDS / 4);
+    assert_int_equal(w->cache.written, 0);
+}
+
+static void another_key_passes_one_that_stands_still(void **state)
+{
+    struct world *w = *state;
+    order_by_key(w);
+    struct trace_worker a;
+    join_worker(&a, w);
+    /* The first is held, and the second is in a back-off before the rest of its key are read. */
+    for (const char *key = "ab"; *key != '\0'; key++) {
+        world_append(w, 0, (char[]){*key, '\0'}, "first", NULL);
+        assert_takes(&a, 9, "first");
+        if (*key == 'b') {
+            acknowledge(&a, QUEUE_RELEASE, "first");
+        }
+        for (size_t i = 0; i < RECORDS / 20; i++) {
+            append_large(w, (char[]){*key, '\0'}, NULL);
+        }
+        world_append(w, 0, "other", "other", NULL);
+        world_pass(w, 101);
+        assert_takes(&a, 9, "other");
+        acknowledge(&a, QUEUE_ACCEPT, "other");
+        while (*key == 'a' && a.count > 0) {
+            queue_acknowledge(a.consumer, a.held[--a.count].entry, QUEUE_ACCEPT, w->time.now_ms);
+            (void)take(&a, 1);
+        }
+    }
 }
 
 static void a_cached_payload_ends_with_its_log(void **state)
@@ -354,6 +406,8 @@ int main(void)
         TRACE(so_they_do_once_the_cache_is_lost),
         TRACE(a_cache_that_holds_a_quarter_serves_those_due_soonest),
         TRACE(skewed_keys_are_not_read_again),
+        TRACE(keys_that_move_fast_need_no_cache),
+        TRACE(another_key_passes_one_that_stands_still),
         TRACE(a_cached_payload_ends_with_its_log),
         TRACE(undelayed_records_pass_a_table_of_delays_that_then_fall_due_at_once),
         TRACE(a_cut_retention_dead_letters_a_table_of_delays_within_its_limit),
