@@ -4,7 +4,6 @@
 
 #include "base/mem.h"
 
-#define DIGITS "0123456789"
 /* September 2001. A smaller number is more likely a duration, and would release a record early. */
 #define SECONDS_MIN UINT64_C(1000000000)
 
@@ -47,6 +46,20 @@ static struct slice take_all(struct value_scan *s, const char *choices)
     return slice_head(start, start.size - s->rest.size);
 }
 
+static bool is_digit_next(const struct value_scan *s)
+{
+    return s->rest.size > 0 && s->rest.data[0] >= '0' && s->rest.data[0] <= '9';
+}
+
+static struct slice take_digits(struct value_scan *s)
+{
+    struct slice start = s->rest;
+    while (is_digit_next(s)) {
+        s->rest = slice_skip(s->rest, 1);
+    }
+    return slice_head(start, start.size - s->rest.size);
+}
+
 /* In either case. */
 static bool take_word(struct value_scan *s, const char *word)
 {
@@ -68,7 +81,7 @@ static int64_t field(struct value_scan *s, int fewest, int widest, int64_t least
 {
     int64_t number = 0;
     int width = 0;
-    for (; width < widest && is_next(s, DIGITS); width++) {
+    for (; width < widest && is_digit_next(s); width++) {
         number = 10 * number + (s->rest.data[0] - '0');
         s->rest = slice_skip(s->rest, 1);
     }
@@ -88,9 +101,9 @@ static bool read_decimal(struct slice text, struct decimal *out)
 {
     struct value_scan s = {.rest = text};
     take(&s, "+");
-    *out = (struct decimal){.whole = take_all(&s, DIGITS)};
+    *out = (struct decimal){.whole = take_digits(&s)};
     if (take(&s, ".")) {
-        out->fraction = take_all(&s, DIGITS);
+        out->fraction = take_digits(&s);
     }
     if (take(&s, "Ee")) {
         take(&s, "+");
@@ -165,12 +178,12 @@ static int64_t read_clock_in_ms(struct value_scan *s)
     int64_t minutes = 60 * field(s, 2, 2, 0, 23);
     take(s, ":");
     minutes += field(s, 2, 2, 0, 59);
-    if (!take(s, ":") && !is_next(s, DIGITS)) {
+    if (!take(s, ":") && !is_digit_next(s)) {
         return 60000 * minutes;
     }
     int64_t ms = 60000 * minutes + 1000 * field(s, 2, 2, 0, 60);
     if (take(s, ".,")) {
-        struct decimal part = {.fraction = take_all(s, DIGITS)};
+        struct decimal part = {.fraction = take_digits(s)};
         bool has_rest = false;
         s->is_bad |= part.fraction.size == 0;
         ms += (int64_t)scale(&part, 3, &has_rest);
@@ -201,7 +214,7 @@ static int64_t read_zone_in_ms(struct value_scan *s)
     int64_t sign = is_next(s, "-") ? -1 : 1;
     expect(s, "+-");
     int64_t minutes = 60 * field(s, 2, 2, 0, 23);
-    if (take(s, ":") || is_next(s, DIGITS)) {
+    if (take(s, ":") || is_digit_next(s)) {
         minutes += field(s, 2, 2, 0, 59);
     }
     return sign * 60000 * minutes;
@@ -228,7 +241,7 @@ static int64_t read_named_zone_in_ms(struct value_scan *s)
         (void)take_all(s, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     }
     if (take_word(s, " m=")) {
-        (void)take_all(s, "+-." DIGITS);
+        (void)take_all(s, "+-.0123456789");
     }
     return ms;
 }

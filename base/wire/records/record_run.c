@@ -19,7 +19,7 @@ static bool has_plain_headers(const struct record *record)
     return record->header_count <= RUN_HEADERS_MAX;
 }
 
-size_t record_run_index(struct log_batch *batch, struct arena *arena)
+INLINES_ALL size_t record_run_index(struct log_batch *batch, struct arena *arena)
 {
     struct stored_batch *stored = &batch->stored;
     uint32_t count = stored->record_count;
