@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,9 @@ KAFKA_SETTINGS = {
 # One broker has no replicas to make an ack durable, so it syncs, as holdfast and RabbitMQ do.
 SYNCED = {"log.flush.interval.messages": 1}
 UNSYNCED = {"flush.messages": 2**63 - 1}
+
+WARMING_SAMPLES_MAX = 25
+COMPILING_SHARE_MAX = 0.08  # of a sample's CPU time, once the brokers are warm
 
 WORKERS = 4
 TUNED_POLL = LOCKS_MAX // 2
@@ -103,6 +106,28 @@ class QueueBench:
         if not self.is_warm:
             self.sample(SHARE_GROUP, self.fill(sized(plan, 80_000), 1000), batch=10, **DRAIN)
             self.is_warm = True
+
+    def _compiling_seconds(self) -> float:
+        """Of the JIT's threads. With few cores, the JVM never ends one."""
+        threads = (each for pid in self.broker_pids for each in Path(f"/proc/{pid}/task").iterdir())
+        nanoseconds = 0
+        for thread in threads:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if "Compiler" in (thread / "comm").read_text():
+                    nanoseconds += int((thread / "schedstat").read_text().split()[0])
+        return nanoseconds / 1e9
+
+    def await_compiler(self, plan: Plan, peers: Mapping[str, Callable[[], Sample]]) -> None:
+        """Repeats each peer's sample until the brokers' JIT has little left to do for it. Until
+        then, a share group runs at as little as half of its rate."""
+        for take in peers.values():
+            calm = 0
+            for _ in range(round(WARMING_SAMPLES_MAX * min(plan.effort, 1))):
+                before = self._compiling_seconds()
+                allowed = sum(take().cpu_seconds.values()) * COMPILING_SHARE_MAX
+                calm = calm + 1 if self._compiling_seconds() - before < allowed else 0
+                if calm == 2:
+                    break
 
     def promise(self, records: int, size: int, partitions: int = 1) -> Backlog:
         """An empty topic, for a run that produces its own records."""

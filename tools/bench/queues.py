@@ -49,6 +49,7 @@ def race(
 ) -> Taken:
     bench.warm_up(plan)
     peers = {name: partial(bench.sample, kind, backlog, **terms) for name, kind in kinds.items()}
+    bench.await_compiler(plan, peers)
     return interleave(peers, plan.rounds)
 
 
@@ -205,6 +206,7 @@ def latency(plan: Plan) -> Iterator[Comparison]:
         return bench.sample(kind, backlog, action="trickle", workers=4, batch=1)
 
     peers = {name: partial(trickle, kind) for name, kind in CONTENDERS.items()}
+    bench.await_compiler(plan, peers)
     taken = interleave(peers, plan.rounds)
     for rank, target in (50, 1), (99, None):
         times = figures(taken, partial(percentile, rank=rank))

@@ -45,7 +45,7 @@ static bool count_up(uint8_t *digits, size_t count)
 
 /* The headers of a run's records differ only in the offset, which is counted up in place. */
 INLINES_ALL static int64_t write_run(struct batch_writer *batch, const struct delivery *delivery,
-                         uint32_t index, struct queue_room room)
+                                     uint32_t index, struct queue_room room)
 {
     const struct record *first = delivery->held.record;
     size_t end_size = batch->out->size + room.bytes;
