@@ -43,6 +43,11 @@ void mem_keep_freed(size_t spare_bytes, size_t heap_count)
     (void)mallopt(M_MMAP_THRESHOLD, heap_spare_bytes / 2);
 }
 
+void mem_trim(void)
+{
+    (void)malloc_trim(0);
+}
+
 char *mem_string(const char *text)
 {
     return or_abort(strdup(text));

@@ -25,5 +25,8 @@ MEM_RESULT void *mem_resize(void *old, size_t count, size_t size);
  * `spare_bytes` of freed memory, spread over so many heaps. */
 void mem_keep_freed(size_t spare_bytes, size_t heap_count);
 
+/* Gives back the freed memory that lies between what is in use, which that does not count. */
+void mem_trim(void);
+
 MEM_RESULT char *mem_string(const char *text);
 MEM_RESULT PRINTF_LIKE(1) char *mem_format(const char *format, ...);

@@ -83,6 +83,7 @@ class Holdfast:
         prefix: Sequence[object] = (),
         host: str = "127.0.0.1",
         ports: int = 20,
+        binary: Path | None = None,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
@@ -91,6 +92,7 @@ class Holdfast:
         self.env = dict(env or {})
         self.prefix = list(prefix)
         self.host = host
+        self.binary = binary
         self.ports = PortBlock(ports)
         self.admin_port, self.port = self.ports[0], self.ports[1]
         self.state_dir = folder / "state"
@@ -124,7 +126,7 @@ class Holdfast:
         self.config_file.write_text(config)
 
     def command(self) -> list[str]:
-        words = [*self.prefix, holdfast_binary(), "serve"]
+        words = [*self.prefix, self.binary or holdfast_binary(), "serve"]
         usual = {
             "--upstream": self.upstream,
             "--listen": self.bootstrap,

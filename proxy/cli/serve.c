@@ -20,6 +20,7 @@ enum {
     BUSY_QUEUE_THREADS = 3, /* that fetch, deliver and store */
     POLL_MS = 10,
     LOG_FLUSH_MS = 1000,
+    TRIM_MS = 10000,
     TAKE_OVER_MS = 30 * 1000, /* for the new process to reach the cluster */
     LAST_WAIT_MS = 60 * 1000, /* for filters to let go of connections that have been cut */
 };
@@ -42,6 +43,7 @@ struct server {
     struct event *signals;
     struct event *poll;
     struct event *log_flush;
+    struct event *trim;
     int lock;
     int predecessor; /* the channel to the old process, or -1 */
     int admin_socket;
@@ -76,6 +78,7 @@ static void free_services(struct server *s);
 static void enter(struct server *s, enum state state, uint64_t limit_ms);
 static void log_config_warnings(struct server *s, json_t *warnings);
 static void on_log_flush(evutil_socket_t fd, short events, void *log);
+static void on_trim(evutil_socket_t fd, short events, void *context);
 static int catch_signals(void);
 static bool is_ready(const struct services *services, struct failure *cause);
 static bool try_lock(const struct server *s);
@@ -112,6 +115,8 @@ enum exit_code serve_run(struct invocation *call)
     s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);
     s.log_flush = loop_timer(&s.loop, EV_PERSIST, on_log_flush, s.env.log);
     loop_timer_set(s.log_flush, LOG_FLUSH_MS);
+    s.trim = loop_timer(&s.loop, EV_PERSIST, on_trim, NULL);
+    loop_timer_set(s.trim, TRIM_MS);
     s.listeners = listeners_new(&s.loop, s.env.log);
 
     s.has_failed = !start(&s);
@@ -124,6 +129,7 @@ enum exit_code serve_run(struct invocation *call)
         log_info(s.env.log, "stopped");
     }
 
+    event_free(s.trim);
     event_free(s.log_flush);
     event_free(s.poll);
     event_free(s.signals);
@@ -405,6 +411,12 @@ static void on_log_flush(evutil_socket_t fd, short events, void *log)
 {
     (void)fd, (void)events;
     log_flush(log);
+}
+
+static void on_trim(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events, (void)context;
+    mem_trim();
 }
 
 /* Threads inherit the mask, so this comes before any is started. */

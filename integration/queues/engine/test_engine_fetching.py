@@ -9,12 +9,13 @@ from functools import partial
 import pytest
 from confluent_kafka import Producer
 
-from integration.harness import raw, wait_until
+from integration.harness import ROOT, raw, run, wait_until
 from integration.harness.observe import MEASURABLE, MIB, resident_bytes, thread_names
 from integration.harness.rewriting import rewriting
 from integration.queues.queue_under_test import Queue, keep_working, record, texts
 
 CONFIG = {"queue_defaults": {"prefetch": 500, "start": "earliest"}}
+SPARE_BYTES = 128 * MIB  # of freed memory, with the default limits
 FETCH = b"\0\1"
 # In a Fetch of version 12 or 13 from the client "holdfast".
 WAIT_AT, SESSION_AT, EPOCH_AT = 23, 36, 40
@@ -224,17 +225,39 @@ def test_groups_get_nothing_cached_of_a_deleted_topic(kafka, links, start_holdfa
         assert texts(taken) == ["new 0", "new 1", "new 2"]
 
 
+@pytest.fixture(scope="module")
+def optimised():
+    """Only that build has the C library's allocator."""
+    run([ROOT / "scripts" / "build", "holdfast"], timeout=1500)
+    return ROOT / "build" / "holdfast"
+
+
+@pytest.mark.timeout(1800)
+def test_memory_goes_back_after_a_drain(kafka, start_holdfast, optimised):
+    holdfast = start_holdfast(kafka, CONFIG, binary=optimised)
+    first, count = Queue(kafka, holdfast), 150
+    first.send(record(f"{number:{number * 7919 % 900_000}}") for number in range(count))
+    queues = [Queue(kafka, holdfast, topic=first.topic) for _ in range(20)]
+    idle_bytes = resident_bytes(holdfast)
+    with ExitStack() as stack:
+        workers = join_all(stack, queues)
+        threads = stack.enter_context(ThreadPoolExecutor(len(workers)))
+        assert all(len(taken) == count for taken in threads.map(lambda w: w.drain(count), workers))
+    assert resident_bytes(holdfast, peak=True) > idle_bytes + SPARE_BYTES
+    wait_until(lambda: resident_bytes(holdfast) < idle_bytes + SPARE_BYTES, "memory to go back")
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("is_optimised", [False, True], ids=["sanitized", "optimised"])
 @pytest.mark.parametrize(
     ("count", "batches", "inflated_mib", "limits_mib"),
     [
         (12, 1, 33, (64, 256)),
-        pytest.param(
-            40, 8, 33, (512, 1024), marks=[pytest.mark.campaign, pytest.mark.timeout(900)]
-        ),
+        pytest.param(40, 8, 33, (512, 1024), marks=pytest.mark.campaign),
     ],
 )
 def test_memory_stays_within_the_limits_whatever_the_compression(
-    kafka, start_holdfast, count, batches, inflated_mib, limits_mib
+    kafka, start_holdfast, optimised, is_optimised, count, batches, inflated_mib, limits_mib
 ):
     """Each queue has its own topic, so that they have no batch to share."""
     config = {
@@ -242,7 +265,9 @@ def test_memory_stays_within_the_limits_whatever_the_compression(
         "limits": {"memory": f"{limits_mib[0]}MiB", "frame": "8MiB"},
         "queue_limits": {"memory": f"{limits_mib[1]}MiB"},
     }
-    holdfast = start_holdfast(kafka, config, env=MEASURABLE)
+    holdfast = start_holdfast(
+        kafka, config, env=MEASURABLE, binary=optimised if is_optimised else None
+    )
     nodes = list(kafka.brokers())
     queues = [
         Queue(kafka, holdfast, topic=topic_on(kafka, [nodes[index % len(nodes)]]))
