@@ -1,5 +1,7 @@
 #include "base/buffer_refs.h"
 
+#include "base/shared_arena.h"
+
 enum {
     REF_BYTES_MIN = 32 << 10, /* below this, a copy is cheaper than another write */
     HELD_BYTES_MAX = 32 << 20,

@@ -9,7 +9,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/shared_arena.h"
+
+struct shared_arena;
 
 struct buffer_ref {
     size_t at; /* in the buffer */

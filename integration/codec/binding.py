@@ -167,6 +167,8 @@ class Wire:
             return self.ffi.string(data) if data else None
         if kind.kind == "array":
             return list(data)
+        if kind.cname == "struct byte_source":
+            return None  # only encoders have one
         if kind.cname == "struct slice":
             return bytes(self.ffi.buffer(data.data, data.size)) if data.data else None
         if kind.cname == "struct uuid":

@@ -67,6 +67,7 @@ def partitions(**used: Source) -> dict[str, Source]:
         "log_start_offset",
         "aborted_transactions",
         "records",
+        "served_records",
         "timestamp_ms",
     )
     return {
@@ -203,7 +204,7 @@ SHAPES: Mapping[str, Shape] = {
             "session_id": None,
         },
         constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
-        null_is_empty=["records"],
+        null_is_empty=["served_records"],
     ),
     "api_versions_request": Shape(
         constants={"client_software_name": b"holdfast", "client_software_version": b"0"},

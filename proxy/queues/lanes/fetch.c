@@ -15,6 +15,7 @@
 #include "base/wire/fetch.h"
 
 #include "base/bounds.h"
+#include "base/shared_arena.h"
 #include "proxy/queues/lanes/lane_records.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/shared_arena.h"
 #include "base/wire/writer.h"
 #include "tests/support/unit.h"
 
