@@ -227,10 +227,13 @@ struct queue_cache payload_cache_interface(struct payload_cache_user *user)
     return (struct queue_cache){put, drop, room, user};
 }
 
-void payload_cache_end_read(struct payload_cache *cache, struct queue_cache_read *read)
+size_t payload_cache_end_read(struct payload_cache *cache, struct queue_cache_read *read)
 {
+    size_t lost = 0;
     for (size_t i = 0; i < read->done; i++) {
+        lost += read->records[i] == NULL;
         metric_add(cache->records[read->records[i] != NULL ? CACHE_READ : CACHE_LOST], 1);
         free(read->records[i]);
     }
+    return lost;
 }

@@ -38,8 +38,8 @@ void payload_cache_flush(struct payload_cache_user *user);
 /* Where cache_file_read() finds a payload that has not been dropped. */
 struct cache_frame_address payload_cache_address(const struct payload_cache *cache,
                                                  uint32_t location);
-/* Counts a read that has ended, and frees its records. */
-void payload_cache_end_read(struct payload_cache *cache, struct queue_cache_read *read);
+/* Counts a read that has ended, and frees its records. Returns how many were missing or damaged. */
+size_t payload_cache_end_read(struct payload_cache *cache, struct queue_cache_read *read);
 
 /* Whether the user has payloads in it, and its writes take half of its memory. */
 bool payload_cache_is_behind(const struct payload_cache_user *user);

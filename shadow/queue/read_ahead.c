@@ -8,7 +8,8 @@
  *
  * Likewise it waits once the records that are blocked by their keys near their room's end, and
  * scans on for other keys if they are slow to move. Fast workers then need no payload cache, and
- * their acks fall into few pages.
+ * their acks fall into few pages. With no worker it does not wait, since unread records would count
+ * as ready, and have workers started for them.
  */
 #include "base/bounds.h"
 #include "shadow/queue/table_internal.h"
@@ -39,7 +40,8 @@ bool read_ahead_takes_new(const struct queue *queue, bool may_scan)
 {
     const struct read_ahead *ahead = &queue->read_ahead;
     return (!ahead->is_full || (may_scan && ahead->is_scanning && may_scan_on(queue))) &&
-           (!queue->blocked_ahead.is_full || queue->blocked_ahead.is_scanning) &&
+           (!queue->blocked_ahead.is_full || queue->blocked_ahead.is_scanning ||
+            queue->consumers == NULL) &&
            table_has_room_for(queue, 1);
 }
 

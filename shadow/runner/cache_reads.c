@@ -20,7 +20,11 @@ static void on_file_read(struct job *job)
     if (job->instance->queue != NULL) {
         queue_end_cache_read(job->instance->queue, &r->read);
     }
-    payload_cache_end_read(job->runner->cache, &r->read);
+    if (payload_cache_end_read(job->runner->cache, &r->read) > 0) {
+        log_warn(job->runner->env->log,
+                 "the payload cache has lost records; they are read from the log again",
+                 log_text("group", job->instance->group), log_text("topic", job->instance->topic));
+    }
 }
 
 void cache_reads_step(struct queue_instance *s)

@@ -126,7 +126,10 @@ def test_skewed_keys_read_the_log_about_once(start_queue, meter, count, limits):
     queue.send(record(padded(n), keys[n]) for n in range(count))
     before = bytes_read(meter)
     with queue.worker() as worker:
-        numbers = [int(text) for text in texts(worker.drain(count))]
+        held = worker.take(1)
+        wait_until(lambda: cached(queue, "written"), "reading to go on past the keys that are held")
+        assert worker.commit() == 0
+        numbers = [int(text) for text in texts(held + worker.drain(count - len(held)))]
     passes = (bytes_read(meter) - before) / (count * VALUE_BYTES)
     print(f"{passes:.2f} passes")
     assert sorted(numbers, key=keys.__getitem__) == sorted(range(count), key=keys.__getitem__)
@@ -150,6 +153,7 @@ def test_the_cache_is_private_and_its_damage_costs_only_a_read_of_the_log(start_
         queue.command("resume")
         assert sorted(texts(worker.drain(count))) == [padded(n) for n in range(count)]
     assert cached(queue, "lost") > 0
+    assert queue.holdfast.logs("the payload cache has lost records", group=queue.group)
     assert queue.holdfast.metric("holdfast_payload_cache_bytes") == 0
 
 

@@ -177,6 +177,17 @@ static void keys_that_move_fast_need_no_cache(void **state)
     assert_int_equal(w->cache.written, 0);
 }
 
+static void with_no_worker_all_that_a_key_blocks_is_counted(void **state)
+{
+    struct world *w = *state;
+    order_by_key(w);
+    for (size_t i = 0; i < RECORDS / 20; i++) {
+        append_large(w, "key", NULL);
+    }
+    world_settle(w);
+    assert_figure(w, blocked, RECORDS / 20 - 1);
+}
+
 static void another_key_passes_one_that_stands_still(void **state)
 {
     struct world *w = *state;
@@ -407,6 +418,7 @@ int main(void)
         TRACE(a_cache_that_holds_a_quarter_serves_those_due_soonest),
         TRACE(skewed_keys_are_not_read_again),
         TRACE(keys_that_move_fast_need_no_cache),
+        TRACE(with_no_worker_all_that_a_key_blocks_is_counted),
         TRACE(another_key_passes_one_that_stands_still),
         TRACE(a_cached_payload_ends_with_its_log),
         TRACE(undelayed_records_pass_a_table_of_delays_that_then_fall_due_at_once),
