@@ -235,21 +235,32 @@ func (l load) origins(letters []*kgo.Record) (entries []history.Entry) {
 	return entries
 }
 
-// awaitFloors gives up in the end, and the checker then reports what is unfinished.
+// awaitFloors gives up once no floor has moved within the patience, and the checker then reports what
+// is unfinished. A wiped store can leave a backlog that takes longer than that to work off.
 func (l load) awaitFloors(admin *kadm.Client, needed history.Floors) (floors history.Floors) {
-	err := l.retry(func(ctx context.Context) (err error) {
-		floors, err = l.floors(ctx, admin)
-		for queue := range needed {
-			for partition, offset := range needed[queue] {
-				if err == nil && floors[queue][partition] < offset {
-					err = fmt.Errorf("the floors are %v, not %v", floors, needed)
+	for {
+		before := floors
+		err := l.retry(func(ctx context.Context) error {
+			now, err := l.floors(ctx, admin)
+			if err != nil {
+				return err
+			}
+			floors = now
+			for queue := range needed {
+				for partition, offset := range needed[queue] {
+					if floors[queue][partition] < offset {
+						return fmt.Errorf("the floors are %v, not %v", floors, needed)
+					}
 				}
 			}
+			return nil
+		})
+		if err == nil {
+			return floors
 		}
-		return err
-	})
-	if err != nil {
 		log.Println(err)
+		if floors == before {
+			return floors
+		}
 	}
-	return floors
 }
