@@ -392,7 +392,9 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
     require(&in, i == 0 || slice_compare(rows->items[i - 1].key, rows->items[i].key) < 0,
             "it is out of order");
 
-    if (kind == KEY_HEAD) {
+    if (in.error != NULL) {
+        /* The decoders count on a key that is whole, and that no earlier row had. */
+    } else if (kind == KEY_HEAD) {
         decode_head(load, &in);
     } else if (kind == KEY_IDS) {
         decode_ids(load, first, &in);

@@ -244,6 +244,16 @@ static void expect_refusal(const struct world *w, const struct queue_rows *rows,
     assert_contains(failure.cause, cause);
 }
 
+static void a_damaged_key_that_repeats_a_transactions_id_is_refused(void **state)
+{
+    struct world *w = *state;
+    world_commit(w);
+    static const uint8_t key[] = {'v', 0, 0, 0, 0, 0, 0, 0, 1, 'x'};
+    queue_rows_add(&w->store, (struct slice){key, sizeof key - 1}, slice_of("\2\1"));
+    queue_rows_add(&w->store, (struct slice){key, sizeof key}, slice_of("\2\2"));
+    expect_refusal(w, &w->store, "its key is malformed");
+}
+
 static void damaged_or_newer_state_is_refused(void **state)
 {
     struct world *w = *state;
@@ -281,6 +291,7 @@ int main(void)
         TRACE(a_redrive_takes_its_own_letters_once_and_survives_a_restart),
         TRACE(starting_over_leaves_no_old_row),
         TRACE(rows_of_the_first_format_load),
+        TRACE(a_damaged_key_that_repeats_a_transactions_id_is_refused),
         TRACE(damaged_or_newer_state_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
