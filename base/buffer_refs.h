@@ -3,8 +3,7 @@
  * are in place of being copied in.
  *
  * Ownership  Zeroed, it is empty. It holds the arena of each slice.
- * Limits     It holds at most 32 MiB. A slice that is short, or would pass that, is copied after
- * all.
+ * Limits     It holds at most 32 MiB. A slice that is short, or would pass that, is copied.
  */
 #pragma once
 

@@ -346,7 +346,7 @@ void table_unlink(struct queue *queue, struct queue_entry *entry);
 void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state state);
 /* For an entry whose state has a list. */
 struct queue_entry **table_list_of(struct queue *queue, const struct queue_entry *entry);
-/* A record that `is_fresh` comes in log order, and may point into a copy of its batch. */
+/* A record that `is_fresh` comes in log order, and may point into its pinned batch. */
 void table_set_payload(struct queue *queue, struct queue_entry *entry, const struct record *fetched,
                        bool is_fresh);
 /* To the cache, if that takes a payload with so long a wait. */

@@ -1,8 +1,8 @@
 #include "proxy/queues/lanes/prefetch.h"
 
-#include "base/bounds.h"
-
 #include <math.h>
+
+#include "base/bounds.h"
 
 enum {
     PREFETCH_MIN = 2, /* one to work on, and one that is on its way */

@@ -167,14 +167,19 @@ static void limits_that_are_set_later_bind_each_record_of_a_run(void **state)
     assert_figure(w, unfinished, 7);
 }
 
+static void fill_with_outages_on(struct world *w, struct trace_worker *worker)
+{
+    w->config.rule.max_outage_ms = 60000;
+    reconfigure(w);
+    join_worker(worker, w);
+    fill(w, BATCH_RECORDS, NULL);
+}
+
 static void an_outage_probes_the_last_record_of_a_run(void **state)
 {
     struct world *w = *state;
-    w->config.rule.max_outage_ms = 60000;
-    reconfigure(w);
     struct trace_worker a;
-    join_worker(&a, w);
-    fill(w, BATCH_RECORDS, NULL);
+    fill_with_outages_on(w, &a);
     (void)work(&a, 40, QUEUE_RELEASE);
     world_settle(w);
     struct queue_delivery probe = take_run(&a, 99, SIZE_MAX);
@@ -185,11 +190,8 @@ static void an_outage_probes_the_last_record_of_a_run(void **state)
 static void successes_between_the_failures_of_one_run_make_no_outage(void **state)
 {
     struct world *w = *state;
-    w->config.rule.max_outage_ms = 60000;
-    reconfigure(w);
     struct trace_worker a;
-    join_worker(&a, w);
-    fill(w, BATCH_RECORDS, NULL);
+    fill_with_outages_on(w, &a);
     struct queue_entry *rest = take_run(&a, BATCH_RECORDS, SIZE_MAX).entry;
     for (size_t i = 0; i < BATCH_RECORDS - 1; i++) {
         queue_acknowledge(a.consumer, queue_split(a.consumer, rest, 1).entry,
